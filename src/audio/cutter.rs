@@ -1,0 +1,102 @@
+//! Cutting a recording at its pauses, into pieces that a model can take.
+
+use std::ops::Range;
+
+use super::{Audio, samples, seconds};
+use crate::error::Error;
+
+/// Loudness is measured in frames of 10 ms, and a pause is the quietest 300 ms.
+const FRAME: usize = samples(0.01);
+const PAUSE_FRAMES: usize = 30;
+/// A cut leaves at least this much, since a scrap of a word is easily misheard.
+const SHORTEST_REST: usize = samples(2.0);
+
+/// A part of a recording.
+#[derive(Clone)]
+pub struct Piece {
+    /// The index of its first sample in the recording.
+    pub offset: usize,
+    pub samples: Vec<f32>,
+}
+
+impl Piece {
+    pub fn start(&self) -> f64 {
+        seconds(self.offset)
+    }
+
+    pub fn end(&self) -> f64 {
+        seconds(self.offset + self.samples.len())
+    }
+
+    pub fn part(&self, range: Range<usize>) -> Self {
+        Self { offset: self.offset + range.start, samples: self.samples[range].to_vec() }
+    }
+
+    /// Splits it at the clearest pause near its middle.
+    pub fn halves(&self) -> [Self; 2] {
+        let len = self.samples.len();
+        let cut = quietest(&self.samples, len / 4..len - len / 4);
+        [self.part(0..cut), self.part(cut..len)]
+    }
+}
+
+/// The middle of the quietest 300 ms that is centred within `range`; of equals, the last.
+fn quietest(samples: &[f32], range: Range<usize>) -> usize {
+    let reach = PAUSE_FRAMES / 2 * FRAME;
+    let start = range.start.saturating_sub(reach);
+    let frames = samples[start..samples.len().min(range.end + reach)].chunks_exact(FRAME);
+    let energies: Vec<f32> = frames.map(|frame| frame.iter().map(|x| x * x).sum()).collect();
+    let pauses = energies.windows(PAUSE_FRAMES).map(|pause| pause.iter().sum::<f32>()).enumerate();
+    pauses.rev().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(range.end, |(i, _)| start + i * FRAME + reach)
+}
+
+/// How long pieces are, in samples. A recording no longer than `longest` stays whole.
+#[derive(Clone, Copy, Debug)]
+pub struct Cutting {
+    pub shortest: usize,
+    pub longest: usize,
+}
+
+/// The pieces of a recording, which cover it exactly. It reads only as far ahead as a cut needs.
+pub struct Cutter {
+    audio: Audio,
+    cutting: Cutting,
+    rest: Piece,
+    /// What ended the recording early.
+    pub damage: Option<Error>,
+}
+
+impl Cutter {
+    pub fn new(audio: Audio, cutting: Cutting) -> Self {
+        Self { audio, cutting, rest: Piece { offset: 0, samples: Vec::new() }, damage: None }
+    }
+
+    /// How far the pieces so far reach, in seconds.
+    pub fn position(&self) -> f64 {
+        self.rest.start()
+    }
+}
+
+impl Iterator for Cutter {
+    type Item = Piece;
+
+    fn next(&mut self) -> Option<Piece> {
+        let Cutting { shortest, longest } = self.cutting;
+        while self.rest.samples.len() < longest + SHORTEST_REST {
+            match self.audio.read(&mut self.rest.samples) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => self.damage = Some(error),
+            }
+        }
+        let len = self.rest.samples.len();
+        let cut = match len {
+            0 => return None,
+            _ if len <= longest => len,
+            _ if shortest == longest => longest,
+            _ => quietest(&self.rest.samples, shortest..longest.min(len - SHORTEST_REST)),
+        };
+        let rest = Piece { offset: self.rest.offset + cut, samples: self.rest.samples.split_off(cut) };
+        Some(std::mem::replace(&mut self.rest, rest))
+    }
+}

@@ -1,0 +1,225 @@
+//! The command line, and its translation into the library's options.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use transcribe::{CacheType, Kernels, Model, Options, Preset, Session, SessionOptions, Timestamps};
+
+use crate::formats::Format;
+
+/// A mistake in the command line that clap cannot see. It exits with 2, like those that it can.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misuse(pub String);
+
+/// Speech to text on your own machine.
+#[derive(Parser)]
+#[command(
+    name = "transcribe-cli",
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true
+)]
+#[command(after_help = "Exit status: 0 if every input was transcribed whole, 1 if not, 2 for a usage error.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: RunArgs,
+    /// Print only errors on stderr
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Time a model, warm, from samples in memory to text
+    Bench(BenchArgs),
+    /// Compare a model's tensors with a reference's
+    Gates(GatesArgs),
+    /// Describe a GGUF file
+    Inspect {
+        model: PathBuf,
+        /// List every tensor too
+        #[arg(long)]
+        tensors: bool,
+    },
+    /// Rewrite a GGUF file with smaller weights
+    Quantize {
+        input: PathBuf,
+        output: PathBuf,
+        /// F32, F16, Q8_0, Q6_K, Q5_K_M, Q5_1, Q5_0, Q4_K_M, Q4_1 or Q4_0
+        #[arg(long, value_name = "PRESET", default_value = "Q8_0")]
+        quant: Preset,
+    },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Recordings; - is stdin
+    #[arg(required_unless_present_any = ["batch", "list_devices"], conflicts_with = "batch")]
+    pub audio: Vec<PathBuf>,
+    /// A file that lists recordings, one on each line
+    #[arg(long, value_name = "LIST")]
+    pub batch: Option<PathBuf>,
+    /// Print transcribe.cpp's JSON lines
+    #[arg(long, conflicts_with = "format")]
+    pub batch_jsonl: bool,
+    /// What to print [default: text]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Also write the result there, in the format of its extension
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// Transcribe this many times, and report the last
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = positive())]
+    pub repeat: usize,
+    /// Write every gate there; implies --plain
+    #[arg(long, value_name = "DIR")]
+    pub dump_dir: Option<PathBuf>,
+    /// List the devices that models can run on
+    #[arg(long)]
+    pub list_devices: bool,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+    #[command(flatten)]
+    pub decoding: DecodingArgs,
+}
+
+#[derive(Args)]
+pub struct BenchArgs {
+    /// Recordings
+    #[arg(required = true)]
+    pub audio: Vec<PathBuf>,
+    /// Timed runs of each recording
+    #[arg(short, long, value_name = "N", default_value_t = 5, value_parser = positive())]
+    pub repeat: usize,
+    /// Print a JSON line for each recording, then one that sums up
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+    #[command(flatten)]
+    pub decoding: DecodingArgs,
+}
+
+#[derive(Args)]
+pub struct GatesArgs {
+    /// The folder that holds dump_coverage.json
+    pub dir: PathBuf,
+    /// The clip, for goldens that name none
+    #[arg(long, value_name = "PATH")]
+    pub audio: Option<PathBuf>,
+    /// Bounds in transcribe.cpp's format, for goldens that hold none
+    #[arg(long, value_name = "PATH")]
+    pub tolerances: Option<PathBuf>,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model and machine")]
+pub struct EngineArgs {
+    /// A GGUF file
+    #[arg(short, long)]
+    model: Option<PathBuf>,
+    /// Threads, at most one for each core; 0 is automatic
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    threads: usize,
+    /// Recordings to work on at once; 0 is automatic
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = RangedU64ValueParser::<usize>::new().range(..=256))]
+    batch_size: usize,
+    /// Our fused kernels, or ggml's stock ops
+    #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", Kernels::Auto), ("tuned", Kernels::Tuned), ("ggml", Kernels::Ggml)]))]
+    pub kernels: Kernels,
+    /// The type of cached keys and values
+    #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", CacheType::Auto), ("f32", CacheType::F32), ("f16", CacheType::F16)]))]
+    kv_type: CacheType,
+    /// Where to compute; this build has only the CPU
+    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "cpu_accel", "metal", "vulkan", "cuda", "rocm"])]
+    backend: String,
+    /// A device's number in --list-devices
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    device: usize,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Decoding")]
+pub struct DecodingArgs {
+    /// The language that is spoken, such as en
+    #[arg(short, long, value_name = "CODE")]
+    language: Option<String>,
+    /// Translate into English
+    #[arg(short, long)]
+    translate: bool,
+    /// The language to translate into
+    #[arg(long, value_name = "CODE", requires = "translate", value_parser = ["en"])]
+    target_language: Option<String>,
+    /// How finely to time the text
+    #[arg(long, default_value = "auto", value_parser = one_of(&[
+        ("auto", Timestamps::Auto), ("none", Timestamps::None), ("segment", Timestamps::Segment), ("word", Timestamps::Word), ("token", Timestamps::Word),
+    ]))]
+    timestamps: Timestamps,
+    /// The reference's greedy decode of the whole input: no cutting, retries or guards
+    #[arg(long)]
+    plain: bool,
+    /// The most tokens for each piece of a recording
+    #[arg(long, value_name = "N", value_parser = positive())]
+    max_tokens: Option<usize>,
+    /// The most decoder positions; 0 is the model's own limit
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    n_ctx: usize,
+    /// Leave markers such as <|en|> in the text
+    #[arg(long)]
+    raw_tokens: bool,
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
+}
+
+/// Parses a name into one of the library's enums, which know nothing of clap.
+fn one_of<T: Copy + Default + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let names = PossibleValuesParser::new(choices.iter().map(|choice| choice.0));
+    names
+        .map(|name| choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).unwrap_or_default())
+}
+
+impl EngineArgs {
+    pub fn model(&self) -> Result<PathBuf> {
+        Ok(self.model.clone().ok_or(Misuse("name a model with -m, such as -m moonshine-tiny.gguf".into()))?)
+    }
+
+    pub fn options(&self) -> Result<SessionOptions> {
+        ensure!(
+            self.backend == "auto" || self.backend.starts_with("cpu"),
+            "this build has no {} backend, only cpu",
+            self.backend
+        );
+        ensure!(self.device == 0, "there is no device {}; see --list-devices", self.device);
+        Ok(SessionOptions { threads: self.threads, batch_size: self.batch_size, cache_type: self.kv_type })
+    }
+
+    pub fn session(&self) -> Result<Session> {
+        let (model, options) = (self.model()?, self.options()?);
+        Ok(Model::load_with(model, self.kernels)?.session_with(&options)?)
+    }
+}
+
+impl DecodingArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            language: self.language.as_ref().map(|code| code.to_lowercase()).filter(|code| code != "auto"),
+            translate: self.translate,
+            timestamps: self.timestamps,
+            plain: self.plain,
+            max_tokens: self.max_tokens,
+            context: Some(self.n_ctx).filter(|&positions| positions > 0),
+            raw_tokens: self.raw_tokens,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! `bench`: warm timings, from samples in memory to text.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use transcribe::{Audio, Error, SAMPLE_RATE, Timings, Transcript};
+
+use crate::args::BenchArgs;
+use crate::formats::milliseconds;
+
+struct Run {
+    time: Duration,
+    transcript: Transcript,
+}
+
+pub fn bench(args: &BenchArgs) -> Result<bool> {
+    let (started, options, out) = (Instant::now(), args.decoding.options(), &mut io::stdout().lock());
+    let mut session = args.engine.session()?;
+    let (load_time, mut runs) = (started.elapsed(), Vec::new());
+    for (i, path) in args.audio.iter().enumerate() {
+        let samples = crate::run::open(path)
+            .and_then(Audio::into_samples)
+            .with_context(|| path.display().to_string())?;
+        let mut run = |samples: &[f32]| -> Result<Run> {
+            let (audio, started) = (Audio::from_samples(samples, SAMPLE_RATE)?, Instant::now());
+            let transcript = session.transcribe(audio, &options).or_else(Error::into_partial)?;
+            Ok(Run { time: started.elapsed(), transcript })
+        };
+        if i == 0 {
+            run(&samples[..samples.len().min(2 * SAMPLE_RATE as usize)])?;
+        }
+        let own = (0..args.repeat).map(|_| run(&samples)).collect::<Result<Vec<_>>>()?;
+        let Transcript { text, duration, gaps, .. } = &own[0].transcript;
+        gaps.iter().for_each(|gap| tracing::error!("error: {}: incomplete {gap}", path.display()));
+        if args.json {
+            writeln!(
+                out,
+                "{}",
+                json!({ "file": path.to_string_lossy(), "text": text, "seconds": duration, "ms": percentile(&own, 50) })
+            )?;
+        }
+        runs.extend(own);
+    }
+
+    let mean = |of: &dyn Fn(&Run) -> Duration| {
+        milliseconds(runs.iter().map(of).sum::<Duration>() / runs.len() as u32)
+    };
+    let stage = |of: fn(&Timings) -> Duration| mean(&|run| of(&run.transcript.timings));
+    let (spent, heard) = runs
+        .iter()
+        .fold((0.0, 0.0), |sum, run| (sum.0 + run.time.as_secs_f64(), sum.1 + run.transcript.duration));
+    let summary = json!({
+        "model": session.model().name(),
+        "kernels": session.model().kernels(),
+        "threads": session.threads(),
+        "runs": runs.len(),
+        "load_ms": milliseconds(load_time),
+        "mean_ms": mean(&|run| run.time),
+        "p50_ms": percentile(&runs, 50),
+        "p95_ms": percentile(&runs, 95),
+        "first_token_ms": stage(|timings| timings.first_token.unwrap_or_default()),
+        "mel_ms": stage(|timings| timings.mel),
+        "encode_ms": stage(|timings| timings.encode),
+        "decode_ms": stage(|timings| timings.decode),
+        "tokens": runs.iter().map(|run| run.transcript.timings.tokens).sum::<usize>() / runs.len(),
+        "real_time_factor": (spent / heard * 1e5).round() / 1e5,
+        "peak_memory_mb": peak_memory_mb(),
+    });
+    if args.json {
+        writeln!(out, "{summary}")?;
+    } else {
+        for (name, value) in summary.as_object().into_iter().flatten() {
+            writeln!(out, "{name:<17} {}", value.to_string().trim_matches('"'))?;
+        }
+    }
+    Ok(runs.iter().all(|run| run.transcript.gaps.is_empty()))
+}
+
+/// By nearest rank, in milliseconds.
+fn percentile(runs: &[Run], percent: usize) -> f64 {
+    let mut times: Vec<_> = runs.iter().map(|run| run.time).collect();
+    times.sort();
+    milliseconds(times[(times.len() * percent).div_ceil(100) - 1])
+}
+
+/// Known on Linux only.
+fn peak_memory_mb() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024 / 1_000_000)
+}

@@ -1,0 +1,176 @@
+//! Printing events in each format. Two of the formats are transcribe.cpp's.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use transcribe::output::{self, TextWriter};
+use transcribe::{Error, Event, Model, SAMPLE_RATE, Timings, Transcript};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// The words
+    Text,
+    /// An object on each line, with times
+    Json,
+    /// transcribe.cpp's report
+    Report,
+    #[value(skip)]
+    BatchJsonl,
+}
+
+impl Format {
+    pub fn of_file(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_lowercase().as_str() {
+            "txt" => Some(Self::Text),
+            "json" | "jsonl" => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
+/// What is being run.
+pub struct Setting<'a> {
+    pub model: &'a Model,
+    pub model_path: &'a Path,
+    pub inputs: &'a [PathBuf],
+    pub load_time: Duration,
+}
+
+pub struct Printer<'a, W> {
+    format: Format,
+    setting: &'a Setting<'a>,
+    out: W,
+    text: TextWriter,
+}
+
+/// In milliseconds, to one decimal.
+pub fn milliseconds(time: Duration) -> f64 {
+    (time.as_secs_f64() * 1e4).round() / 10.0
+}
+
+impl<'a, W: Write> Printer<'a, W> {
+    pub fn new(format: Format, setting: &'a Setting, mut out: W) -> io::Result<Self> {
+        if format == Format::BatchJsonl {
+            writeln!(
+                out,
+                "{}",
+                json!({ "type": "batch_header", "load_ms": milliseconds(setting.load_time) })
+            )?;
+        }
+        Ok(Self { format, setting, out, text: TextWriter::default() })
+    }
+
+    pub fn into_inner(self) -> W {
+        self.out
+    }
+
+    pub fn print(&mut self, index: usize, event: &Event) -> io::Result<()> {
+        match event {
+            Event::Segment(segment) if self.format == Format::Text => {
+                write!(self.out, "{}", self.text.next(segment))?
+            }
+            Event::Finished(Ok(transcript)) => self.finish(index, Some(transcript), None)?,
+            Event::Finished(Err(error @ Error::Incomplete(part))) => {
+                self.finish(index, Some(part), Some(error))?
+            }
+            Event::Finished(Err(error)) => self.finish(index, None, Some(error))?,
+            _ => {}
+        }
+        self.out.flush()
+    }
+
+    fn finish(
+        &mut self,
+        index: usize,
+        transcript: Option<&Transcript>,
+        error: Option<&Error>,
+    ) -> io::Result<()> {
+        let (file, count) = (self.setting.inputs[index].to_string_lossy(), self.setting.inputs.len());
+        self.text = TextWriter::default();
+        match self.format {
+            // With several inputs, even a failed one keeps its line.
+            Format::Text if transcript.is_some() || count > 1 => writeln!(self.out),
+            Format::Text => Ok(()),
+            Format::Json => self.object(
+                &file,
+                output::json(transcript.unwrap_or(&Transcript::default())),
+                error.map(Error::to_string),
+            ),
+            Format::BatchJsonl => {
+                self.object(&file, transcript.map_or(json!({ "text": "" }), batch_row), error.map(status))
+            }
+            Format::Report if count == 1 => self.report(&file, transcript, error),
+            Format::Report => {
+                let note = match (transcript, error) {
+                    (None, Some(error)) => format!("  ERROR: {}", status(error)),
+                    (Some(_), Some(_)) => "  (truncated)".into(),
+                    _ => String::new(),
+                };
+                writeln!(self.out, "[{}/{count}] {file}{note}", index + 1)?;
+                transcript.map_or(Ok(()), |transcript| writeln!(self.out, "  text: {}", transcript.text))
+            }
+        }
+    }
+
+    fn object(&mut self, file: &str, mut fields: Value, error: Option<String>) -> io::Result<()> {
+        if let Some(fields) = fields.as_object_mut() {
+            fields.shift_insert(0, "file".into(), file.into());
+            fields.extend(error.map(|error| ("error".into(), error.into())));
+        }
+        writeln!(self.out, "{fields}")
+    }
+
+    fn report(
+        &mut self,
+        file: &str,
+        transcript: Option<&Transcript>,
+        error: Option<&Error>,
+    ) -> io::Result<()> {
+        let (out, Setting { model, model_path, .. }) = (&mut self.out, self.setting);
+        writeln!(out, "audio: {file}")?;
+        if let Some(Transcript { duration, .. }) = transcript {
+            writeln!(out, "  samples:    {:.0}", duration * f64::from(SAMPLE_RATE))?;
+            writeln!(out, "  duration:   {duration:.3} s\n  rate:       {SAMPLE_RATE} Hz")?;
+        }
+        writeln!(out, "model: {} -> ok\n  backend:    cpu ({})", model_path.display(), model.kernels())?;
+        writeln!(
+            out,
+            "  name:       {}\n  license:    {}",
+            model.name(),
+            model.license().unwrap_or("not stated")
+        )?;
+        writeln!(out, "run: {}", error.map_or("ok".into(), status))?;
+        let Some(transcript) = transcript else { return Ok(()) };
+        writeln!(out, "text: {}", if transcript.text.is_empty() { "(empty)" } else { &transcript.text })?;
+        for gap in &transcript.gaps {
+            writeln!(out, "  note: {gap}")?;
+        }
+        let Timings { mel, encode, decode, .. } = transcript.timings;
+        let (spent, duration) = (milliseconds(mel + encode + decode), transcript.duration);
+        writeln!(
+            out,
+            "  realtime:   {:.0}x ({spent:.1} ms for {duration:.1} s)",
+            1e3 * duration / spent.max(0.1)
+        )
+    }
+}
+
+/// An error in the words that scripts written for transcribe.cpp look for.
+fn status(error: &Error) -> String {
+    match error {
+        Error::Incomplete(transcript) => format!("output truncated: {}", transcript.describe_gaps()),
+        Error::Audio(reason) => format!("wav: {reason}"),
+        other => other.to_string(),
+    }
+}
+
+fn batch_row(transcript: &Transcript) -> Value {
+    let mut row = json!({ "text": transcript.text });
+    let Timings { mel, encode, decode, .. } = transcript.timings;
+    for (name, time) in [("mel_ms", mel), ("encode_ms", encode), ("decode_ms", decode)] {
+        row[name] = milliseconds(time).into();
+    }
+    row
+}

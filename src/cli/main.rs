@@ -1,0 +1,54 @@
+//! `transcribe-cli`: a thin layer over the library.
+
+mod args;
+mod bench;
+mod formats;
+mod inspect;
+mod run;
+mod verify;
+
+use std::io;
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::Parser;
+use tracing::Level;
+use transcribe::Gguf;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = if cli.quiet { Level::ERROR } else { Level::WARN };
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(level)
+        .without_time()
+        .with_target(false)
+        .with_level(false)
+        .init();
+    match execute(cli) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            // A reader that has had enough, such as `head`, needs no message.
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+            {
+                tracing::error!("error: {error:#}");
+            }
+            ExitCode::from(if error.is::<args::Misuse>() { 2 } else { 1 })
+        }
+    }
+}
+
+/// Whether all went well. What did not has been reported.
+fn execute(cli: Cli) -> anyhow::Result<bool> {
+    match cli.command {
+        None => return run::transcribe(&cli.run),
+        Some(Command::Bench(args)) => return bench::bench(&args),
+        Some(Command::Gates(args)) => verify::gates(&args)?,
+        Some(Command::Inspect { model, tensors }) => inspect::inspect(&model, tensors)?,
+        Some(Command::Quantize { input, output, quant }) => {
+            transcribe::quantize(&Gguf::open(input)?, &output, quant)?
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,105 @@
+//! One job's progress through the decode loop.
+
+use std::time::{Duration, Instant};
+
+use super::search::{Hypothesis, Searcher};
+use super::{DecoderShape, Job, Outcome};
+use crate::error::{Error, Result, ensure};
+use crate::graph::{Array, Runner, Span};
+
+pub struct Row {
+    pub job: Job,
+    shape: DecoderShape,
+    searcher: Searcher,
+    /// How many positions are in the caches, and how many the current step adds.
+    fed: usize,
+    feeding: usize,
+    elapsed: Duration,
+    first_token: Option<Instant>,
+    failure: Option<Error>,
+    running: bool,
+    pub result: Option<Result<Outcome>>,
+}
+
+impl Row {
+    pub fn new(mut job: Job, shape: DecoderShape, runner: &Runner) -> Result<Self> {
+        let room = shape.positions.saturating_sub(job.prompt.len());
+        job.max_tokens = job.max_tokens.min(room);
+        ensure!(job.max_tokens > 0, Unsupported, "the decoder has no room for a token after its prompt");
+        let cache = runner.cache(shape.heads, shape.layers, job.prompt.len() + job.max_tokens)?;
+        let (searcher, elapsed) = (Searcher::new(cache, shape.end_token), Duration::ZERO);
+        Ok(Self {
+            job,
+            shape,
+            searcher,
+            fed: 0,
+            feeding: 0,
+            elapsed,
+            first_token: None,
+            failure: None,
+            running: true,
+            result: None,
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+
+    /// Takes its part of the next step, within the `budget` for prompts. False if it must wait.
+    pub fn plan(&mut self, budget: &mut usize) -> bool {
+        let unfed = self.job.prompt.len().saturating_sub(self.fed);
+        self.feeding = if unfed == 0 { 1 } else { unfed.min(*budget) };
+        *budget -= unfed.min(*budget);
+        self.feeding > 0
+    }
+
+    /// What each hypothesis gives the decoder in this step.
+    pub fn feed(&self) -> impl Iterator<Item = (Span, &[u32])> {
+        self.searcher.open.iter().map(|Hypothesis { cache, tokens, .. }| {
+            let new = match self.fed.checked_sub(self.job.prompt.len()) {
+                Some(generated) => &tokens[generated..],
+                None => &self.job.prompt[self.fed..][..self.feeding],
+            };
+            (Span::append(cache, self.fed, self.feeding), new)
+        })
+    }
+
+    /// Takes its rows of the step's logits and chooses the next token. Returns a gate, if one is due.
+    pub fn advance<'a>(
+        &mut self,
+        logits: Result<&mut impl Iterator<Item = &'a [f32]>, &Error>,
+        runner: &Runner,
+    ) -> Option<(String, Array)> {
+        let logits: Vec<_> = match logits {
+            Ok(logits) => logits.take(self.searcher.open.len()).collect(),
+            Err(error) => {
+                self.failure = Some(error.clone());
+                return None;
+            }
+        };
+        self.fed += self.feeding;
+        let generated = self.fed.checked_sub(self.job.prompt.len())?;
+        self.first_token.get_or_insert_with(Instant::now);
+        self.failure = self.searcher.advance(&self.job, &logits, self.fed).err();
+        let gate = || {
+            (
+                format!("dec.logits_raw.gen{generated}"),
+                Array { values: logits[0].to_vec(), width: logits[0].len() },
+            )
+        };
+        (generated == self.shape.gated_step && runner.log.is_some()).then(gate)
+    }
+
+    /// Ends the step, which cost this job `elapsed`.
+    pub fn settle(&mut self, elapsed: Duration) {
+        self.elapsed += elapsed;
+        let finished = self.searcher.best().map(|best| Outcome {
+            elapsed: self.elapsed,
+            first_token: self.first_token,
+            ..best
+        });
+        self.result = self.failure.take().map(Err).or(finished.map(Ok));
+        self.running = self.result.is_none();
+    }
+}

@@ -1,0 +1,8 @@
+//! The public API: a [`Model`] is loaded once, and a [`Session`] runs it.
+
+mod model;
+mod recording;
+mod session;
+
+pub use model::Model;
+pub use session::{CacheType, Event, Session, SessionOptions};

@@ -1,0 +1,112 @@
+//! A loaded model.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Session, SessionOptions};
+use crate::error::{Result, ensure};
+use crate::ggml::DType;
+use crate::gguf::{Gguf, Loader, Tokenizer};
+use crate::graph::{Kernels, Lowering};
+use crate::models::{self, Family};
+use crate::options::{Options, Timestamps};
+
+/// A model's weights. Clones are cheap and share them, also between threads.
+#[derive(Clone)]
+pub struct Model(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
+    pub family: Box<dyn Family>,
+    pub tokenizer: Tokenizer,
+    pub lowering: Lowering,
+    pub dtype: DType,
+    name: String,
+    license: Option<String>,
+    languages: Vec<String>,
+}
+
+impl Model {
+    /// Loads a GGUF file, for the fastest kernels that this processor has.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(path, Kernels::Auto)
+    }
+
+    /// Loads a GGUF file for the given kernels.
+    pub fn load_with(path: impl AsRef<Path>, kernels: Kernels) -> Result<Self> {
+        let file = Gguf::open(&path)?;
+        Self::from_file(&file, Lowering::choose(kernels)?).map_err(|error| error.about(path.as_ref()))
+    }
+
+    fn from_file(file: &Gguf, lowering: Lowering) -> Result<Self> {
+        let (loader, general) = (Loader::new(file), file.keys("general"));
+        let family = models::load(file, &loader)?;
+        let tokenizer = Tokenizer::load(file, family.shape().vocabulary)?;
+        loader.finish(lowering)?;
+        let name = file
+            .keys("stt")
+            .or("variant", general.or("name", general.get::<&str>("architecture")?)?)?
+            .to_owned();
+        let license = general.optional("license")?.map(str::to_owned);
+        let languages = general.or("languages", Vec::new())?.into_iter().map(str::to_owned).collect();
+        Ok(Self(Arc::new(Loaded {
+            family,
+            tokenizer,
+            lowering,
+            dtype: file.dtype(),
+            name,
+            license,
+            languages,
+        })))
+    }
+
+    /// A session with the default options.
+    pub fn session(&self) -> Result<Session> {
+        self.session_with(&SessionOptions::default())
+    }
+
+    /// A session with its own threads.
+    pub fn session_with(&self, options: &SessionOptions) -> Result<Session> {
+        Session::new(self.clone(), options)
+    }
+
+    /// Its variant, such as `moonshine-tiny`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The licence of its weights, if the file names one.
+    pub fn license(&self) -> Option<&str> {
+        self.0.license.as_deref()
+    }
+
+    /// The codes of the languages that it knows; empty if the file does not say.
+    pub fn languages(&self) -> &[String] {
+        &self.0.languages
+    }
+
+    /// The code that computes it: `ggml`, or the instruction set of the tuned kernels.
+    pub fn kernels(&self) -> &'static str {
+        match self.0.lowering {
+            Lowering::Stock => "ggml",
+            Lowering::Tuned(isa) => isa.name(),
+        }
+    }
+
+    /// Refuses options that this model cannot honour.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        let (name, languages) = (self.name(), self.languages());
+        if let Some(language) = &options.language {
+            let known = languages.is_empty() || languages.contains(language);
+            ensure!(
+                known,
+                Unsupported,
+                "{name} does not know the language {language:?}, only {}",
+                languages.join(", ")
+            );
+        }
+        ensure!(!options.translate, Unsupported, "{name} cannot translate");
+        ensure!(options.timestamps != Timestamps::Word, Unsupported, "{name} gives no word times");
+        ensure!(options.max_tokens != Some(0), Unsupported, "the token limit must be at least 1");
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! The library's one error type.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use crate::transcript::Transcript;
+
+/// Why something could not be done. Every message is one line.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The model file is unreadable, damaged, or not one of ours.
+    #[error("{0}")]
+    Model(String),
+    /// The audio is unreadable, damaged or out of range.
+    #[error("{0}")]
+    Audio(String),
+    /// The request asks for something that this model cannot do.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The machine lacks memory or processor features, or a computation failed.
+    #[error("{0}")]
+    Runtime(String),
+    /// Some of the speech is not in the transcript; its `gaps` say where and why.
+    #[error("the transcript is incomplete: {}", .0.describe_gaps())]
+    Incomplete(Box<Transcript>),
+    /// Another file could not be read or written.
+    #[error("{}: {reason}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong with it.
+        reason: String,
+    },
+}
+
+/// A value or an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The text that could be had, if this is [`Error::Incomplete`]; any other error stays one.
+    /// Use it as `result.or_else(Error::into_partial)`.
+    pub fn into_partial(self) -> Result<Transcript> {
+        match self {
+            Self::Incomplete(transcript) => Ok(*transcript),
+            other => Err(other),
+        }
+    }
+
+    /// Names the model file that the message is about.
+    pub(crate) fn about(self, path: &Path) -> Self {
+        match self {
+            Self::Model(reason) => Self::Model(format!("{}: {reason}", path.display())),
+            other => other,
+        }
+    }
+
+    /// For `map_err`: blames the file at `path`.
+    pub(crate) fn in_file<E: Display>(path: &Path) -> impl Fn(E) -> Self {
+        move |reason| Self::File { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+/// Returns `Error::$kind` with a formatted message unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::Error::$kind(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use ensure;

@@ -1,0 +1,271 @@
+//! Comparing a model's intermediate tensors with a reference's, one by one.
+
+mod coverage;
+mod dump;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use coverage::{Coverage, Reference};
+pub use dump::write_dump;
+
+use crate::decode::Rules;
+use crate::error::{Error, Result, ensure};
+use crate::graph::Array;
+use crate::kernels::Isa;
+use crate::{Audio, DType, Gguf, Kernels, Model, Options, Session, SessionOptions, Timestamps, Transcript};
+
+/// A tensor that a model marks for checking.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    /// Such as `enc.block.0.out`.
+    pub name: String,
+    /// Slowest axis first, without axes of length 1.
+    pub shape: Vec<usize>,
+    /// Row after row.
+    pub values: Vec<f32>,
+}
+
+/// A transcription, with what went on inside it.
+pub struct Trace {
+    /// What [`Session::transcribe`] returned.
+    pub result: Result<Transcript>,
+    /// In the order in which they were computed. Of a name that recurs, the first tensor is kept.
+    pub gates: Vec<Gate>,
+    /// The ggml nodes of each graph that was built, one line each.
+    pub ops: Vec<String>,
+}
+
+/// Transcribes while recording gates, which changes no result.
+pub fn trace(session: &mut Session, audio: Audio, options: &Options) -> Trace {
+    trace_by(session, audio, options, &[])
+}
+
+fn trace_by(session: &mut Session, audio: Audio, options: &Options, rules: &[Rc<dyn Rules>]) -> Trace {
+    session.runner.get_mut().log = Some(Default::default());
+    let result = session.transcribe_by(audio, options, rules);
+    let log = session.runner.get_mut().log.take().unwrap_or_default();
+    let mut gates = Vec::new();
+    for (name, Array { values, width }) in log.taps {
+        let shape: Vec<_> = [values.len() / width, width].into_iter().filter(|&len| len != 1).collect();
+        let normalised = (name == "dec.logits_raw").then(|| {
+            let values = values.chunks(width).flat_map(log_softmax).collect();
+            Gate { name: "dec.logits".into(), shape: shape.clone(), values }
+        });
+        gates.extend([Gate { name, shape, values }].into_iter().chain(normalised));
+    }
+    Trace { result, gates, ops: log.ops }
+}
+
+fn log_softmax(logits: &[f32]) -> impl Iterator<Item = f32> {
+    let total = Isa::best().log_sum_exp(logits);
+    logits.iter().map(move |logit| logit - total)
+}
+
+/// Holds the decode to the reference's tokens, so that later steps stay comparable.
+struct Follow(Vec<u32>);
+
+impl Rules for Follow {
+    fn apply(&self, generated: &[u32], logits: &mut [f32]) {
+        if let Some(&token) = self.0.get(generated.len()).filter(|&&token| (token as usize) < logits.len()) {
+            logits.fill(f32::NEG_INFINITY);
+            logits[token as usize] = 0.0;
+        }
+    }
+}
+
+/// The largest and the mean absolute difference.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[allow(missing_docs)]
+pub struct Distance {
+    pub max_abs: f64,
+    pub mean_abs: f64,
+}
+
+/// How one gate fared.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// The gate's name.
+    pub name: String,
+    /// Its distance from the reference, or why there is none.
+    pub error: Result<Distance, String>,
+    /// The most that is allowed.
+    pub bound: Distance,
+}
+
+impl Verdict {
+    /// Whether both distances are within their bounds.
+    pub fn passed(&self) -> bool {
+        self.error
+            .as_ref()
+            .is_ok_and(|error| error.max_abs <= self.bound.max_abs && error.mean_abs <= self.bound.mean_abs)
+    }
+}
+
+/// The outcome of [`Goldens::check`].
+pub struct Report {
+    /// In the order in which the tensors are computed.
+    pub verdicts: Vec<Verdict>,
+    /// Our transcript and the reference's, if they differ although the weights are F32.
+    pub other_words: Option<[String; 2]>,
+}
+
+impl Report {
+    /// The name of the first thing that failed.
+    pub fn first_drift(&self) -> Option<&str> {
+        let tensor =
+            self.verdicts.iter().find(|verdict| !verdict.passed()).map(|verdict| verdict.name.as_str());
+        tensor.or(self.other_words.as_ref().map(|_| "the transcript"))
+    }
+}
+
+/// A reference's tensors for one clip: whole, or as samples and row sums.
+pub struct Goldens {
+    coverage: Coverage,
+    references: Vec<Reference>,
+    audio: PathBuf,
+}
+
+impl Goldens {
+    /// Reads `folder/dump_coverage.json`. `audio` and `tolerances` replace what it names.
+    pub fn open(folder: &Path, audio: Option<&Path>, tolerances: Option<&Path>) -> Result<Self> {
+        let coverage = Coverage::read(folder)?;
+        let audio = audio.map(Path::to_owned).or_else(|| Some(folder.join(coverage.audio.as_ref()?)));
+        let audio = audio
+            .ok_or_else(|| Error::Unsupported("these goldens do not name their clip; pass --audio".into()))?;
+        Ok(Self { references: coverage.references(folder, &audio, tolerances)?, coverage, audio })
+    }
+
+    /// Runs the model on the clip and compares every gate.
+    pub fn check(&self, model: &Path, kernels: Kernels, options: &SessionOptions) -> Result<Report> {
+        let file = Gguf::open(model)?;
+        ensure!(
+            self.coverage.fingerprint.as_ref().is_none_or(|known| *known == file.fingerprint()),
+            Model,
+            "these goldens are for another checkpoint; make yours with: python goldens/dump.py CHECKPOINT DIR --audio {}",
+            self.audio.display()
+        );
+        let mut session = Model::load_with(model, kernels)?.session_with(options)?;
+        let mut verdicts = self.compare(&self.record(&mut session)?.gates);
+        if file.dtype() != DType::F32 {
+            let is_stock = session.model().kernels() == "ggml";
+            let baseline = match is_stock {
+                true => Vec::new(),
+                false => self.compare(
+                    &self.record(&mut Model::load_with(model, Kernels::Ggml)?.session_with(options)?)?.gates,
+                ),
+            };
+            self.widen(&mut verdicts, band(file.dtype()) * if is_stock { 5.0 } else { 1.0 }, &baseline);
+        }
+        let mut other_words = None;
+        if let (DType::F32, Some(theirs)) = (file.dtype(), &self.coverage.text) {
+            let ours = session
+                .transcribe(self.clip()?, &Options { raw_tokens: false, ..self.options() })
+                .or_else(Error::into_partial)?
+                .text;
+            other_words = (ours != *theirs).then(|| [ours, theirs.clone()]);
+        }
+        Ok(Report { verdicts, other_words })
+    }
+
+    /// Runs the session on the clip, along the reference's tokens.
+    pub fn record(&self, session: &mut Session) -> Result<Trace> {
+        let trace = trace_by(
+            session,
+            self.clip()?,
+            &self.options(),
+            &[Rc::new(Follow(self.coverage.tokens.clone()))],
+        );
+        trace.result.clone().or_else(Error::into_partial)?;
+        Ok(trace)
+    }
+
+    /// Compares tensors with the reference's, within the bounds for F32 weights.
+    pub fn compare(&self, gates: &[Gate]) -> Vec<Verdict> {
+        let place = |name: &str| gates.iter().position(|gate| gate.name == name);
+        let mut verdicts: Vec<_> = self
+            .references
+            .iter()
+            .filter_map(|reference| reference.judge(place(&reference.name).map(|i| &gates[i])))
+            .collect();
+        verdicts.sort_by_key(|verdict| place(&verdict.name).unwrap_or(usize::MAX));
+        verdicts
+    }
+
+    /// Sets each bound to the larger of `band`, relative to the tensor, and twice the baseline's error.
+    fn widen(&self, verdicts: &mut [Verdict], band: f64, baseline: &[Verdict]) {
+        for verdict in verdicts {
+            let size = self
+                .references
+                .iter()
+                .find(|reference| reference.name == verdict.name)
+                .map(|reference| reference.size)
+                .unwrap_or_default();
+            let stock = baseline
+                .iter()
+                .find(|stock| stock.name == verdict.name)
+                .and_then(|stock| stock.error.clone().ok())
+                .unwrap_or_default();
+            verdict.bound = Distance {
+                max_abs: (band * size.max_abs).max(2.0 * stock.max_abs),
+                mean_abs: (band * size.mean_abs).max(2.0 * stock.mean_abs),
+            };
+        }
+    }
+
+    fn clip(&self) -> Result<Audio> {
+        Audio::open(&self.audio).map_err(Error::in_file(&self.audio))
+    }
+
+    fn options(&self) -> Options {
+        let max_tokens = Some(self.coverage.tokens.len() + 1).filter(|&limit| limit > 1);
+        Options {
+            plain: true,
+            timestamps: Timestamps::None,
+            language: self.coverage.language.clone(),
+            max_tokens,
+            ..Options::default()
+        }
+    }
+}
+
+/// The relative error that transcribe.cpp allows for each type. BF16 has three bits fewer than F16.
+fn band(dtype: DType) -> f64 {
+    match dtype {
+        DType::F32 | DType::F16 => 1e-3,
+        DType::BF16 => 8e-3,
+        DType::Q8_0 => 0.02,
+        DType::Q6_K => 0.05,
+        DType::Q5_K | DType::Q5_0 | DType::Q5_1 => 0.1,
+        DType::Q4_K | DType::Q4_0 | DType::Q4_1 => 0.2,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Spy(RefCell<Vec<u32>>);
+
+    impl Rules for Spy {
+        fn apply(&self, _generated: &[u32], logits: &mut [f32]) {
+            self.0.borrow_mut().extend(logits.iter().map(|logit| logit.to_bits()));
+        }
+    }
+
+    #[test]
+    fn recording_changes_no_bit_of_the_logits() {
+        for kernels in [Kernels::Tuned, Kernels::Ggml] {
+            let model = Model::load_with("target/test-models/moonshine-tiny-Q8_0.gguf", kernels).unwrap();
+            let (mut session, options) = (model.session().unwrap(), Options::default());
+            let (without, with) = (Rc::<Spy>::default(), Rc::<Spy>::default());
+            let clip = || Audio::open("samples/harbour.wav").unwrap();
+            session.transcribe_by(clip(), &options, &[without.clone()]).unwrap();
+            trace_by(&mut session, clip(), &options, &[with.clone()]).result.unwrap();
+            assert!(with.0.borrow().len() > 20 * 32_768 && with.0 == without.0);
+        }
+    }
+}

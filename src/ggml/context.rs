@@ -1,0 +1,291 @@
+//! Building a ggml graph. Sizes are given fastest axis first, as ggml has them.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::{Bytes, DType, SharedBuffer, Slot, sys};
+use crate::error::Result;
+
+type Raw = *mut sys::ggml_tensor;
+
+/// A graph under construction. Nodes run in the order in which they are scheduled.
+pub struct Context {
+    pub(super) raw: *mut sys::ggml_context,
+    pub(super) graph: *mut sys::ggml_cgraph,
+    pub(super) inputs: RefCell<Vec<Raw>>,
+    pub(super) outputs: RefCell<Vec<Raw>>,
+    /// Set by a custom op that panicked.
+    pub(super) failed: Arc<AtomicBool>,
+    /// Whatever the nodes point into.
+    pub(super) owned: RefCell<Vec<Box<dyn Any + Send>>>,
+}
+
+// SAFETY: a ggml context is plain memory, tied to no thread.
+unsafe impl Send for Context {}
+
+/// A tensor of a [`Context`].
+#[derive(Clone, Copy)]
+pub struct Node<'c> {
+    pub(super) raw: Raw,
+    context: &'c Context,
+}
+
+impl Context {
+    /// A context with room for `capacity` nodes.
+    pub fn new(capacity: usize) -> Result<Self> {
+        super::init()?;
+        // SAFETY: the context gets room for its graph and for `capacity` tensors.
+        let (raw, graph) = unsafe {
+            let mem_size =
+                capacity * sys::ggml_tensor_overhead() + sys::ggml_graph_overhead_custom(capacity, false);
+            let raw =
+                sys::ggml_init(sys::ggml_init_params { mem_size, mem_buffer: null_mut(), no_alloc: true });
+            (raw, sys::ggml_new_graph_custom(raw, capacity, false))
+        };
+        let (inputs, outputs, failed, owned) = Default::default();
+        Ok(Self { raw, graph, inputs, outputs, failed, owned })
+    }
+
+    pub(super) fn node(&self, raw: Raw) -> Node<'_> {
+        Node { raw, context: self }
+    }
+
+    fn leaf(&self, dtype: sys::ggml_type, [width, rows]: [usize; 2]) -> Node<'_> {
+        // SAFETY: the context is alive and the type is valid.
+        self.node(unsafe { sys::ggml_new_tensor_2d(self.raw, dtype, width as i64, rows as i64) })
+    }
+
+    /// A tensor that is filled before each run, in the order in which inputs were made.
+    pub fn input(&self, dtype: DType, size: [usize; 2]) -> Node<'_> {
+        self.leaf(dtype.raw(), size).into_input()
+    }
+
+    /// An input of 32-bit indices.
+    pub fn indices(&self, count: usize) -> Node<'_> {
+        self.leaf(sys::GGML_TYPE_I32, [count, 1]).into_input()
+    }
+
+    pub fn weight(&self, bytes: &Bytes, dtype: DType, size: [usize; 2]) -> Node<'_> {
+        assert!(dtype.size_of(size[0] * size[1]) <= bytes.len());
+        self.external(bytes.clone(), bytes.as_ptr().cast_mut(), dtype, size)
+    }
+
+    /// The part of `buffer` from `offset` on, which keeps its values between runs.
+    pub fn state(
+        &self,
+        buffer: &Arc<SharedBuffer>,
+        offset: usize,
+        dtype: DType,
+        size: [usize; 2],
+    ) -> Node<'_> {
+        assert!(offset + dtype.size_of(size[0] * size[1]) <= buffer.len());
+        self.external(buffer.clone(), buffer.as_ptr().wrapping_add(offset), dtype, size)
+    }
+
+    fn external(&self, owner: impl Any + Send, data: *mut u8, dtype: DType, size: [usize; 2]) -> Node<'_> {
+        self.owned.borrow_mut().push(Box::new(owner));
+        let node = self.leaf(dtype.raw(), size);
+        // SAFETY: the tensor is new, and the owner of `data` now lives as long as the context.
+        unsafe { (*node.raw).data = data.cast() };
+        node
+    }
+
+    /// One line for each scheduled node: its op, its size, and for RoPE its mode.
+    pub fn describe(&self) -> Vec<String> {
+        // SAFETY: the indices are below the graph's node count, and op names are static strings.
+        unsafe {
+            let nodes = (0..sys::ggml_graph_n_nodes(self.graph)).map(|i| sys::ggml_graph_node(self.graph, i));
+            let describe = |node: Raw| {
+                let op = CStr::from_ptr(sys::ggml_op_desc(node)).to_string_lossy();
+                let mode = (*node).op_params[2];
+                let mode =
+                    if (*node).op == sys::GGML_OP_ROPE { format!(" mode {mode}") } else { String::new() };
+                format!("{op} {:?}{mode}", (*node).ne)
+            };
+            nodes.map(describe).collect()
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: no node outlives the context.
+        unsafe { sys::ggml_free(self.raw) }
+    }
+}
+
+/// Calls the ggml function that makes a new node from `$node`.
+macro_rules! op {
+    ($function:ident($node:expr $(, $argument:expr)*)) => {{
+        let node: Node = $node;
+        // SAFETY: the nodes belong to a live context, and ggml checks their shapes.
+        node.context.node(unsafe { sys::$function(node.context.raw, node.raw $(, $argument)*) })
+    }};
+}
+
+impl<'c> Node<'c> {
+    fn tensor(self) -> &'c sys::ggml_tensor {
+        // SAFETY: the tensor lives as long as its context, and callers only copy fields out at once.
+        unsafe { &*self.raw }
+    }
+
+    pub fn slot(self) -> Slot {
+        Slot(self.raw.addr())
+    }
+
+    fn into_input(self) -> Self {
+        // SAFETY: the tensor is alive.
+        unsafe { sys::ggml_set_input(self.raw) };
+        self.context.inputs.borrow_mut().push(self.raw);
+        self.schedule()
+    }
+
+    /// Appends this node, and any that it needs, to the graph.
+    pub fn schedule(self) -> Self {
+        // SAFETY: the graph has room for every tensor of its context.
+        unsafe { sys::ggml_build_forward_expand(self.context.graph, self.raw) };
+        self
+    }
+
+    /// Keeps this F32 node's values until the run ends. Returns its index among the outputs.
+    pub fn mark_output(self) -> usize {
+        assert_eq!(self.tensor().type_, sys::GGML_TYPE_F32);
+        // SAFETY: the tensors are alive. A view's memory is its source's.
+        unsafe {
+            sys::ggml_set_output(self.raw);
+            if !self.tensor().view_src.is_null() {
+                sys::ggml_set_output(self.tensor().view_src);
+            }
+        }
+        let mut outputs = self.context.outputs.borrow_mut();
+        outputs.push(self.schedule().raw);
+        outputs.len() - 1
+    }
+
+    pub fn add(self, other: Self) -> Self {
+        op!(ggml_add(self, other.raw))
+    }
+
+    pub fn mul(self, other: Self) -> Self {
+        op!(ggml_mul(self, other.raw))
+    }
+
+    pub fn mul_mat(self, x: Self) -> Self {
+        op!(ggml_mul_mat(self, x.raw))
+    }
+
+    pub fn tanh(self) -> Self {
+        op!(ggml_tanh(self))
+    }
+
+    pub fn gelu_erf(self) -> Self {
+        op!(ggml_gelu_erf(self))
+    }
+
+    pub fn silu(self) -> Self {
+        op!(ggml_silu(self))
+    }
+
+    pub fn norm(self, eps: f32) -> Self {
+        op!(ggml_norm(self, eps))
+    }
+
+    pub fn rms_norm(self, eps: f32) -> Self {
+        op!(ggml_rms_norm(self, eps))
+    }
+
+    pub fn group_norm(self, groups: usize, eps: f32) -> Self {
+        op!(ggml_group_norm(self, groups as i32, eps))
+    }
+
+    /// Rotates the first `dims` values of each head, in neighbouring pairs or across the halves.
+    pub fn rope(self, positions: Self, dims: usize, theta: f32, interleaved: bool) -> Self {
+        let mode = if interleaved { sys::GGML_ROPE_TYPE_NORMAL } else { sys::GGML_ROPE_TYPE_NEOX } as i32;
+        op!(ggml_rope_ext(
+            self,
+            positions.raw,
+            null_mut(),
+            dims as i32,
+            mode,
+            0,
+            theta,
+            1.0,
+            0.0,
+            1.0,
+            0.0,
+            0.0
+        ))
+    }
+
+    pub fn flash_attention(self, keys: Self, values: Self, mask: Option<Self>, scale: f32) -> Self {
+        let mask = mask.map_or(null_mut(), |mask| mask.raw);
+        op!(ggml_flash_attn_ext(self, keys.raw, values.raw, mask, scale, 0.0, 0.0))
+    }
+
+    /// The F32 windows of `signal` that this convolution kernel sees.
+    pub fn im2col(self, signal: Self, stride: usize, padding: usize) -> Self {
+        op!(ggml_im2col(
+            self,
+            signal.raw,
+            stride as i32,
+            0,
+            padding as i32,
+            0,
+            1,
+            0,
+            false,
+            sys::GGML_TYPE_F32
+        ))
+    }
+
+    pub fn get_rows(self, indices: Self) -> Self {
+        op!(ggml_get_rows(self, indices.raw))
+    }
+
+    pub fn set_rows(self, rows: Self, indices: Self) -> Self {
+        op!(ggml_set_rows(self, rows.raw, indices.raw))
+    }
+
+    pub fn concat_rows(self, below: Self) -> Self {
+        op!(ggml_concat(self, below.raw, 1))
+    }
+
+    /// Appends `count` zeros to the fastest axis.
+    pub fn pad(self, count: usize) -> Self {
+        if count == 0 { self } else { op!(ggml_pad(self, count as i32, 0, 0, 0)) }
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        if self.tensor().type_ == dtype.raw() { self } else { op!(ggml_cast(self, dtype.raw())) }
+    }
+
+    pub fn transposed(self) -> Self {
+        op!(ggml_cont(op!(ggml_transpose(self))))
+    }
+
+    /// A view with the second and third axes swapped.
+    pub fn swap_outer_axes(self) -> Self {
+        op!(ggml_permute(self, 0, 2, 1, 3))
+    }
+
+    pub fn reshape(self, size: [usize; 3]) -> Self {
+        let [a, b, c] = size.map(|n| n as i64);
+        op!(ggml_reshape_3d(self, a, b, c))
+    }
+
+    /// A view of `size` values that starts at the index `start`.
+    pub fn view(self, start: [usize; 3], size: [usize; 3]) -> Self {
+        let (strides, [a, b, c]) = (self.tensor().nb, size.map(|n| n as i64));
+        let offset = start.iter().zip(strides).map(|(index, stride)| index * stride).sum();
+        op!(ggml_view_3d(self, a, b, c, strides[1], strides[2], offset))
+    }
+
+    /// A dense copy of a view, as a matrix.
+    pub fn dense(self, [width, rows]: [usize; 2]) -> Self {
+        op!(ggml_cont_2d(self, width as i64, rows as i64))
+    }
+}

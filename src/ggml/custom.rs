@@ -1,0 +1,139 @@
+//! Rust closures as graph nodes, run on ggml's threads.
+
+use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::{Context, Node, sys};
+
+const MAX_SOURCES: usize = sys::GGML_MAX_SRC as usize - 1;
+
+/// Names a source of a custom op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub usize);
+
+/// One thread's part in one run of a custom op. All the threads share the output.
+pub struct Call<'a> {
+    sources: &'a [(Slot, &'a [f32])],
+    output: *mut [f32],
+    pub thread: usize,
+    pub threads: usize,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+impl<'a> Call<'a> {
+    /// A call outside any graph.
+    pub fn new(
+        sources: &'a [(Slot, &'a [f32])],
+        output: &'a mut [f32],
+        thread: usize,
+        threads: usize,
+    ) -> Self {
+        Self { sources, output, thread, threads, borrow: PhantomData }
+    }
+
+    #[inline]
+    pub fn floats(&self, slot: Slot) -> &'a [f32] {
+        self.sources.iter().find(|source| source.0 == slot).expect("an op reads only its own sources").1
+    }
+
+    pub fn indices(&self, slot: Slot) -> &'a [u32] {
+        bytemuck::cast_slice(self.floats(slot))
+    }
+
+    /// This thread's even share of `count` items.
+    pub fn share(&self, count: usize) -> Range<usize> {
+        count * self.thread / self.threads..count * (self.thread + 1) / self.threads
+    }
+
+    /// The start of a part of the output, which is checked to exist.
+    #[inline]
+    pub fn output_ptr(&self, range: Range<usize>) -> *mut f32 {
+        assert!(range.start <= range.end && range.end <= self.output.len());
+        self.output.cast::<f32>().wrapping_add(range.start)
+    }
+
+    /// A part of the output.
+    ///
+    /// # Safety
+    /// Nothing else, on any thread, may use that part while the slice lives.
+    #[inline]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn output(&self, range: Range<usize>) -> &mut [f32] {
+        // SAFETY: the range is checked, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.output_ptr(range.clone()), range.len()) }
+    }
+}
+
+struct Custom<F> {
+    run: F,
+    failed: Arc<AtomicBool>,
+}
+
+impl Context {
+    /// Schedules an F32 node that every thread computes together, by calling `run`.
+    pub fn custom<F>(&self, [width, rows]: [usize; 2], sources: &[Node<'_>], run: F) -> Node<'_>
+    where
+        F: Fn(&Call) + Send + Sync + 'static,
+    {
+        assert!(sources.len() <= MAX_SOURCES);
+        let mut sources: Vec<_> = sources.iter().map(|node| node.raw).collect();
+        // SAFETY: the sources are alive.
+        assert!(
+            sources
+                .iter()
+                .all(|&raw| matches!(unsafe { (*raw).type_ }, sys::GGML_TYPE_F32 | sys::GGML_TYPE_I32))
+        );
+        let custom = Arc::new(Custom { run, failed: self.failed.clone() });
+        let data = Arc::as_ptr(&custom).cast_mut().cast();
+        self.owned.borrow_mut().push(Box::new(custom));
+        let (dtype, width, rows, all_threads) = (sys::GGML_TYPE_F32, width as i64, rows as i64, -1);
+        let (count, sources) = (sources.len() as c_int, sources.as_mut_ptr());
+        // SAFETY: `data` is the `Custom<F>` that `trampoline::<F>` expects, and the context owns it.
+        let raw = unsafe {
+            sys::ggml_custom_4d(
+                self.raw,
+                dtype,
+                width,
+                rows,
+                1,
+                1,
+                sources,
+                count,
+                Some(trampoline::<F>),
+                all_threads,
+                data,
+            )
+        };
+        self.node(raw).schedule()
+    }
+}
+
+unsafe extern "C" fn trampoline<F: Fn(&Call)>(
+    node: *mut sys::ggml_tensor,
+    ith: c_int,
+    nth: c_int,
+    data: *mut c_void,
+) {
+    let values = |tensor: *mut sys::ggml_tensor| {
+        // SAFETY: during a run every tensor is allocated, and `custom` admits only 4-byte types.
+        unsafe {
+            std::ptr::slice_from_raw_parts_mut((*tensor).data.cast::<f32>(), sys::ggml_nbytes(tensor) / 4)
+        }
+    };
+    // SAFETY: ggml passes the node and the data that `custom` gave it.
+    let (custom, tensors) = unsafe { (&*data.cast::<Custom<F>>(), &(*node).src) };
+    let mut sources = [(Slot(0), &[][..]); MAX_SOURCES];
+    for (source, &tensor) in sources.iter_mut().zip(tensors).filter(|(_, tensor)| !tensor.is_null()) {
+        // SAFETY: nothing writes a source while a node that reads it runs.
+        *source = (Slot(tensor.addr()), unsafe { &*values(tensor) });
+    }
+    let (thread, threads) = (ith as usize, nth as usize);
+    let call = Call { sources: &sources, output: values(node), thread, threads, borrow: PhantomData };
+    if catch_unwind(AssertUnwindSafe(|| (custom.run)(&call))).is_err() {
+        custom.failed.store(true, Ordering::Relaxed);
+    }
+}

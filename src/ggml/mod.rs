@@ -1,0 +1,63 @@
+//! A safe wrapper over the parts of ggml that we use.
+//!
+//! ggml aborts on shapes that do not fit, so `graph` checks every shape before it comes here.
+#![allow(unsafe_code)]
+
+mod backend;
+#[allow(dead_code, non_camel_case_types, non_upper_case_globals, clippy::all)]
+mod bindings;
+mod context;
+mod custom;
+mod dtype;
+mod memory;
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::Once;
+
+pub use backend::Backend;
+use bindings as sys;
+pub use context::{Context, Node};
+pub use custom::{Call, Slot};
+pub use dtype::DType;
+pub use memory::{Bytes, SharedBuffer};
+
+use crate::error::Result;
+
+/// Prepares ggml. It must succeed before anything else in this module calls into C.
+pub fn init() -> Result<()> {
+    check_processor()?;
+    static ONCE: Once = Once::new();
+    // SAFETY: the processor can run ggml, and `log` has the signature that ggml expects.
+    ONCE.call_once(|| unsafe { sys::ggml_log_set(Some(log), std::ptr::null_mut()) });
+    Ok(())
+}
+
+/// Tests for the extensions that `build.rs` lets the C compiler use.
+fn check_processor() -> Result<()> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let needed = [
+            ("AVX2", is_x86_feature_detected!("avx2")),
+            ("FMA", is_x86_feature_detected!("fma")),
+            ("F16C", is_x86_feature_detected!("f16c")),
+            ("BMI2", is_x86_feature_detected!("bmi2")),
+        ];
+        let missing: Vec<_> = needed.iter().filter(|(_, found)| !found).map(|(name, _)| *name).collect();
+        crate::error::ensure!(
+            missing.is_empty(),
+            Runtime,
+            "this processor is too old for this build: it lacks {}",
+            missing.join(", ")
+        );
+    }
+    Ok(())
+}
+
+unsafe extern "C" fn log(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
+    // SAFETY: ggml passes a terminated string that lives for the call.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    match level {
+        sys::GGML_LOG_LEVEL_ERROR | sys::GGML_LOG_LEVEL_WARN => tracing::info!("ggml: {}", text.trim_end()),
+        _ => tracing::debug!("ggml: {}", text.trim_end()),
+    }
+}

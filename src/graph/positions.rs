@@ -1,0 +1,111 @@
+//! Which sequence and position each row has, and the ops that depend on that: RoPE and attention.
+
+use super::{Batch, Cache, Graph, Op, Reach, Rope, Site, Tensor};
+
+/// The shape of an attention layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Heads {
+    pub queries: usize,
+    /// Heads of keys and of values; it divides `queries`.
+    pub keys: usize,
+    pub dim: usize,
+    /// What the stock lowering extends `dim` to, with zeros.
+    pub padded_dim: usize,
+}
+
+/// Consecutive rows that belong to one sequence.
+#[derive(Clone)]
+pub struct Span {
+    pub cache: Cache,
+    /// The position of the first row.
+    pub start: usize,
+    pub rows: usize,
+    /// How many positions the cache holds when the rows attend to it.
+    pub keys: usize,
+}
+
+impl Span {
+    /// Rows that add to a cache which holds `start` positions.
+    pub fn append(cache: &Cache, start: usize, rows: usize) -> Self {
+        Self { cache: cache.clone(), start, rows, keys: start + rows }
+    }
+}
+
+impl Batch {
+    pub(super) fn positions(&self) -> Vec<u32> {
+        self.spans.iter().flat_map(|span| span.start as u32..(span.start + span.rows) as u32).collect()
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.spans.iter().map(|span| span.rows).sum()
+    }
+}
+
+/// Where the rows of a tensor are: in which sequences, at which positions, in which cached layer.
+#[derive(Clone, Copy)]
+pub struct Positions<'g> {
+    pub graph: &'g Graph,
+    batch: usize,
+    layer: usize,
+}
+
+impl Graph {
+    pub fn positions(&self, spans: Vec<Span>, reach: Reach) -> Positions<'_> {
+        let held =
+            spans.iter().all(|span| span.rows > 0 && (1..=span.cache.layout.capacity).contains(&span.keys));
+        self.check(held, "a sequence does not fit its cache");
+        let batches = &mut self.record.borrow_mut().batches;
+        batches.push(Batch { spans, reach });
+        Positions { graph: self, batch: batches.len() - 1, layer: 0 }
+    }
+}
+
+impl<'g> Positions<'g> {
+    /// The same rows in another layer of the caches.
+    pub fn layer(self, layer: usize) -> Self {
+        Self { layer, ..self }
+    }
+
+    /// Each row's position.
+    pub fn indices(self) -> Vec<u32> {
+        self.with_batch(Batch::positions)
+    }
+
+    /// Writes the rows' keys and values to their caches.
+    pub fn store(self, keys: Tensor<'g>, values: Tensor<'g>, heads: Heads) {
+        let width = heads.keys * heads.dim;
+        let within =
+            self.with_batch(|batch| batch.spans.iter().all(|span| span.start + span.rows <= span.keys));
+        self.graph.check(
+            within && (keys.width, values.width, values.rows) == (width, width, keys.rows),
+            "keys do not fit",
+        );
+        self.graph.push(Op::Store(self.site(keys, heads)), [Some(keys.id), Some(values.id)], 1, 1);
+    }
+
+    /// Softmax attention of the rows over what their caches hold.
+    pub fn attend(self, queries: Tensor<'g>, heads: Heads) -> Tensor<'g> {
+        let fits = queries.width == heads.queries * heads.dim && heads.queries.is_multiple_of(heads.keys);
+        self.graph.check(fits, "queries do not fit their heads");
+        queries.then(Op::Attend(self.site(queries, heads)), queries.rows, queries.width)
+    }
+
+    pub fn rotate(self, x: Tensor<'g>, rope: Rope) -> Tensor<'g> {
+        let pairs = rope.dims.is_multiple_of(2) && (2..=rope.head_dim).contains(&rope.dims);
+        let fits = x.width.is_multiple_of(rope.head_dim) && x.rows == self.with_batch(Batch::rows);
+        self.graph.check(pairs && fits, "RoPE does not fit its input");
+        x.then(Op::Rope(rope, self.batch), x.rows, x.width)
+    }
+
+    fn site(self, x: Tensor<'g>, heads: Heads) -> Site {
+        let fits = self.with_batch(|batch| {
+            batch.rows() == x.rows && batch.spans.iter().all(|span| self.layer < span.cache.layout.layers)
+        });
+        self.graph.check(fits, "rows do not match their positions");
+        Site { batch: self.batch, layer: self.layer, heads }
+    }
+
+    fn with_batch<T>(self, read: impl FnOnce(&Batch) -> T) -> T {
+        read(&self.graph.record.borrow().batches[self.batch])
+    }
+}

@@ -1,0 +1,140 @@
+//! The lowering to ggml's own ops, as the forward maps name them.
+
+use super::feed::{Feed, Feeds};
+use super::runner::Place;
+use super::{Activation, Heads, Matrix, Norm, NormKind, Op, Reach, Site, Span, Vector, Window};
+use crate::ggml::{DType, Node};
+
+/// Lowers the record, and returns where its results will be.
+pub fn lower(feeds: &mut Feeds) -> Vec<Place> {
+    let record = feeds.record;
+    let mut lowered = vec![None; record.nodes.len()];
+    let mut stock = Stock(feeds);
+    for id in record.live() {
+        let node = &record.nodes[id];
+        let sources: Vec<_> = node.sources().filter_map(|source| lowered[source]).collect();
+        lowered[id] = Some(stock.node(node, &sources).schedule());
+    }
+    let place = |id: usize| {
+        Some(Place { output: lowered[id]?.mark_output(), offset: 0, stride: record.nodes[id].width })
+    };
+    record.results().filter_map(place).collect()
+}
+
+struct Stock<'a, 'c>(&'a mut Feeds<'c>);
+
+impl<'c> Stock<'_, 'c> {
+    fn node(&mut self, node: &super::Node, x: &[Node<'c>]) -> Node<'c> {
+        let (rows, width) = (node.rows, node.width);
+        match &node.op {
+            Op::Floats(input) => self.0.get(Feed::Floats(*input, width)),
+            Op::Indices(input) => self.0.get(Feed::Indices(*input)),
+            Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
+            Op::Pick => x[0].get_rows(x[1]),
+            Op::Product(weight, bias, window) => {
+                self.biased(self.product(weight, x[0], *window, rows), bias.as_ref())
+            }
+            Op::Norm(norm) => self.norm(x[0], norm, rows, width),
+            Op::Rope(rope, batch) => {
+                let heads = x[0].reshape([rope.head_dim, width / rope.head_dim, rows]);
+                let positions = self.0.get(Feed::Positions(*batch));
+                heads.rope(positions, rope.dims, rope.theta, rope.interleaved).reshape([width, rows, 1])
+            }
+            Op::Activate(Activation::Tanh) => x[0].tanh(),
+            Op::Activate(Activation::GeluErf) => x[0].gelu_erf(),
+            Op::Activate(Activation::Silu) => x[0].silu(),
+            Op::Add => x[0].add(x[1]),
+            Op::Mul => x[0].mul(x[1]),
+            Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
+            Op::Store(site) => {
+                self.store(x[0], *site, 0);
+                self.store(x[1], *site, 1);
+                x[0]
+            }
+            Op::Attend(site) => self.attend(x[0], *site, rows),
+        }
+    }
+
+    fn matrix(&self, matrix: &Matrix) -> Node<'c> {
+        self.0.context.weight(&matrix.bytes, matrix.dtype, [matrix.depth(), matrix.outputs])
+    }
+
+    fn vector(&self, vector: &Vector) -> Node<'c> {
+        self.0.context.weight(&vector.0, DType::F32, [vector.len(), 1])
+    }
+
+    fn biased(&self, x: Node<'c>, bias: Option<&Vector>) -> Node<'c> {
+        bias.map_or(x, |bias| x.add(self.vector(bias)))
+    }
+
+    fn product(&self, weight: &Matrix, x: Node<'c>, window: Window, rows: usize) -> Node<'c> {
+        if weight.taps == 1 && window == Window::LINEAR {
+            return self.matrix(weight).mul_mat(x);
+        }
+        // `ggml_conv_1d` would round its input to F16, and miss the gates.
+        let matrix = self.matrix(weight).cast(DType::F32);
+        let kernel = matrix.reshape([weight.taps, weight.inputs, weight.outputs]);
+        matrix.mul_mat(kernel.im2col(x.transposed(), window.stride, window.padding).reshape([
+            weight.depth(),
+            rows,
+            1,
+        ]))
+    }
+
+    fn norm(&self, x: Node<'c>, norm: &Norm, rows: usize, width: usize) -> Node<'c> {
+        let runs = x.reshape([norm.gain.len(), rows * width / norm.gain.len(), 1]);
+        let standard = match norm.kind {
+            NormKind::Layer => runs.norm(norm.eps),
+            NormKind::Rms => runs.rms_norm(norm.eps),
+            NormKind::Group => runs.group_norm(1, norm.eps),
+        };
+        self.biased(standard.mul(self.vector(&norm.gain)), norm.bias.as_ref()).reshape([width, rows, 1])
+    }
+
+    /// The first `positions` of a layer's keys (`half` 0) or values (1).
+    fn cached(&self, span: &Span, layer: usize, half: usize, positions: usize) -> Node<'c> {
+        let Span { cache, .. } = span;
+        self.0.context.state(
+            &cache.buffer,
+            cache.offsets(layer, 0)[half],
+            cache.layout.dtype,
+            [cache.layout.width, positions],
+        )
+    }
+
+    fn store(&mut self, x: Node<'c>, site: Site, half: usize) {
+        let (batch, Heads { keys, dim, padded_dim, .. }) = (&self.0.record.batches[site.batch], site.heads);
+        let (rows, width) = (batch.rows(), keys * padded_dim);
+        let padded = x.reshape([dim, keys, rows]).pad(padded_dim - dim).reshape([width, rows, 1]);
+        let (positions, mut first) = (self.0.get(Feed::Positions(site.batch)), 0);
+        for span in &batch.spans {
+            let (own, at) = (
+                padded.view([0, first, 0], [width, span.rows, 1]),
+                positions.view([first, 0, 0], [span.rows, 1, 1]),
+            );
+            self.cached(span, site.layer, half, span.cache.layout.capacity).set_rows(own, at).schedule();
+            first += span.rows;
+        }
+    }
+
+    fn attend(&mut self, x: Node<'c>, site: Site, rows: usize) -> Node<'c> {
+        let (batch, Heads { queries, keys, dim, padded_dim }) =
+            (&self.0.record.batches[site.batch], site.heads);
+        let padded = x.reshape([dim, queries, rows]).pad(padded_dim - dim);
+        let mut first = 0;
+        let each = batch.spans.iter().enumerate().map(|(i, span)| {
+            let own = padded.view([0, 0, first], [padded_dim, queries, span.rows]).swap_outer_axes();
+            first += span.rows;
+            let viewed = batch.viewed_keys(span);
+            let [k, v] = [0, 1].map(|half| {
+                self.cached(span, site.layer, half, viewed)
+                    .reshape([padded_dim, keys, viewed])
+                    .swap_outer_axes()
+            });
+            let mask = (batch.reach != Reach::ALL).then(|| self.0.get(Feed::Mask(site.batch, i)));
+            let mixed = own.flash_attention(k, v, mask, 1.0 / (dim as f32).sqrt());
+            mixed.view([0; 3], [dim, queries, span.rows]).dense([queries * dim, span.rows])
+        });
+        each.reduce(Node::concat_rows).unwrap_or(x)
+    }
+}

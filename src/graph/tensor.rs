@@ -1,0 +1,102 @@
+//! The ops that models call.
+
+use std::fmt::Display;
+use std::ops::{Add, Mul};
+
+use super::{Activation, Graph, Id, Matrix, Norm, NormKind, Op, Vector, Window};
+
+/// A matrix of F32 with one row for each frame or token.
+#[derive(Clone, Copy)]
+pub struct Tensor<'g> {
+    pub graph: &'g Graph,
+    pub(super) id: Id,
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl Graph {
+    /// The rows of `table` at `indices`.
+    pub fn lookup(&self, table: &Matrix, indices: &[u32]) -> Tensor<'_> {
+        let source = self.indices(indices, table.outputs);
+        self.push(Op::Lookup(table.clone()), [Some(source), None], indices.len(), table.inputs)
+    }
+}
+
+impl Tensor<'_> {
+    pub(super) fn then(self, op: Op, rows: usize, width: usize) -> Self {
+        self.graph.push(op, [Some(self.id), None], rows, width)
+    }
+
+    /// Marks a gate. It costs nothing unless gates are being recorded, and never changes a result.
+    pub fn tap(self, name: impl Display) -> Self {
+        if self.graph.tapping {
+            self.graph.record.borrow_mut().taps.push((name.to_string(), self.id));
+        }
+        self
+    }
+
+    /// Convolves along the rows. With [`Window::LINEAR`] and one tap, that is a linear layer.
+    pub fn product(self, weight: &Matrix, bias: Option<&Vector>, window: Window) -> Self {
+        let fits = weight.inputs == self.width && bias.is_none_or(|bias| bias.len() == weight.outputs);
+        self.graph.check(fits && window.stride > 0, "a weight does not fit its input");
+        let rows = if window.stride > 0 { window.output_rows(self.rows, weight.taps) } else { 0 };
+        self.then(Op::Product(weight.clone(), bias.cloned(), window), rows, weight.outputs)
+    }
+
+    pub fn norm(self, norm: &Norm) -> Self {
+        let run = norm.gain.len();
+        let fits =
+            if norm.kind == NormKind::Group { self.width == run } else { self.width.is_multiple_of(run) };
+        let biased_alike = norm.bias.as_ref().is_none_or(|bias| bias.len() == run);
+        self.graph.check(fits && biased_alike && norm.eps >= 0.0, "a norm does not fit its input");
+        self.then(Op::Norm(norm.clone()), self.rows, self.width)
+    }
+
+    pub fn tanh(self) -> Self {
+        self.then(Op::Activate(Activation::Tanh), self.rows, self.width)
+    }
+
+    pub fn gelu_erf(self) -> Self {
+        self.then(Op::Activate(Activation::GeluErf), self.rows, self.width)
+    }
+
+    pub fn silu(self) -> Self {
+        self.then(Op::Activate(Activation::Silu), self.rows, self.width)
+    }
+
+    /// The left and the right half of the columns.
+    pub fn halves(self) -> [Self; 2] {
+        self.graph.check(self.width.is_multiple_of(2), "an odd width has no halves");
+        [0, self.width / 2].map(|start| self.then(Op::Columns(start), self.rows, self.width / 2))
+    }
+
+    /// The rows at `indices`.
+    pub fn pick(self, indices: &[u32]) -> Self {
+        if indices.iter().copied().eq(0..self.rows as u32) {
+            return self;
+        }
+        let sources = [Some(self.id), Some(self.graph.indices(indices, self.rows))];
+        self.graph.push(Op::Pick, sources, indices.len(), self.width)
+    }
+
+    fn combine(self, op: Op, other: Self) -> Self {
+        self.graph.check((self.rows, self.width) == (other.rows, other.width), "two shapes differ");
+        self.graph.push(op, [Some(self.id), Some(other.id)], self.rows, self.width)
+    }
+}
+
+impl Add for Tensor<'_> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(Op::Add, other)
+    }
+}
+
+impl Mul for Tensor<'_> {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        self.combine(Op::Mul, other)
+    }
+}

@@ -1,0 +1,224 @@
+//! The lowering to our kernels, as ggml custom ops.
+//!
+//! Norms, RoPE, activations and gates become steps that the next kernel applies as it reads its
+//! rows. Linear layers in a row that share an input become one product, and a residual is added as
+//! a product is stored. None of this changes a bit of any result.
+
+use super::feed::{Feed, Feeds};
+use super::runner::Place;
+use super::{Cache, Id, NormKind, Op, Record, Site, Window};
+use crate::ggml::{Node, Slot};
+use crate::kernels::{Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Step, Store, View};
+
+/// A custom op has at most nine sources, and `Store` reads two chains of steps.
+const MAX_STEPS: usize = 3;
+
+/// Lowers the record, and returns where its results will be.
+pub fn lower(feeds: &mut Feeds, isa: Isa) -> Vec<Place> {
+    let record = feeds.record;
+    let live = record.live();
+    let mut users = vec![Vec::new(); record.nodes.len()];
+    for &id in &live {
+        record.nodes[id].sources().for_each(|source| users[source].push(id));
+    }
+    let values = vec![None; record.nodes.len()];
+    let mut tuned = Tuned { feeds, record, isa, users, values, tensors: Vec::new() };
+    for (i, &id) in live.iter().enumerate() {
+        if tuned.values[id].is_none() {
+            tuned.node(id, &live[i..]);
+        }
+    }
+    record.results().map(|id| tuned.place(id)).collect()
+}
+
+struct Tuned<'a, 'c> {
+    feeds: &'a mut Feeds<'c>,
+    record: &'c Record,
+    isa: Isa,
+    users: Vec<Vec<Id>>,
+    values: Vec<Option<Rows>>,
+    tensors: Vec<Node<'c>>,
+}
+
+impl<'c> Tuned<'_, 'c> {
+    /// Lowers the node `id`, the first of the `remaining`.
+    fn node(&mut self, id: Id, remaining: &[Id]) {
+        let node = &self.record.nodes[id];
+        let source = |which| node.source(which);
+        let rows = match &node.op {
+            Op::Floats(input) => self.stored(id, |tuned| tuned.feed(Feed::Floats(*input, node.width))),
+            Op::Indices(input) => self.stored(id, |tuned| tuned.feed(Feed::Indices(*input))),
+            Op::Lookup(table) => {
+                let indices = self.value(source(0)).view.slot;
+                self.stored(id, |tuned| {
+                    tuned.emit(Lookup { table: table.clone(), indices, count: node.rows })
+                })
+            }
+            Op::Pick => {
+                let (rows, indices) = (self.value(source(0)), Some(self.value(source(1)).view.slot));
+                self.stored(id, |tuned| tuned.emit(Gather { rows, indices, count: node.rows }))
+            }
+            Op::Product(_, _, window) => return self.product(remaining, *window),
+            Op::Norm(norm) => {
+                let whole = (norm.kind == NormKind::Group).then(|| {
+                    let each = self.emit(Moments::OfEachRow(self.value(source(0))));
+                    View { slot: self.emit(Moments::OfAllRows(each)), offset: 0, stride: 2 }
+                });
+                self.with_step(source(0), Step::Norm(norm.clone(), whole))
+            }
+            Op::Rope(rope, batch) => {
+                let table = View {
+                    slot: self.feed(Feed::RopeTable(*batch, *rope)),
+                    offset: 0,
+                    stride: 2 * rope.dims,
+                };
+                self.with_step(source(0), Step::Rope(*rope, table))
+            }
+            Op::Activate(activation) => self.with_step(source(0), Step::Activate(*activation)),
+            Op::Add | Op::Mul => {
+                let swap = self.value(source(0)).steps.is_empty();
+                let (pending, other) = if swap { (source(1), source(0)) } else { (source(0), source(1)) };
+                let other = self.finished(other).view;
+                self.with_step(pending, if node.op == Op::Add { Step::Add(other) } else { Step::Mul(other) })
+            }
+            Op::Columns(start) => {
+                let Rows { view, count, steps, .. } = self.finished(source(0));
+                Rows { view: View { offset: view.offset + start, ..view }, count, width: node.width, steps }
+            }
+            Op::Store(site) => {
+                let (keys, values, positions) =
+                    (self.value(source(0)), self.value(source(1)), self.feed(Feed::Positions(site.batch)));
+                self.emit(Store {
+                    keys,
+                    values,
+                    sequences: self.sequences(site),
+                    layer: site.layer,
+                    positions,
+                });
+                return;
+            }
+            Op::Attend(site) => self.stored(id, |tuned| tuned.attend(source(0), site)),
+        };
+        self.values[id] = Some(rows);
+        // Steps would be applied again for each reader; products alone are cheap enough to bear it.
+        let users = &self.users[id];
+        if users.len() > 1 && users.iter().any(|&user| !matches!(self.record.nodes[user].op, Op::Product(..)))
+        {
+            self.finished(id);
+        }
+    }
+
+    fn product(&mut self, remaining: &[Id], window: Window) {
+        let (nodes, id) = (&self.record.nodes, remaining[0]);
+        let mut parts = Vec::new();
+        for &next in remaining {
+            let Op::Product(matrix, bias, own_window) = &nodes[next].op else { break };
+            let kind = |matrix: &super::Matrix| (matrix.activation_size(), matrix.taps);
+            let alike = parts.first().is_none_or(|(first, _)| kind(first) == kind(matrix));
+            if !alike || *own_window != window || nodes[next].sources != nodes[id].sources {
+                break;
+            }
+            parts.push((matrix.clone(), bias.clone()));
+        }
+        let residual = if parts.len() == 1 { self.residual(id) } else { None };
+        let results = residual.map_or(remaining[..parts.len()].to_vec(), |(sum, _)| vec![sum]);
+        let product = Product {
+            input: self.value(nodes[id].source(0)),
+            window,
+            parts,
+            addend: residual.map(|residual| residual.1),
+        };
+        let (stride, slot, mut offset) = (product.size()[0], self.emit(product), 0);
+        for result in results {
+            let (count, width) = (nodes[result].rows, nodes[result].width);
+            self.values[result] =
+                Some(Rows { view: View { slot, offset, stride }, count, width, steps: vec![] });
+            offset += width.next_multiple_of(LANES);
+        }
+    }
+
+    /// If the node is only ever added to something already stored: that sum, and the other term.
+    fn residual(&self, id: Id) -> Option<(Id, View)> {
+        let &[sum] = &self.users[id][..] else { return None };
+        let other = self.values[self.record.nodes[sum].sources().find(|&source| source != id)?].as_ref()?;
+        let fusable =
+            self.record.nodes[sum].op == Op::Add && !self.record.results().any(|result| result == id);
+        (fusable && other.steps.is_empty()).then_some((sum, other.view))
+    }
+
+    fn attend(&mut self, source: Id, site: &Site) -> Slot {
+        // The kernel reads one head at a time, so only steps within a head can wait for it.
+        let within_heads =
+            self.value(source).steps.iter().all(|step| site.heads.dim.is_multiple_of(step.span()));
+        let queries = if within_heads { self.value(source) } else { self.finished(source) };
+        let (positions, lengths) =
+            (self.feed(Feed::Positions(site.batch)), self.feed(Feed::Lengths(site.batch)));
+        let reach = self.record.batches[site.batch].reach;
+        self.emit(Attend {
+            queries,
+            sequences: self.sequences(site),
+            layer: site.layer,
+            reach,
+            positions,
+            lengths,
+        })
+    }
+
+    fn sequences(&self, site: &Site) -> Vec<(Cache, usize)> {
+        self.record.batches[site.batch].spans.iter().map(|span| (span.cache.clone(), span.rows)).collect()
+    }
+
+    fn value(&self, id: Id) -> Rows {
+        self.values[id].clone().expect("a node is lowered after its sources")
+    }
+
+    fn with_step(&mut self, id: Id, step: Step) -> Rows {
+        let mut rows =
+            if self.value(id).steps.len() < MAX_STEPS { self.value(id) } else { self.finished(id) };
+        rows.steps.push(step);
+        rows
+    }
+
+    /// The node's rows with no step left, in a tensor of their own if need be.
+    fn finished(&mut self, id: Id) -> Rows {
+        let rows = self.value(id);
+        if !rows.steps.is_empty() {
+            self.values[id] =
+                Some(self.stored(id, |tuned| tuned.emit(Gather { count: rows.count, rows, indices: None })));
+        }
+        self.value(id)
+    }
+
+    /// The node's rows as the dense tensor that `make` gives.
+    fn stored(&mut self, id: Id, make: impl FnOnce(&mut Self) -> Slot) -> Rows {
+        let (count, width) = (self.record.nodes[id].rows, self.record.nodes[id].width);
+        Rows { view: View { slot: make(self), offset: 0, stride: width }, count, width, steps: vec![] }
+    }
+
+    fn place(&mut self, id: Id) -> Place {
+        let View { slot, offset, stride } = self.finished(id).view;
+        Place { output: self.tensor(slot).mark_output(), offset, stride }
+    }
+
+    fn feed(&mut self, feed: Feed) -> Slot {
+        let tensor = self.feeds.get(feed);
+        self.tensors.push(tensor);
+        tensor.slot()
+    }
+
+    fn emit(&mut self, kernel: impl Kernel) -> Slot {
+        let sources: Vec<_> = kernel.sources().into_iter().map(|slot| self.tensor(slot)).collect();
+        let isa = self.isa;
+        let tensor = self.feeds.context.custom(kernel.size(), &sources, move |call| isa.run(&kernel, call));
+        self.tensors.push(tensor);
+        tensor.slot()
+    }
+
+    fn tensor(&self, slot: Slot) -> Node<'c> {
+        *self
+            .tensors
+            .iter()
+            .rfind(|tensor| tensor.slot() == slot)
+            .expect("every slot comes from `feed` or `emit`")
+    }
+}

@@ -1,0 +1,120 @@
+//! Choosing an instruction set at run time.
+
+use std::sync::OnceLock;
+
+use super::lanes::{Lanes, scalar};
+#[cfg(target_arch = "x86_64")]
+use super::lanes::{avx2, avx512};
+use super::self_check;
+use crate::ggml::{Call, Slot};
+
+/// A graph node's computation. Every thread runs it, and takes its share by `call.thread`.
+pub trait Kernel: Send + Sync + 'static {
+    /// The tensors that it reads.
+    fn sources(&self) -> Vec<Slot>;
+    /// The width and the rows of its output.
+    fn size(&self) -> [usize; 2];
+    fn run<V: Lanes>(&self, call: &Call);
+}
+
+/// Work that can be done with the vectors of any instruction set.
+pub(super) trait Vectorized {
+    type Output;
+
+    fn run<V: Lanes>(self) -> Self::Output;
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Set);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Set {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    AvxVnni,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Scalar,
+}
+
+impl Isa {
+    pub const SCALAR: Self = Self(Set::Scalar);
+
+    /// Those of this processor, fastest first.
+    pub fn available() -> Vec<Self> {
+        let sets = [
+            #[cfg(target_arch = "x86_64")]
+            (Set::Avx512, avx512::available()),
+            #[cfg(target_arch = "x86_64")]
+            (Set::AvxVnni, avx2::available(true)),
+            #[cfg(target_arch = "x86_64")]
+            (Set::Avx2, avx2::available(false)),
+            (Set::Scalar, true),
+        ];
+        sets.into_iter().filter_map(|(set, found)| found.then_some(Self(set))).collect()
+    }
+
+    /// The fastest one that agrees with the scalar twin, starting from `TRANSCRIBE_ISA` if set.
+    pub fn best() -> Self {
+        static BEST: OnceLock<Isa> = OnceLock::new();
+        *BEST.get_or_init(|| {
+            let (all, wanted) = (Self::available(), std::env::var("TRANSCRIBE_ISA").ok());
+            let first = wanted.map_or(0, |wanted| {
+                all.iter().position(|isa| isa.name() == wanted).unwrap_or_else(|| {
+                    tracing::warn!("TRANSCRIBE_ISA is ignored: this processor has no {wanted:?}");
+                    0
+                })
+            });
+            let trusted = |isa: &Self| {
+                let agrees = self_check::agrees_with_scalar(*isa);
+                if !agrees {
+                    tracing::warn!("the {} kernels failed their self-check and are not used", isa.name());
+                }
+                agrees
+            };
+            all[first..].iter().copied().find(trusted).unwrap_or(Self::SCALAR)
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512 => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Set::AvxVnni => "avx-vnni",
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2 => "avx2",
+            Set::Scalar => "scalar",
+        }
+    }
+
+    pub fn run<K: Kernel>(self, kernel: &K, call: &Call) {
+        struct Node<'a, K>(&'a K, &'a Call<'a>);
+        impl<K: Kernel> Vectorized for Node<'_, K> {
+            type Output = ();
+
+            #[inline(always)]
+            fn run<V: Lanes>(self) {
+                self.0.run::<V>(self.1);
+            }
+        }
+        self.vectorize(Node(kernel, call));
+    }
+
+    pub(super) fn vectorize<W: Vectorized>(self, work: W) -> W::Output {
+        fn with<V: Lanes, W: Vectorized>(work: W) -> W::Output {
+            vectorized!(V, work.run::<V>())
+        }
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512 => with::<avx512::Avx512, W>(work),
+            #[cfg(target_arch = "x86_64")]
+            Set::AvxVnni => with::<avx2::Avx2<true>, W>(work),
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2 => with::<avx2::Avx2<false>, W>(work),
+            Set::Scalar => with::<scalar::Scalar, W>(work),
+        }
+    }
+}

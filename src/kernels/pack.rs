@@ -1,0 +1,246 @@
+//! Repacking weights into panels: sixteen outputs side by side, one in each lane.
+
+use std::sync::Mutex;
+
+use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use half::f16;
+
+use super::lanes::LANES;
+use super::lanes::scalar::Scalar;
+use super::tile::to_words;
+use super::weights::Matrix;
+use crate::error::Result;
+use crate::ggml::{Bytes, DType};
+
+/// How many inputs share a scale in the integer formats.
+pub const BLOCK: usize = 32;
+
+pub type Scales = [f16; LANES];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    /// For each input, sixteen values of this type.
+    Float(DType),
+    /// For each pair of inputs, `Quads` of two words; after all panels, an F32 scale for each tap.
+    Int16,
+    /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
+    Int8,
+    /// For each block, four `Quads` whose low nibbles are its first half; then a scale and a minimum.
+    Int4,
+}
+
+impl Format {
+    /// The bytes of values and of scales in each panel of `matrix`.
+    pub fn panel_sizes(self, matrix: &Matrix) -> (usize, usize) {
+        let depth = matrix.depth();
+        let scales = depth / BLOCK * size_of::<Scales>();
+        match self {
+            Self::Float(dtype) => (dtype.size_of(depth * LANES), 0),
+            Self::Int16 => (2 * depth * LANES, matrix.taps * size_of::<[f32; LANES]>()),
+            Self::Int8 => (depth * LANES, scales),
+            Self::Int4 => (depth * LANES / 2, 2 * scales),
+        }
+    }
+}
+
+pub(super) struct Packed {
+    pub format: Format,
+    pub values: Bytes,
+    pub scales: Bytes,
+}
+
+impl Matrix {
+    /// Repacks the matrices on all cores, and releases the file's pages.
+    ///
+    /// Files keep convolutions as floats. In a `quantized` model they get sixteen bits; eight
+    /// would miss the gates.
+    pub fn pack_all(matrices: &[Self], quantized: bool) -> Result<()> {
+        let plans = matrices.iter().map(|matrix| {
+            let format = match matrix.dtype {
+                DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
+                dtype if dtype.is_quantized() => Format::Int8,
+                _ if quantized && matrix.taps > 1 && matrix.inputs.is_multiple_of(LANES) => Format::Int16,
+                dtype => Format::Float(dtype),
+            };
+            let (values, scales) = format.panel_sizes(matrix);
+            (matrix, format, [values, scales].map(|size| (size * matrix.panels()).next_multiple_of(64)))
+        });
+        let plans: Vec<_> = plans.collect();
+        let total = plans.iter().flat_map(|plan| plan.2).sum();
+        let all = Bytes::build(total, |mut rest| {
+            let mut tasks = Vec::new();
+            for &(matrix, format, sizes) in &plans {
+                let [values, scales] = sizes.map(|size| rest.split_off_mut(..size).unwrap_or_default());
+                tasks.extend(Task::split(matrix, format, values, scales));
+            }
+            run_on_all_cores(tasks);
+        })?;
+        let mut start = 0;
+        for (matrix, format, sizes) in plans {
+            let [values, scales] = sizes.map(|size| {
+                start += size;
+                all.slice(start - size..start)
+            });
+            matrix.packed.get_or_init(|| Packed { format, values, scales });
+        }
+        Ok(())
+    }
+}
+
+/// Some panels of a matrix, to be filled.
+struct Task<'a> {
+    matrix: &'a Matrix,
+    format: Format,
+    rows: std::ops::Range<usize>,
+    values: &'a mut [u8],
+    scales: &'a mut [u8],
+}
+
+fn run_on_all_cores(tasks: Vec<Task>) {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(tasks.len()).min(8);
+    let queue = Mutex::new(tasks.into_iter());
+    let work = || {
+        while let Some(task) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+            task.run();
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..cores {
+            // If no thread can be had, this one does it all.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+}
+
+impl<'a> Task<'a> {
+    /// Cuts the work into tasks of about a huge page, so that few of the file's pages are held.
+    fn split(
+        matrix: &'a Matrix,
+        format: Format,
+        mut values: &'a mut [u8],
+        mut scales: &'a mut [u8],
+    ) -> Vec<Self> {
+        let sizes = format.panel_sizes(matrix);
+        let step = (2usize << 20).div_ceil(sizes.0) * LANES;
+        let task = |start: usize| {
+            let rows = start..matrix.outputs.min(start + step);
+            let panels = rows.len().div_ceil(LANES);
+            let values = values.split_off_mut(..panels * sizes.0).unwrap_or_default();
+            let scales = scales.split_off_mut(..panels * sizes.1).unwrap_or_default();
+            Self { matrix, format, rows, values, scales }
+        };
+        (0..matrix.outputs).step_by(step).map(task).collect()
+    }
+
+    fn run(self) {
+        let Self { matrix, format, .. } = self;
+        let (size, sizes) = (matrix.dtype.size_of(matrix.depth()), format.panel_sizes(matrix));
+        let source = matrix.bytes.slice(self.rows.start * size..self.rows.end * size);
+        let wanted = match format {
+            Format::Float(dtype) => dtype,
+            Format::Int16 => DType::F32,
+            Format::Int8 => DType::Q8_0,
+            Format::Int4 => matrix.dtype,
+        };
+        let mut converter = RowConverter::default();
+        for (row, stored) in source.chunks_exact(size).enumerate() {
+            let (stored, lane) = (converter.convert(matrix, stored, wanted), row % LANES);
+            let values = &mut self.values[row / LANES * sizes.0..][..sizes.0];
+            let scales = &mut self.scales[row / LANES * sizes.1..][..sizes.1];
+            match format {
+                Format::Float(DType::F32) => spread::<4>(stored, values, lane),
+                Format::Float(_) => spread::<2>(stored, values, lane),
+                Format::Int16 => pack_int16(cast_slice(stored), values, cast_slice_mut(scales), lane),
+                Format::Int8 => pack_int8(stored, values, cast_slice_mut(scales), lane),
+                Format::Int4 => pack_int4(wanted, stored, values, cast_slice_mut(scales), lane),
+            }
+        }
+        source.release();
+    }
+}
+
+/// Brings a row into the type that is packed, with a convolution's taps outermost: then the input
+/// that it meets is simply a run of consecutive frames.
+#[derive(Default)]
+struct RowConverter {
+    stored: Vec<f32>,
+    by_tap: Vec<f32>,
+    bytes: Vec<u8>,
+}
+
+impl RowConverter {
+    fn convert<'a>(&'a mut self, matrix: &Matrix, row: &'a [u8], wanted: DType) -> &'a [u8] {
+        if matrix.dtype == wanted && matrix.taps == 1 {
+            return row;
+        }
+        self.stored.resize(matrix.depth(), 0.0);
+        self.bytes.resize(wanted.size_of(matrix.depth()), 0);
+        matrix.dtype.decode(row, &mut self.stored);
+        self.by_tap.clear();
+        for tap in 0..matrix.taps {
+            self.by_tap.extend(self.stored.chunks_exact(matrix.taps).map(|taps| taps[tap]));
+        }
+        wanted.encode(&self.by_tap, &mut self.bytes);
+        &self.bytes
+    }
+}
+
+/// Puts consecutive `N`-byte items into one lane of consecutive vectors.
+#[inline]
+fn spread<const N: usize>(items: &[u8], vectors: &mut [u8], lane: usize) {
+    let vectors = vectors.as_chunks_mut::<N>().0.as_chunks_mut::<LANES>().0;
+    for (item, vector) in items.as_chunks::<N>().0.iter().zip(vectors) {
+        vector[lane] = *item;
+    }
+}
+
+fn pack_int16(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANES]], lane: usize) {
+    let inputs = row.len() / scales.len();
+    let mut words = vec![[0; LANES]; inputs / LANES];
+    for ((tap, values), scales) in
+        row.chunks_exact(inputs).zip(values.chunks_exact_mut(2 * inputs * LANES)).zip(scales)
+    {
+        scales[lane] = to_words::<Scalar>(tap, &mut words);
+        spread::<4>(cast_slice(&words), values, lane);
+    }
+}
+
+fn pack_int8(q8_0: &[u8], values: &mut [u8], scales: &mut [Scales], lane: usize) {
+    let targets = values.as_chunks_mut::<{ BLOCK * LANES }>().0.iter_mut().zip(scales);
+    for ([low, high, levels @ ..], (values, scales)) in q8_0.as_chunks::<34>().0.iter().zip(targets) {
+        scales[lane] = f16::from_le_bytes([*low, *high]);
+        spread::<4>(&levels.map(|level| level ^ 0x80), values, lane);
+    }
+}
+
+/// All three 4-bit types say `scale * level + minimum` for each block of 32.
+fn pack_int4(dtype: DType, row: &[u8], values: &mut [u8], scales: &mut [Scales], lane: usize) {
+    let half = |bytes: &[u8]| pod_read_unaligned::<f16>(&bytes[..2]).to_f32();
+    let mut targets = values.chunks_exact_mut(BLOCK * LANES / 2).zip(scales.chunks_exact_mut(2));
+    let mut put = |scale: f32, minimum: f32, levels: &[u8]| {
+        if let Some((values, scales)) = targets.next() {
+            (scales[0][lane], scales[1][lane]) = (f16::from_f32(scale), f16::from_f32(minimum));
+            spread::<4>(levels, values, lane);
+        }
+    };
+    for block in row.chunks_exact(dtype.size_of(dtype.block_len())) {
+        match dtype {
+            DType::Q4_0 => put(half(block), -8.0 * half(block), &block[2..]),
+            DType::Q4_1 => put(half(block), half(&block[2..]), &block[4..]),
+            _ => {
+                // Q4_K: eight blocks, whose 6-bit factors share twelve bytes; two blocks share 32 bytes.
+                let (factors, levels) = block[4..].split_at(12);
+                for i in 0..8 {
+                    let [scale, minimum] = [0, 1].map(|k| match i {
+                        0..4 => factors[i + 4 * k] & 63,
+                        _ => (factors[i + 4] >> (4 * k)) & 15 | (factors[i - 4 + 4 * k] >> 6) << 4,
+                    });
+                    let level = |j: usize| (levels[i / 2 * BLOCK + j] >> (i % 2 * 4)) & 15;
+                    let levels: [u8; 16] = std::array::from_fn(|j| level(j) | level(j + 16) << 4);
+                    put(half(block) * f32::from(scale), -half(&block[2..]) * f32::from(minimum), &levels);
+                }
+            }
+        }
+    }
+}

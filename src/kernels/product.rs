@@ -1,0 +1,224 @@
+//! Linear layers and convolutions, with what comes before and after them fused in.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use half::{bf16, f16};
+
+use super::isa::Kernel;
+use super::lanes::{LANES, Lanes};
+use super::pack::{BLOCK, Format};
+use super::rows::{Rows, View};
+use super::scratch::Scratch;
+use super::tile::{Float, FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words};
+use super::weights::{Matrix, Vector};
+use crate::ggml::{Call, DType, Slot};
+
+/// The rows that a thread prepares at once stay in its second-level cache with this many bytes.
+const ROW_BLOCK_BYTES: usize = 128 << 10;
+/// With fewer rows than this for each, threads share the weights instead, so each is read once.
+const MIN_ROWS_PER_THREAD: usize = 36;
+
+/// How a convolution moves over its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub stride: usize,
+    /// Rows of zeros before and after the input.
+    pub padding: usize,
+}
+
+impl Window {
+    /// A linear layer is a convolution with one tap.
+    pub const LINEAR: Self = Self { stride: 1, padding: 0 };
+
+    pub fn output_rows(self, rows: usize, taps: usize) -> usize {
+        (rows + 2 * self.padding).checked_sub(taps).map_or(0, |spare| spare / self.stride + 1)
+    }
+}
+
+/// One input times one or more matrices, which all take it in the same type. Their outputs lie side by
+/// side, each padded to whole panels.
+pub struct Product {
+    pub input: Rows,
+    pub window: Window,
+    pub parts: Vec<(Matrix, Option<Vector>)>,
+    /// A residual to add. It goes with a single part.
+    pub addend: Option<View>,
+}
+
+/// Consecutive input rows in the type that the matrices take; the other slices are empty.
+#[derive(Default)]
+struct Prepared<'a> {
+    floats: &'a [f32],
+    levels: &'a [Levels],
+    words: &'a [i32],
+    word_scales: &'a [f32],
+}
+
+impl Kernel for Product {
+    fn sources(&self) -> Vec<Slot> {
+        self.input.sources().into_iter().chain(self.addend.map(|view| view.slot)).collect()
+    }
+
+    fn size(&self) -> [usize; 2] {
+        let panels: usize = self.parts.iter().map(|(matrix, _)| matrix.panels()).sum();
+        [panels * LANES, self.window.output_rows(self.input.count, self.first().taps)]
+    }
+
+    #[inline(always)]
+    fn run<V: Lanes>(&self, call: &Call) {
+        let (rows, panels) = self.share(call);
+        if rows.is_empty() || panels.is_empty() {
+            return;
+        }
+        let row_bytes = self.input.width * self.window.stride * self.first().activation_size();
+        let blocks = rows.len().div_ceil((ROW_BLOCK_BYTES / row_bytes).clamp(48, 96));
+        let height = rows.len().div_ceil(blocks).next_multiple_of(TILE_ROWS);
+        let mut scratch = Scratch::borrow();
+        for start in rows.clone().step_by(height) {
+            let block = start..rows.end.min(start + height);
+            let prepared = self.prepare::<V>(call, &block, &mut scratch);
+            self.multiply::<V>(call, &prepared, &block, &panels);
+        }
+    }
+}
+
+impl Product {
+    fn first(&self) -> &Matrix {
+        &self.parts[0].0
+    }
+
+    /// This thread's rows and panels of the output.
+    fn share(&self, call: &Call) -> (Range<usize>, Range<usize>) {
+        let [width, rows] = self.size();
+        let most = (rows / MIN_ROWS_PER_THREAD).clamp(1, call.threads);
+        let bands = (1..=most).rfind(|&bands| call.threads.is_multiple_of(bands)).unwrap_or(1);
+        let (band, strip, strips) = (call.thread % bands, call.thread / bands, call.threads / bands);
+        let row = |band: usize| (rows * band / bands).next_multiple_of(TILE_ROWS).min(rows);
+        let panel = |strip: usize| width / LANES * strip / strips;
+        (row(band)..row(band + 1), panel(strip)..panel(strip + 1))
+    }
+
+    /// The input rows that the output rows of `block` need.
+    #[inline(always)]
+    fn prepare<'a, V: Lanes>(
+        &self,
+        call: &Call<'a>,
+        block: &Range<usize>,
+        scratch: &'a mut Scratch,
+    ) -> Prepared<'a> {
+        let (Self { input, window, .. }, width) = (self, self.input.width);
+        let rows = block.start * window.stride..(block.end - 1) * window.stride + self.first().taps;
+        match self.first().activation_size() {
+            1 => {
+                let (values, levels) = scratch.split(width, rows.len() * width / BLOCK);
+                for (row, levels) in rows.zip(levels.chunks_exact_mut(width / BLOCK)) {
+                    Levels::quantize::<V>(self.read::<V>(call, row, values), levels);
+                }
+                Prepared { levels, ..Prepared::default() }
+            }
+            2 => {
+                let (floats, words) = scratch.split(width + rows.len(), rows.len() * width / LANES);
+                let (values, word_scales) = floats.split_at_mut(width);
+                for ((row, words), scale) in
+                    rows.zip(words.chunks_exact_mut(width / LANES)).zip(&mut *word_scales)
+                {
+                    *scale = to_words::<V>(self.read::<V>(call, row, values), words);
+                }
+                Prepared { words: cast_slice(words), word_scales, ..Prepared::default() }
+            }
+            _ if input.steps.is_empty() && input.view.stride == width && window.padding == 0 => {
+                Prepared { floats: input.view.at(call, rows.start, 0), ..Prepared::default() }
+            }
+            _ => {
+                let (floats, _) = scratch.split::<f32, u8>(rows.len() * width, 0);
+                for (row, values) in rows.zip(floats.chunks_exact_mut(width)) {
+                    self.read::<V>(call, row, values);
+                }
+                Prepared { floats, ..Prepared::default() }
+            }
+        }
+    }
+
+    /// A row of the padded input.
+    #[inline(always)]
+    fn read<'a, V: Lanes>(&self, call: &Call, row: usize, values: &'a mut [f32]) -> &'a [f32] {
+        match row.checked_sub(self.window.padding).filter(|&row| row < self.input.count) {
+            Some(row) => self.input.read::<V>(call, row, 0, values),
+            None => values.fill(0.0),
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn multiply<V: Lanes>(&self, call: &Call, input: &Prepared, rows: &Range<usize>, own: &Range<usize>) {
+        let (stride, hop) = (self.size()[0], self.window.stride);
+        let output = call.output_ptr(rows.start * stride..rows.end * stride);
+        let mut first_panel = 0;
+        for (matrix, bias) in &self.parts {
+            let within = |panel: usize| panel.saturating_sub(first_panel).min(matrix.panels());
+            let (start, panels) =
+                (output.wrapping_add(first_panel * LANES), within(own.start)..within(own.end));
+            // SAFETY: `share` gives these rows and panels to this thread alone.
+            let mut target = unsafe { Target::shared(start, stride, rows.len(), panels) };
+            target.bias = bias.as_deref();
+            target.addend = self.addend.map(|view| (view.at(call, rows.start, 0), view.stride));
+            match matrix.packed().format {
+                Format::Float(DType::F16) => target.fill::<V, _>(&input.float_tiles::<f16>(matrix, hop)),
+                Format::Float(DType::BF16) => target.fill::<V, _>(&input.float_tiles::<bf16>(matrix, hop)),
+                Format::Float(_) => target.fill::<V, _>(&input.float_tiles::<f32>(matrix, hop)),
+                Format::Int8 => target.fill::<V, _>(&input.int_tiles::<false>(matrix, hop)),
+                Format::Int4 => target.fill::<V, _>(&input.int_tiles::<true>(matrix, hop)),
+                // Each input row has its own scale, so each tap is a product of its own.
+                Format::Int16 => {
+                    for tap in 0..matrix.taps {
+                        target.fill::<V, _>(&input.word_tiles(matrix, hop, tap));
+                        (target.bias, target.addend, target.accumulate) = (None, None, true);
+                    }
+                }
+            }
+            first_panel += matrix.panels();
+        }
+    }
+}
+
+/// The input against `matrix`, moving on by `hop` rows for each row of output.
+impl<'a> Prepared<'a> {
+    fn float_tiles<E: Float>(&self, matrix: &'a Matrix, hop: usize) -> FloatTiles<'a, E> {
+        let (panels, depth) = (cast_slice(&matrix.packed().values), matrix.depth());
+        FloatTiles {
+            rows: self.floats,
+            row_stride: hop * matrix.inputs,
+            panels,
+            panel_stride: depth * LANES,
+            step: LANES,
+            depth,
+        }
+    }
+
+    fn int_tiles<const NIBBLES: bool>(&self, matrix: &'a Matrix, hop: usize) -> IntTiles<'a, NIBBLES> {
+        let (values, scales) = (cast_slice(&matrix.packed().values), cast_slice(&matrix.packed().scales));
+        IntTiles {
+            rows: self.levels,
+            row_stride: hop * matrix.inputs / BLOCK,
+            values,
+            scales,
+            blocks: matrix.depth() / BLOCK,
+        }
+    }
+
+    fn word_tiles(&self, matrix: &'a Matrix, hop: usize, tap: usize) -> WordTiles<'a> {
+        let pairs = matrix.inputs / 2;
+        WordTiles {
+            rows: &self.words[tap * pairs..],
+            row_stride: hop * pairs,
+            row_scales: &self.word_scales[tap..],
+            row_scale_stride: hop,
+            panels: &cast_slice(&matrix.packed().values)[tap * pairs..],
+            panel_stride: matrix.taps * pairs,
+            panel_scales: &cast_slice(&matrix.packed().scales)[tap..],
+            panel_scale_stride: matrix.taps,
+            pairs,
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Seeded property tests: each kernel, on every instruction set that this processor has, against
+//! the textbook formula in F64.
+
+use bytemuck::cast_slice;
+use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::self_check::{agrees_with_scalar, encode, evaluate, random};
+use super::*;
+use crate::ggml::{DType, Slot};
+
+fn dense(slot: usize, count: usize, width: usize) -> Rows {
+    Rows { view: View { slot: Slot(slot), offset: 0, stride: width }, count, width, steps: vec![] }
+}
+
+fn vector(values: &[f32]) -> Vector {
+    Vector(encode(DType::F32, values).unwrap())
+}
+
+/// A packed matrix, and the values that its type really holds.
+fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], quantized: bool) -> (Matrix, Vec<f32>) {
+    let mut values = random(rng, shape.iter().product());
+    let bytes = encode(dtype, &values).unwrap();
+    dtype.decode(&bytes, &mut values);
+    let matrix = Matrix::new(bytes, dtype, shape);
+    Matrix::pack_all(std::slice::from_ref(&matrix), quantized).unwrap();
+    (matrix, values)
+}
+
+fn dot<'a>(a: impl IntoIterator<Item = &'a f32>, b: impl IntoIterator<Item = &'a f32>) -> f64 {
+    a.into_iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+}
+
+#[track_caller]
+fn assert_close(isa: Isa, found: &[f32], expected: &[f64], tolerance: f64) {
+    assert_eq!(found.len(), expected.len());
+    for (i, (&found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!(
+            (f64::from(found) - expected).abs() <= tolerance,
+            "{isa:?}, value {i}: {found}, not {expected}"
+        );
+    }
+}
+
+/// Checks a kernel everywhere, and that the number of threads changes no bit.
+#[track_caller]
+fn check(kernel: &impl Kernel, sources: &[&[f32]], threads: usize, expected: &[f64], tolerance: f64) {
+    let [stride, rows] = kernel.size();
+    for isa in Isa::available() {
+        let [alone, shared] = [1, threads].map(|threads| -> Vec<f32> {
+            let output = evaluate(isa, kernel, sources, threads);
+            output.chunks(stride).flat_map(|row| &row[..expected.len() / rows]).copied().collect()
+        });
+        assert_close(isa, &alone, expected, tolerance);
+        assert_eq!(alone, shared, "{isa:?}");
+    }
+}
+
+#[test]
+fn every_instruction_set_passes_the_start_up_check() {
+    Isa::available().into_iter().for_each(|isa| assert!(agrees_with_scalar(isa), "{isa:?}"));
+}
+
+#[test]
+fn bytes_at_the_ends_of_their_range_do_not_saturate() {
+    let bytes = encode(DType::Q8_0, &[[1.0; 64], [-1.0; 64]].concat()).unwrap();
+    let weight = Matrix::new(bytes, DType::Q8_0, [2, 64, 1]);
+    Matrix::pack_all(std::slice::from_ref(&weight), true).unwrap();
+    let product =
+        Product { input: dense(0, 2, 64), window: Window::LINEAR, parts: vec![(weight, None)], addend: None };
+    check(&product, &[&[[1.0; 64], [-1.0; 64]].concat()], 2, &[64.0, -64.0, -64.0, 64.0], 0.01);
+}
+
+#[test]
+fn activations_are_accurate_over_their_whole_range() {
+    let xs: Vec<f32> =
+        (-4000..=4000).map(|i| i as f32 / 250.0).chain([-1e4, -100.0, 1e-6, 100.0, 1e4]).collect();
+    // Simpson's rule over the normal density.
+    let normal_cdf = |x: f64| {
+        let step = x.clamp(-9.0, 9.0) / 600.0;
+        let term = |i: i32| {
+            f64::from(if i % 600 == 0 { 1 } else { 2 + i % 2 * 2 })
+                * (-(step * f64::from(i)).powi(2) / 2.0).exp()
+        };
+        0.5 + (0..=600).map(term).sum::<f64>() * step / 3.0 / std::f64::consts::TAU.sqrt()
+    };
+    let exact: [(_, &dyn Fn(f64) -> f64); 3] = [
+        (Activation::Tanh, &f64::tanh),
+        (Activation::Silu, &|x| x / (1.0 + (-x).exp())),
+        (Activation::GeluErf, &|x| x * normal_cdf(x)),
+    ];
+    for (activation, exact) in exact {
+        let gather = Gather {
+            rows: Rows { steps: vec![Step::Activate(activation)], ..dense(0, 1, xs.len()) },
+            indices: None,
+            count: 1,
+        };
+        check(&gather, &[&xs], 2, &xs.iter().map(|&x| exact(x.into())).collect::<Vec<_>>(), 2e-6);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn linear_layers_of_every_type(
+        seed: u64, dtype in select(&DType::ALL[..]), rows in 1..90usize, outputs in 1..90usize, size in 1..80usize, threads in 2..7usize,
+    ) {
+        let (rng, inputs) = (&mut Rng::with_seed(seed), (3 * size).next_multiple_of(dtype.block_len()));
+        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], false);
+        let (bias, residual) = (random(rng, outputs), random(rng, rows * outputs));
+        // These survive quantizing unchanged, so what error is left is the kernel's.
+        let x: Vec<_> = (0..rows * inputs).map(|i| f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / 127.0).collect();
+        let expected: Vec<_> = (0..rows * outputs).map(|i| {
+            dot(&x[i / outputs * inputs..][..inputs], &values[i % outputs * inputs..]) + f64::from(bias[i % outputs] + residual[i])
+        }).collect();
+        let per_input = match dtype {
+            // Rounded again, to eight bits.
+            DType::Q5_0 | DType::Q5_1 | DType::Q5_K | DType::Q6_K => 8e-3,
+            // Their scales are rounded to F16.
+            DType::Q4_K => 2e-3,
+            _ => 2e-6,
+        };
+        let (parts, addend) = (vec![(weight.clone(), Some(vector(&bias)))], Some(dense(1, rows, outputs).view));
+        let product = Product { input: dense(0, rows, inputs), window: Window::LINEAR, parts, addend };
+        check(&product, &[&x, &residual], threads, &expected, per_input * (inputs as f64).sqrt());
+
+        let row = rng.usize(..outputs);
+        let expected: Vec<_> = values[row * inputs..][..inputs].iter().map(|&value| value.into()).collect();
+        check(&Lookup { table: weight, indices: Slot(0), count: 1 }, &[cast_slice(&[row as u32])], 2, &expected, per_input);
+    }
+
+    #[test]
+    fn quantized_activations_lose_at_most_half_a_level(seed: u64, rows in 1..9usize, scale in select(&[0.0, 1e-12, 1.0, 3600.0][..])) {
+        let rng = &mut Rng::with_seed(seed);
+        let ((weight, values), x) = (matrix(rng, DType::Q8_0, [16, 64, 1], false), random(rng, rows * 64));
+        let x: Vec<_> = x.iter().map(|x| x * scale as f32).collect();
+        let expected: Vec<_> = (0..rows * 16).map(|i| dot(&x[i / 16 * 64..][..64], &values[i % 16 * 64..])).collect();
+        let product = Product { input: dense(0, rows, 64), window: Window::LINEAR, parts: vec![(weight, None)], addend: None };
+        check(&product, &[&x], 2, &expected, scale * 16.0 * 0.5 / 127.0);
+    }
+
+    #[test]
+    fn convolutions_in_floats_and_in_words(
+        seed: u64, quantized: bool, inputs in select(&[1, 7, 16, 48][..]), taps in 2..8usize, stride in 1..4usize, padding in 0..3usize,
+        frames in 8..250usize, outputs in 1..70usize, threads in 2..5usize,
+    ) {
+        let (rng, window) = (&mut Rng::with_seed(seed), Window { stride, padding });
+        let ((weight, values), x, bias) = (matrix(rng, DType::F32, [outputs, inputs, taps], quantized), random(rng, frames * inputs), random(rng, outputs));
+        let padded = [vec![0.0; padding * inputs], x.clone(), vec![0.0; padding * inputs]].concat();
+        let expected: Vec<_> = (0..window.output_rows(frames, taps) * outputs).map(|i| {
+            let (row, output) = (i / outputs, i % outputs);
+            let tap = |tap: usize| dot(&padded[(row * stride + tap) * inputs..][..inputs], values[output * inputs * taps + tap..].iter().step_by(taps));
+            (0..taps).map(tap).sum::<f64>() + f64::from(bias[output])
+        }).collect();
+        let product = Product { input: dense(0, frames, inputs), window, parts: vec![(weight, Some(vector(&bias)))], addend: None };
+        check(&product, &[&x], threads, &expected, if quantized { 3e-3 } else { 3e-5 });
+    }
+
+    #[test]
+    fn norms_over_rows_and_over_heads(seed: u64, centred: bool, run in 2..70usize, runs in 1..4usize, rows in 1..5usize) {
+        let rng = &mut Rng::with_seed(seed);
+        let (x, gain, bias) = (random(rng, rows * runs * run), random(rng, run), random(rng, run));
+        let expected: Vec<_> = x.chunks(run).flat_map(|x| {
+            let mean = if centred { dot(x, &vec![1.0; run]) / run as f64 } else { 0.0 };
+            let deviation = (dot(x, x) / run as f64 - mean * mean + 1e-3).sqrt();
+            (0..run).map(|i| (f64::from(x[i]) - mean) / deviation * f64::from(gain[i]) + f64::from(bias[i])).collect::<Vec<_>>()
+        }).collect();
+        let kind = if centred { NormKind::Layer } else { NormKind::Rms };
+        let steps = vec![Step::Norm(Norm { kind, eps: 1e-3, gain: vector(&gain), bias: Some(vector(&bias)) }, None)];
+        check(&Gather { rows: Rows { steps, ..dense(0, rows, runs * run) }, indices: None, count: rows }, &[&x], 3, &expected, 1e-5);
+    }
+
+    #[test]
+    fn rope_in_both_pairings(seed: u64, interleaved: bool, pairs in 1..40usize, unturned in 0..9usize, position in 0..300u32) {
+        let rope = Rope { head_dim: 2 * pairs + unturned, dims: 2 * pairs, theta: 1e4, interleaved };
+        let x = random(&mut Rng::with_seed(seed), 3 * rope.head_dim);
+        let mut expected: Vec<f64> = x.iter().map(|&x| x.into()).collect();
+        for head in expected.chunks_mut(rope.head_dim) {
+            for i in 0..pairs {
+                let (sin, cos) = (f64::from(position) / 1e4f64.powf(i as f64 / pairs as f64)).sin_cos();
+                let (a, b) = if interleaved { (2 * i, 2 * i + 1) } else { (i, i + pairs) };
+                (head[a], head[b]) = (head[a] * cos - head[b] * sin, head[b] * cos + head[a] * sin);
+            }
+        }
+        let rows = Rows { steps: vec![Step::Rope(rope, dense(1, 1, 4 * pairs).view)], ..dense(0, 1, x.len()) };
+        check(&Gather { rows, indices: None, count: 1 }, &[&x, &rope.table(&[position])], 2, &expected, 1e-4);
+    }
+
+    #[test]
+    fn attention_at_any_head_size(
+        seed: u64, dim in 1..70usize, heads in 1..3usize, sharing in 1..3usize, halved: bool, threads in 2..5usize,
+        reach in select(&[Reach::ALL, Reach::CAUSAL, Reach { back: 15, ahead: 3 }][..]),
+        sequences in prop::collection::vec((1..600usize, 1..15usize), 1..3),
+    ) {
+        let (rng, width) = (&mut Rng::with_seed(seed), heads * dim);
+        let (dtype, tolerance) = if halved { (DType::F16, 4e-3) } else { (DType::F32, 1e-5) };
+        for isa in Isa::available() {
+            let (mut queries, mut positions, mut expected, mut caches) = (vec![], vec![], vec![], vec![]);
+            for &(keys, rows) in &sequences {
+                let (k, v, all) = (random(rng, keys * width), random(rng, keys * width), Vec::from_iter(0..keys as u32));
+                let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), dtype }).unwrap();
+                let (sequences, rows) = (vec![(cache.clone(), keys)], rows.min(keys));
+                let store = Store { keys: dense(0, keys, width), values: dense(1, keys, width), sequences, layer: 1, positions: Slot(2) };
+                evaluate(isa, &store, &[&k, &v, cast_slice(&all)], threads);
+                caches.push((cache, rows));
+                for position in keys - rows..keys {
+                    positions.push(position as u32);
+                    for head in 0..heads * sharing {
+                        let q: Vec<_> = random(rng, dim).iter().map(|q| 8.0 * q).collect();
+                        let seen = (0..keys).filter(|&key| position.saturating_sub(key) <= reach.back && key.saturating_sub(position) <= reach.ahead);
+                        let at = seen.map(|key| key * width + head / sharing * dim);
+                        let weights: Vec<_> = at.map(|at| (at, (dot(&q, &k[at..]) / (dim as f64).sqrt()).exp())).collect();
+                        let total: f64 = weights.iter().map(|weight| weight.1).sum();
+                        expected.extend((0..dim).map(|i| weights.iter().map(|(at, weight)| weight * f64::from(v[at + i])).sum::<f64>() / total));
+                        queries.extend(q);
+                    }
+                }
+            }
+            let lengths: Vec<_> = sequences.iter().map(|sequence| sequence.0 as u32).collect();
+            let rows = dense(0, positions.len(), width * sharing);
+            let attend = Attend { queries: rows, sequences: caches, layer: 1, reach, positions: Slot(1), lengths: Slot(2) };
+            assert_close(isa, &evaluate(isa, &attend, &[&queries, cast_slice(&positions), cast_slice(&lengths)], threads), &expected, tolerance);
+        }
+    }
+
+    #[test]
+    fn argmax_and_log_sum_exp(seed: u64, len in 1..900usize) {
+        let rng = &mut Rng::with_seed(seed);
+        let logits: Vec<_> = (0..len).map(|i| if i > 0 && rng.bool() { f32::NEG_INFINITY } else { f32::from(rng.i8(..)) }).collect();
+        let top = logits.iter().copied().fold(f32::MIN, f32::max);
+        for isa in Isa::available() {
+            assert_eq!(isa.argmax(&logits), logits.iter().position(|&logit| logit == top));
+            assert_close(isa, &[isa.log_sum_exp(&logits)], &[logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln()], 2e-5);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Tiles of 8-bit activations times 8-bit or 4-bit weights, with a scale for each block of 32.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Tiles;
+use crate::kernels::lanes::{LANES, Lanes, Quads};
+use crate::kernels::pack::{BLOCK, Scales};
+
+/// A block of activations as signed bytes.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Levels {
+    quads: [i32; BLOCK / 4],
+    scale: f32,
+    /// -128 times the sum of the levels.
+    correction: i32,
+    /// The sum of the values.
+    total: f32,
+}
+
+impl Levels {
+    #[inline(always)]
+    pub fn quantize<V: Lanes>(values: &[f32], blocks: &mut [Self]) {
+        for (values, block) in values.as_chunks::<BLOCK>().0.iter().zip(blocks) {
+            let (low, high) = (V::load(values), V::load(&values[LANES..]));
+            let scale = low.abs().max(high.abs()).largest() / 127.0;
+            let inverse = V::splat(if scale > f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 });
+            let (low, high) = ((low * inverse).round(), (high * inverse).round());
+            let (quads, sum) = (bytemuck::cast([low.to_i8(), high.to_i8()]), (low + high).sum());
+            *block = Self { quads, scale, correction: (-128.0 * sum) as i32, total: sum * scale };
+        }
+    }
+}
+
+/// Quantized rows times panels of 8-bit weights, or 4-bit ones if `NIBBLES`.
+pub struct IntTiles<'a, const NIBBLES: bool> {
+    pub rows: &'a [Levels],
+    pub row_stride: usize,
+    pub values: &'a [Quads],
+    pub scales: &'a [Scales],
+    pub blocks: usize,
+}
+
+impl<const NIBBLES: bool> Tiles for IntTiles<'_, NIBBLES> {
+    #[inline(always)]
+    fn capacity<V: Lanes>() -> usize {
+        V::INT_TILE
+    }
+
+    #[inline(always)]
+    fn sums<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize) -> [[V; C]; R] {
+        let Self { row_stride, blocks, .. } = *self;
+        let (quads, factors) = if NIBBLES { (4, 2) } else { (8, 1) };
+        let rows = &self.rows[row * row_stride..][..(R - 1) * row_stride + blocks];
+        let values = &self.values[panel * blocks * quads..][..C * blocks * quads];
+        let scales = &self.scales[panel * blocks * factors..][..C * blocks * factors];
+        let mut sums = [[V::splat(0.0); C]; R];
+        for b in 0..blocks {
+            // SAFETY: the three slices were cut to reach exactly the last that these return.
+            let (x, value, scale) = unsafe {
+                (
+                    |r: usize| rows.get_unchecked(r * row_stride + b),
+                    |c: usize, i: usize| values.get_unchecked((c * blocks + b) * quads + i),
+                    |c: usize, i: usize| *scales.get_unchecked((c * blocks + b) * factors + i),
+                )
+            };
+            let mut ints = [[V::start(0); C]; R];
+            for (r, ints) in ints.iter_mut().enumerate() {
+                *ints = [V::start(if NIBBLES { 0 } else { x(r).correction }); C];
+            }
+            for i in 0..quads {
+                let mut weights = [[V::bytes(value(0, i)); 2]; C];
+                for (c, weights) in weights.iter_mut().enumerate() {
+                    *weights = if NIBBLES { V::nibbles(value(c, i)) } else { [V::bytes(value(c, i)); 2] };
+                    if row == 0 {
+                        // The first rows meet cold weights; the next panels are fetched meanwhile.
+                        V::prefetch(value(c, i).as_ptr().wrapping_add(size_of_val(values)));
+                    }
+                }
+                for (r, ints) in ints.iter_mut().enumerate() {
+                    for (ints, [low, high]) in ints.iter_mut().zip(weights) {
+                        *ints = match NIBBLES {
+                            true => V::dot_nibbles(
+                                V::dot_nibbles(*ints, low, x(r).quads[i]),
+                                high,
+                                x(r).quads[i + 4],
+                            ),
+                            false => V::dot_bytes(*ints, low, x(r).quads[i]),
+                        };
+                    }
+                }
+            }
+            for c in 0..C {
+                let factor = V::from_f16(scale(c, 0));
+                for r in 0..R {
+                    sums[r][c] = V::from_ints(ints[r][c]).mul_add(factor * V::splat(x(r).scale), sums[r][c]);
+                    if NIBBLES {
+                        sums[r][c] = V::from_f16(scale(c, 1)).mul_add(V::splat(x(r).total), sums[r][c]);
+                    }
+                }
+            }
+        }
+        sums
+    }
+}

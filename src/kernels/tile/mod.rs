@@ -1,0 +1,112 @@
+//! The inner loops of every matrix product: a few rows times a few panels, summed in registers.
+
+mod bytes;
+mod floats;
+mod words;
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+pub use bytes::{IntTiles, Levels};
+pub use floats::{Float, FloatTiles};
+pub use words::{WordTiles, to_words};
+
+use super::lanes::{LANES, Lanes};
+
+/// The most rows in a tile. Work is best divided in multiples of it.
+pub const TILE_ROWS: usize = 6;
+
+/// A product, computed a tile at a time.
+pub trait Tiles {
+    /// How many sums fit in registers.
+    fn capacity<V: Lanes>() -> usize;
+    /// The sums for `R` rows from `row` on, and `C` panels from `panel` on.
+    fn sums<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize) -> [[V; C]; R];
+}
+
+/// Where sums go, and what is added to them on the way.
+pub struct Target<'a> {
+    values: *mut f32,
+    stride: usize,
+    pub bias: Option<&'a [f32]>,
+    /// A matrix and its stride.
+    pub addend: Option<(&'a [f32], usize)>,
+    /// Whether to add what is there already.
+    pub accumulate: bool,
+    rows: usize,
+    panels: Range<usize>,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+impl<'a> Target<'a> {
+    /// The first `rows` rows and `panels` panels of `values`.
+    #[inline(always)]
+    pub fn new(values: &'a mut [f32], stride: usize, rows: usize, panels: usize) -> Self {
+        assert!(panels * LANES <= stride && rows * stride <= values.len());
+        // SAFETY: the slice is borrowed, and covers that much.
+        unsafe { Self::shared(values.as_mut_ptr(), stride, rows, 0..panels) }
+    }
+
+    /// # Safety
+    /// These panels of these rows must exist, and nothing else may use them meanwhile.
+    #[inline(always)]
+    pub unsafe fn shared(values: *mut f32, stride: usize, rows: usize, panels: Range<usize>) -> Self {
+        Self {
+            values,
+            stride,
+            bias: None,
+            addend: None,
+            accumulate: false,
+            rows,
+            panels,
+            borrow: PhantomData,
+        }
+    }
+
+    /// Computes the whole target. A sum does not depend on how the work is tiled or shared.
+    #[inline(always)]
+    pub fn fill<V: Lanes, T: Tiles>(&self, tiles: &T) {
+        let height = self.rows.min(TILE_ROWS).min(T::capacity::<V>()).max(1);
+        let width = (T::capacity::<V>() / height).min(4);
+        for panel in self.panels.clone().step_by(width) {
+            for row in (0..self.rows).step_by(height) {
+                macro_rules! sizes {
+                    ($(($r:literal, $c:literal))*) => {
+                        match (height.min(self.rows - row), width.min(self.panels.end - panel)) {
+                            $(($r, $c) if $r * $c <= T::capacity::<V>() => {
+                                vectorized!(V, self.put(row, panel, tiles.sums::<V, $r, $c>(row, panel)))
+                            })*
+                            _ => unreachable!("a tile fits the registers"),
+                        }
+                    };
+                }
+                sizes!((1, 1)(2, 1)(3, 1)(4, 1)(5, 1)(6, 1)(1, 2)(2, 2)(3, 2)(4, 2)(5, 2)(6, 2)(1, 3)(2, 3)(
+                    3, 3
+                )(4, 3)(5, 3)(6, 3)(1, 4)(2, 4)(3, 4)(4, 4)(5, 4)(6, 4));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn put<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize, sums: [[V; C]; R]) {
+        for (r, sums) in sums.into_iter().enumerate() {
+            for (c, mut sum) in sums.into_iter().enumerate() {
+                let (row, column) = (row + r, (panel + c) * LANES);
+                let place = self.values.wrapping_add(row * self.stride + column).cast::<[f32; LANES]>();
+                if let Some(bias) = self.bias {
+                    sum = sum + V::load(&bias[column..]);
+                }
+                if let Some((addend, stride)) = self.addend {
+                    sum = sum + V::load(&addend[row * stride + column..]);
+                }
+                // SAFETY: `fill` stays within the rows and panels that the target was made for.
+                unsafe {
+                    if self.accumulate {
+                        sum = sum + V::from_array(*place);
+                    }
+                    *place = sum.to_array();
+                }
+            }
+        }
+    }
+}

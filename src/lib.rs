@@ -1,0 +1,43 @@
+//! Speech to text on your own machine, from GGUF models.
+//!
+//! A [`Model`] holds the weights and can be shared between threads. A [`Session`] holds the threads
+//! and memory to run it, and turns [`Audio`] into a [`Transcript`].
+//!
+//! ```
+//! use transcribe::{Audio, Model, Options};
+//!
+//! let model = Model::load("target/test-models/moonshine-tiny-Q8_0.gguf")?;
+//! let mut session = model.session()?;
+//! let transcript = session.transcribe(Audio::open("samples/harbour.wav")?, &Options::default())?;
+//! assert!(transcript.text.starts_with("The morning train left the station"));
+//! # Ok::<(), transcribe::Error>(())
+//! ```
+//!
+//! `Ok` means that all the speech was transcribed. Anything less is [`Error::Incomplete`], which
+//! carries the text that could be had.
+
+mod audio;
+mod decode;
+mod engine;
+mod error;
+mod files;
+pub mod gates;
+mod ggml;
+mod gguf;
+mod graph;
+mod kernels;
+mod models;
+mod nn;
+mod options;
+pub mod output;
+mod transcript;
+
+pub use audio::{Audio, SAMPLE_RATE};
+pub use engine::{CacheType, Event, Model, Session, SessionOptions};
+pub use error::{Error, Result};
+pub use files::write_atomically;
+pub use ggml::DType;
+pub use gguf::{Gguf, Preset, StoredTensor, quantize};
+pub use graph::Kernels;
+pub use options::{Options, Timestamps};
+pub use transcript::{Gap, Segment, Timings, Transcript};

@@ -1,0 +1,9 @@
+//! The layers that models are made of. Each loads its own weights, by name.
+
+mod attention;
+mod blocks;
+mod layers;
+
+pub use attention::{Attention, tap_rope_tables};
+pub use blocks::{BlockShape, CrossDecoder, Encoder};
+pub use layers::{Conv1d, Embedding, FeedForward, LayerNorm, Linear};

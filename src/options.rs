@@ -1,0 +1,34 @@
+//! What a caller can ask of a transcription.
+
+/// How to transcribe. Start from the default: `Options { plain: true, ..Options::default() }`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The language that is spoken, as a code such as `en`.
+    pub language: Option<String>,
+    /// Translate into English.
+    pub translate: bool,
+    /// How finely the text is timed.
+    pub timestamps: Timestamps,
+    /// The reference's greedy decode of the whole input, with no cutting, retries or guards.
+    pub plain: bool,
+    /// The most tokens for one piece of a recording. Text that this cuts short is incomplete.
+    pub max_tokens: Option<usize>,
+    /// The most decoder positions, prompt included, if fewer than the model has.
+    pub context: Option<usize>,
+    /// Keep markers such as `<|en|>` in the text.
+    pub raw_tokens: bool,
+}
+
+/// How finely a transcript is timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timestamps {
+    /// Segments, as finely as the model gives them.
+    #[default]
+    Auto,
+    /// The model is not asked for times; a segment is a whole piece of the recording.
+    None,
+    /// The same as `Auto`.
+    Segment,
+    /// Each word.
+    Word,
+}

@@ -1,0 +1,97 @@
+//! The result of a transcription. Times are seconds from the start of the recording.
+
+use std::fmt;
+use std::time::Duration;
+
+/// What was said in a recording.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Transcript {
+    /// The text of all the segments.
+    pub text: String,
+    /// The language's code, if it is known.
+    pub language: Option<String>,
+    /// The length of the recording.
+    pub duration: f64,
+    /// In order of their starts.
+    pub segments: Vec<Segment>,
+    /// Empty, except within [`Error::Incomplete`](crate::Error::Incomplete).
+    pub gaps: Vec<Gap>,
+    /// Where the time went.
+    pub timings: Timings,
+}
+
+/// A stretch of speech.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Segment {
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// Never empty, and trimmed.
+    pub text: String,
+}
+
+/// A stretch of the recording whose speech may be missing from the transcript.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Gap {
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// Why it is missing.
+    pub reason: String,
+}
+
+/// The time spent on a recording. A step that serves several recordings is divided among them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Timings {
+    /// Computing spectrograms.
+    pub mel: Duration,
+    /// In the encoder.
+    pub encode: Duration,
+    /// In the decoder.
+    pub decode: Duration,
+    /// From the start of the work until the first token.
+    pub first_token: Option<Duration>,
+    /// How many tokens were decoded, retries included.
+    pub tokens: usize,
+}
+
+impl Transcript {
+    pub(crate) fn push(&mut self, segment: Segment) {
+        self.text += separator(&self.text, &segment.text);
+        self.text += &segment.text;
+        self.segments.push(segment);
+    }
+
+    /// All the gaps, on one line.
+    pub fn describe_gaps(&self) -> String {
+        self.gaps.iter().map(Gap::to_string).collect::<Vec<_>>().join("; ")
+    }
+}
+
+/// What goes between two texts: a space, except within scripts that are written without.
+pub(crate) fn separator(before: &str, after: &str) -> &'static str {
+    match (before.chars().next_back(), after.chars().next()) {
+        (Some(last), Some(first)) if !(is_unspaced(last) && is_unspaced(first)) => " ",
+        _ => "",
+    }
+}
+
+/// Chinese and Japanese characters, and their punctuation.
+pub(crate) fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{3000}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ff00}'..='\u{ffef}')
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.end > self.start {
+            true => write!(f, "from {:.2} s to {:.2} s, {}", self.start, self.end, self.reason),
+            false => write!(f, "at {:.2} s, {}", self.start, self.reason),
+        }
+    }
+}
