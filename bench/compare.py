@@ -1,0 +1,57 @@
+"""Prints our time and WER beside the peers', as Markdown tables. bench/run sets it up."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from runners import Run, Runners
+from wer import read_manifest, wer
+
+
+def table(title: str, references: dict[Path, str], runs: list[Run]) -> None:
+    """Each run is compared with the first."""
+    print(f"\n{title}\n\n| Runtime | Time, s | Relative | WER | Same text |\n|---|--:|--:|--:|--:|")
+    for run in runs:
+        same = sum(run.texts[file] == runs[0].texts[file] for file in references)
+        time = f"{run.total_ms / 1000:.2f} | {run.total_ms / runs[0].total_ms:.2f}"
+        print(f"| {run.name} | {time} | {wer(references, run.texts):.2f} | {same}/{len(references)} |", flush=True)
+
+
+def moonshine(runners: Runners, speech: Path) -> None:
+    files = read_manifest(speech / "test-clean.tsv")
+    for name in ("moonshine-tiny", "moonshine-base"):
+        model = f"{name}-Q8_0"
+        ours = [runners.ours(model, files), runners.ours(model, files, "--plain"), runners.ours_batched(model, files)]
+        peers = [runners.peer("onnxruntime", name, files), runners.peer("transcribe-cpp", model, files)]
+        table(f"{model}, test-clean", files, ours + peers)
+
+
+def moonshine_parity(runners: Runners, speech: Path) -> None:
+    clean = read_manifest(speech / "test-clean.tsv")
+    for name in ("moonshine-tiny", "moonshine-base"):
+        for model, files in (
+            (f"{name}-F32", clean),
+            (f"{name}-Q8_0", clean | read_manifest(speech / "test-other.tsv")),
+        ):
+            ours = [runners.ours(model, files, "--plain"), runners.ours_batched(model, files, "--plain")]
+            table(f"{model}, {len(files)} files", files, [*ours, runners.peer("transcribe-cpp", model, files)])
+
+
+SUITES: dict[str, Callable[[Runners, Path], None]] = {"moonshine": moonshine, "moonshine-parity": moonshine_parity}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("cli", "models", "speech"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
+    parser.add_argument("--threads", type=int, default=2)
+    args = parser.parse_args()
+    if unknown := set(args.suites) - set(SUITES):
+        parser.error(f"no suite {unknown.pop()}; there are {', '.join(SUITES)}")
+    for suite in args.suites or SUITES:
+        SUITES[suite](Runners(args.cli, args.models, args.threads), args.speech)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""The bounds for F32 weights. None is fitted to our own output.
+
+Each is three times what transcribe.cpp allows itself or, where its tables have no figure, ten times
+the formula that it starts from. Lookups must match exactly.
+"""
+
+import numpy as np
+
+Table = dict[str, tuple[float, float]]
+"""The largest and the mean absolute difference, by gate."""
+
+LOOKUPS = ("enc.audio.in", "dec.token_emb", "dec.embed_sum")
+
+TABLES: dict[str, Table] = {
+    "moonshine": {
+        "enc.conv1.out": (7.9e-5, 1.7e-6),
+        "enc.groupnorm.out": (1.3e-4, 2.9e-6),
+        "enc.conv2.out": (7.9e-4, 2.3e-5),
+        "enc.conv3.out": (7.0e-4, 1.9e-5),
+        "enc.block.0.out": (1.3e-3, 3.6e-5),
+        "enc.block.3.out": (3.6e-3, 1.3e-4),
+        "enc.block.5.out": (2.7e-2, 6.3e-4),
+        "enc.block.7.out": (4.3e-2, 5.6e-4),
+        "enc.final": (2.5e-4, 5.5e-6),
+        "dec.block.0.out": (5.2e-4, 1.6e-5),
+        "dec.block.5.out": (3.9e-3, 1.9e-4),
+        "dec.block.6.out": (7.7e-3, 4.2e-4),
+        "dec.out_before_head": (2.3e-4, 8.5e-6),
+        "dec.logits_raw": (1.3e-3, 7.2e-5),
+        "dec.logits": (2.7e-3, 2.1e-4),
+        "dec.logits_raw.gen20": (1.6e-3, 9.4e-5),
+    },
+}
+
+
+def bound(family: str, variant: str, name: str, values: np.ndarray) -> dict[str, float]:
+    table = TABLES.get(variant, TABLES.get(family, {}))
+    if name in LOOKUPS:
+        largest, mean = 0.0, 0.0
+    elif name in table:
+        largest, mean = (3 * limit for limit in table[name])
+    else:
+        largest = 10 * max(1e-4 * float(np.percentile(np.abs(values), 99)), 1e-6)
+        mean = 10 * max(1e-5 * float(np.sqrt(np.square(values, dtype=np.float64).mean())), 1e-6)
+    return {"max_abs": float(f"{largest:.3g}"), "mean_abs": float(f"{mean:.3g}")}

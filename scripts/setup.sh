@@ -1,0 +1,46 @@
+# Shared by the other scripts, which source it from the repository's root.
+# Everything that it makes lies under target/.
+
+MODELS=target/test-models
+CLI=${CARGO_TARGET_DIR:-target}/release/transcribe-cli
+
+[ -e target/venv/pyvenv.cfg ] || "$(command -v python3 || command -v python)" -m venv target/venv
+PATH=$PWD/target/venv/bin:$PWD/target/venv/Scripts:$PATH
+
+# Installs Python packages, once for each list.
+need() {
+    local stamp
+    stamp=target/venv/installed-$(cat converter/pyproject.toml <(echo "$@") | cksum | cut -d' ' -f1)
+    [ -e "$stamp" ] || { python -m pip install --quiet --disable-pip-version-check "$@" >&2 && touch "$stamp"; }
+}
+
+build() {
+    cargo build --release
+    need --editable ./converter
+}
+
+# Prints the folder or the hub id of a checkpoint for tests.
+checkpoint() {
+    case $1 in
+    moonshine-tiny | moonshine-base)
+        if [ ! -e "$MODELS/$1/tokenizer.json" ]; then
+            need numpy onnxruntime flatbuffers safetensors
+            python scripts/moonshine_checkpoints.py "$MODELS" "$1"
+        fi
+        echo "$MODELS/$1"
+        ;;
+    esac
+}
+
+# model NAME PRESET...: makes $MODELS/NAME-F32.gguf, and from it a file for each preset.
+model() {
+    local name=$1 full=$MODELS/$1-F32.gguf source preset
+    if [ ! -e "$full" ] || [ -n "$(find converter/src -name '*.py' -newer "$full")" ]; then
+        source=$(checkpoint "$name")
+        transcribe-convert "$source" "$full"
+    fi
+    for preset in "${@:2}"; do
+        local file=$MODELS/$name-$preset.gguf
+        [ "$file" -nt "$full" ] && [ "$file" -nt src/gguf/quantize.rs ] || "$CLI" quantize "$full" "$file" --quant "$preset"
+    done
+}
