@@ -4,8 +4,12 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from recordings import clips_near, joined_chapters
 from runners import Run, Runners
 from wer import read_manifest, wer
+
+UNTIMED = ("-l", "en", "--timestamps", "none")
+"""As the peers run."""
 
 
 def table(title: str, references: dict[Path, str], runs: list[Run]) -> None:
@@ -37,7 +41,39 @@ def moonshine_parity(runners: Runners, speech: Path) -> None:
             table(f"{model}, {len(files)} files", files, [*ours, runners.peer("transcribe-cpp", model, files)])
 
 
-SUITES: dict[str, Callable[[Runners, Path], None]] = {"moonshine": moonshine, "moonshine-parity": moonshine_parity}
+def whisper(runners: Runners, speech: Path) -> None:
+    for name in ("whisper-tiny", "whisper-small"):
+        for seconds in (2.5, 11, 25):
+            model, files = f"{name}-Q8_0", clips_near(speech, seconds)
+            peers = [runners.peer("faster-whisper", name, files), runners.peer("transcribe-cpp", model, files)]
+            table(f"{model}, {len(files)} clips of {seconds} s", files, [runners.ours(model, files, *UNTIMED), *peers])
+
+
+def whisper_types(runners: Runners, speech: Path) -> None:
+    files = clips_near(speech, 11)
+    for model in (f"whisper-small-{preset}" for preset in ("F16", "Q5_K_M", "Q4_K_M")):
+        runs = [runners.ours(model, files, *UNTIMED), runners.peer("transcribe-cpp", model, files)]
+        table(f"{model}, {len(files)} clips of 11 s", files, runs)
+
+
+def whisper_parity(runners: Runners, speech: Path) -> None:
+    files = read_manifest(speech / "test-clean.tsv")
+    for model in ("whisper-tiny-F32", "whisper-tiny-Q8_0", "whisper-base-Q8_0"):
+        ours = [runners.ours(model, files, "--plain", *UNTIMED), runners.ours(model, files, "-l", "en")]
+        table(f"{model}, test-clean", files, [*ours, runners.peer("transcribe-cpp", model, files)])
+
+
+def chapters(runners: Runners, speech: Path) -> None:
+    files = joined_chapters(speech, runners.models.parent / "bench")
+    for name in ("whisper-tiny", "whisper-base", "whisper-small"):
+        runs = [runners.ours(f"{name}-Q8_0", files, "-l", "en"), runners.peer("faster-whisper", name, files)]
+        table(f"{name}-Q8_0, joined chapters", files, runs)
+
+
+SUITES: dict[str, Callable[[Runners, Path], None]] = {
+    suite.__name__.replace("_", "-"): suite
+    for suite in (moonshine, moonshine_parity, whisper, whisper_types, whisper_parity, chapters)
+}
 
 
 def main() -> None:

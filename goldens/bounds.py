@@ -9,7 +9,7 @@ import numpy as np
 Table = dict[str, tuple[float, float]]
 """The largest and the mean absolute difference, by gate."""
 
-LOOKUPS = ("enc.audio.in", "dec.token_emb", "dec.embed_sum")
+LOOKUPS = ("enc.audio.in", "enc.pos_emb", "dec.token_emb", "dec.pos_emb", "dec.embed_sum")
 
 TABLES: dict[str, Table] = {
     "moonshine": {
@@ -30,6 +30,28 @@ TABLES: dict[str, Table] = {
         "dec.logits": (2.7e-3, 2.1e-4),
         "dec.logits_raw.gen20": (1.6e-3, 9.4e-5),
     },
+}
+
+WHISPER_SIZES = {"whisper-tiny": 4, "whisper-base": 6, "whisper-small": 12}
+"""Their layers, in the order of the columns below."""
+WHISPER = {
+    "enc.mel.in": [(6e-5, 3e-7), (4e-5, 6e-8), (4e-5, 6e-8)],
+    "enc.conv1.out": [(3e-5, 2e-7), (9e-6, 1e-7), (9e-6, 8e-8)],
+    "enc.conv2.out": [(3e-5, 4e-7), (3e-5, 4e-7), (4e-5, 5e-7)],
+    "enc.embed.out": [(3e-5, 4e-7), (3e-5, 4e-7), (4e-5, 5e-7)],
+    "enc.block.0.out": [(3e-5, 9e-7), (3e-5, 1e-6), (4e-5, 2e-6)],
+    "enc.block.{last}.out": [(2e-2, 8e-6), (3e-2, 8e-6), (3e-2, 1e-5)],
+    "enc.final": [(4e-3, 6e-6), (3e-3, 4e-6), (4e-3, 6e-6)],
+    "dec.block.0.out": [(2e-5, 4e-7), (9e-6, 5e-7), (8e-6, 5e-7)],
+    "dec.block.{last}.out": [(2e-4, 2e-6), (3e-4, 3e-6), (6e-4, 4e-6)],
+    "dec.out_before_head": [(5e-4, 3e-5), (3e-4, 2e-5), (3e-4, 2e-5)],
+    "dec.logits_raw": [(1e-4, 3e-5), (2e-4, 3e-5), (6e-5, 2e-5)],
+    "dec.logits": [(2e-4, 4e-5), (8e-5, 2e-5), (2e-4, 3e-5)],
+    "dec.logits_raw.gen20": [(8e-5, 2e-5), (2e-4, 8e-5), (4e-5, 2e-5)],
+}
+TABLES |= {
+    variant: {name.format(last=layers - 1): columns[i] for name, columns in WHISPER.items()}
+    for i, (variant, layers) in enumerate(WHISPER_SIZES.items())
 }
 
 

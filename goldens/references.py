@@ -28,6 +28,9 @@ class Reference:
 
         module.register_forward_hook(hook)
 
+    def before(self, module: torch.nn.Module, name: str) -> None:
+        module.register_forward_pre_hook(lambda _module, inputs: self.keep(name, inputs[0]))
+
     def after_blocks(self, layers: Any, prefix: str) -> None:
         for i, layer in enumerate(layers):
             self.after(layer, f"{prefix}.block.{i}.out")
@@ -70,17 +73,20 @@ def time_major_gelu(x: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.gelu(x).mT
 
 
+def cross_step(model: Any, encode: Callable[[], Any]) -> Callable[[torch.Tensor, Any], Any]:
+    def step(tokens: torch.Tensor, cache: Any) -> Any:
+        return model(encoder_outputs=encode(), decoder_input_ids=tokens, past_key_values=cache, use_cache=True)
+
+    return step
+
+
 def decode_moonshine(reference: Reference, model: Any, encode: Callable[[], Any], limit: int) -> None:
     decoder, config = model.model.decoder, model.config
     reference.after(decoder.embed_tokens, "dec.token_emb")
     reference.after(decoder.embed_tokens, "dec.embed_sum")
     reference.after_blocks(decoder.layers, "dec")
     reference.after(decoder.norm, "dec.out_before_head")
-
-    def step(tokens: torch.Tensor, cache: Any) -> Any:
-        return model(encoder_outputs=encode(), decoder_input_ids=tokens, past_key_values=cache, use_cache=True)
-
-    reference.decode(step, [config.decoder_start_token_id], config.eos_token_id, limit)
+    reference.decode(cross_step(model, encode), [config.decoder_start_token_id], config.eos_token_id, limit)
 
 
 @torch.no_grad()
@@ -106,4 +112,38 @@ def moonshine(folder: Path, pcm: np.ndarray) -> Reference:
     return reference.spell(folder)
 
 
-FAMILIES: dict[str, Callable[[Path, np.ndarray], Reference]] = {"moonshine": moonshine}
+def log_mel(pcm: np.ndarray, bins: int) -> torch.Tensor:
+    extractor = transformers.WhisperFeatureExtractor(feature_size=bins)
+    return extractor(pcm, sampling_rate=16000, return_tensors="pt").input_features
+
+
+@torch.no_grad()
+def whisper(folder: Path, pcm: np.ndarray) -> Reference:
+    """In English, without timestamps."""
+    model, reference = load(transformers.WhisperForConditionalGeneration, folder), Reference(language="en")
+    encoder, decoder, settings = model.model.encoder, model.model.decoder, model.generation_config
+    mel = log_mel(pcm, model.config.num_mel_bins)
+    reference.keep("enc.mel.in", mel.mT)
+    reference.after(encoder.conv1, "enc.conv1.out", time_major_gelu)
+    reference.after(encoder.conv2, "enc.conv2.out", time_major_gelu)
+    reference.keep("enc.pos_emb", encoder.embed_positions.weight)
+    reference.before(encoder.layers[0], "enc.embed.out")
+    reference.after_blocks(encoder.layers, "enc")
+    reference.after(encoder.layer_norm, "enc.final")
+    reference.after(decoder.embed_tokens, "dec.token_emb")
+    reference.after(decoder.embed_positions, "dec.pos_emb")
+    reference.before(decoder.layers[0], "dec.embed_sum")
+    reference.after_blocks(decoder.layers, "dec")
+    reference.after(decoder.layer_norm, "dec.out_before_head")
+
+    def suppress(logits: torch.Tensor) -> None:
+        logits[settings.suppress_tokens + ([] if reference.tokens else settings.begin_suppress_tokens)] = -torch.inf
+
+    task = [settings.lang_to_id["<|en|>"], settings.task_to_id["transcribe"]] if settings.is_multilingual else []
+    prompt, encoded = [settings.decoder_start_token_id, *task, settings.no_timestamps_token_id], encoder(mel)
+    limit = model.config.max_target_positions - len(prompt)
+    reference.decode(cross_step(model, lambda: encoded), prompt, settings.eos_token_id, limit, suppress=suppress)
+    return reference.spell(folder)
+
+
+FAMILIES: dict[str, Callable[[Path, np.ndarray], Reference]] = {"moonshine": moonshine, "whisper": whisper}

@@ -29,13 +29,18 @@ checkpoint() {
         fi
         echo "$MODELS/$1"
         ;;
+    random-*)
+        python scripts/random_checkpoints.py "$MODELS" "$1"
+        echo "$MODELS/$1"
+        ;;
+    whisper-*) echo "openai/$1" ;;
     esac
 }
 
 # model NAME PRESET...: makes $MODELS/NAME-F32.gguf, and from it a file for each preset.
 model() {
     local name=$1 full=$MODELS/$1-F32.gguf source preset
-    if [ ! -e "$full" ] || [ -n "$(find converter/src -name '*.py' -newer "$full")" ]; then
+    if [ ! -e "$full" ] || [ -n "$(find converter/src scripts -name '*.py' -newer "$full")" ]; then
         source=$(checkpoint "$name")
         transcribe-convert "$source" "$full"
     fi

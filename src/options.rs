@@ -11,12 +11,29 @@ pub struct Options {
     pub timestamps: Timestamps,
     /// The reference's greedy decode of the whole input, with no cutting, retries or guards.
     pub plain: bool,
+    /// Search with this many beams, up to 16; 0 and 1 are greedy.
+    pub beam_size: usize,
+    /// Above 0, tokens are sampled. Whisper raises it for a piece that fails.
+    pub temperature: f32,
+    /// For Whisper, text that the recording is taken to follow.
+    pub initial_prompt: Option<String>,
+    /// Give the prompt to every piece of the recording, and not only to the first.
+    pub prompt_every_window: bool,
+    /// Give Whisper the transcript so far. Pieces are then read in turn, which is slower.
+    pub condition_on_previous: bool,
     /// The most tokens for one piece of a recording. Text that this cuts short is incomplete.
     pub max_tokens: Option<usize>,
     /// The most decoder positions, prompt included, if fewer than the model has.
     pub context: Option<usize>,
     /// Keep markers such as `<|en|>` in the text.
     pub raw_tokens: bool,
+}
+
+impl Options {
+    /// Whether the caller limits the tokens, so that running out is no reason to try again.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.max_tokens.is_some() || self.context.is_some()
+    }
 }
 
 /// How finely a transcript is timed.

@@ -28,6 +28,10 @@ impl Piece {
         seconds(self.offset + self.samples.len())
     }
 
+    pub fn duration(&self) -> f64 {
+        seconds(self.samples.len())
+    }
+
     pub fn part(&self, range: Range<usize>) -> Self {
         Self { offset: self.offset + range.start, samples: self.samples[range].to_vec() }
     }

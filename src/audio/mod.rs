@@ -2,7 +2,9 @@
 
 mod cutter;
 mod decoder;
+pub(crate) mod mel;
 mod resampler;
+mod speech;
 
 use std::fs::File;
 use std::io::Read;
@@ -10,7 +12,9 @@ use std::path::Path;
 
 pub(crate) use cutter::{Cutter, Cutting, Piece};
 use decoder::Decoder;
+pub(crate) use mel::Mel;
 use resampler::Resampler;
+pub(crate) use speech::Speech;
 use symphonia::core::io::ReadOnlySource;
 
 use crate::error::{Error, Result, ensure};

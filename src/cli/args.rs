@@ -165,6 +165,21 @@ pub struct DecodingArgs {
     /// The reference's greedy decode of the whole input: no cutting, retries or guards
     #[arg(long)]
     plain: bool,
+    /// Search with this many beams
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..=16))]
+    beam_size: usize,
+    /// Sample at this temperature; for Whisper, the first that is tried
+    #[arg(long, value_name = "F", default_value_t = 0.0)]
+    temperature: f32,
+    /// Whisper: text that the recording is taken to follow
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    initial_prompt: Option<String>,
+    /// Whisper: which windows get the prompt
+    #[arg(long, default_value = "first", value_parser = ["first", "all"])]
+    prompt_condition: String,
+    /// Whisper: give each window the text before it
+    #[arg(long)]
+    condition_on_prev_tokens: bool,
     /// The most tokens for each piece of a recording
     #[arg(long, value_name = "N", value_parser = positive())]
     max_tokens: Option<usize>,
@@ -217,6 +232,11 @@ impl DecodingArgs {
             translate: self.translate,
             timestamps: self.timestamps,
             plain: self.plain,
+            beam_size: self.beam_size,
+            temperature: self.temperature,
+            initial_prompt: self.initial_prompt.clone(),
+            prompt_every_window: self.prompt_condition == "all",
+            condition_on_previous: self.condition_on_prev_tokens,
             max_tokens: self.max_tokens,
             context: Some(self.n_ctx).filter(|&positions| positions > 0),
             raw_tokens: self.raw_tokens,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use transcribe::output::{self, TextWriter};
-use transcribe::{Error, Event, Model, SAMPLE_RATE, Timings, Transcript};
+use transcribe::{Error, Event, Model, Options, SAMPLE_RATE, Segment, Timestamps, Timings, Transcript};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -35,7 +35,15 @@ pub struct Setting<'a> {
     pub model: &'a Model,
     pub model_path: &'a Path,
     pub inputs: &'a [PathBuf],
+    pub options: &'a Options,
     pub load_time: Duration,
+}
+
+impl Setting<'_> {
+    /// transcribe.cpp lists segments only when the model has timed them.
+    fn is_timed(&self) -> bool {
+        self.model.times_segments() && self.options.timestamps != Timestamps::None
+    }
 }
 
 pub struct Printer<'a, W> {
@@ -98,9 +106,11 @@ impl<'a, W: Write> Printer<'a, W> {
                 output::json(transcript.unwrap_or(&Transcript::default())),
                 error.map(Error::to_string),
             ),
-            Format::BatchJsonl => {
-                self.object(&file, transcript.map_or(json!({ "text": "" }), batch_row), error.map(status))
-            }
+            Format::BatchJsonl => self.object(
+                &file,
+                transcript.map_or(json!({ "text": "" }), |transcript| batch_row(transcript, self.setting)),
+                error.map(status),
+            ),
             Format::Report if count == 1 => self.report(&file, transcript, error),
             Format::Report => {
                 let note = match (transcript, error) {
@@ -128,7 +138,7 @@ impl<'a, W: Write> Printer<'a, W> {
         transcript: Option<&Transcript>,
         error: Option<&Error>,
     ) -> io::Result<()> {
-        let (out, Setting { model, model_path, .. }) = (&mut self.out, self.setting);
+        let (out, Setting { model, model_path, options, .. }) = (&mut self.out, self.setting);
         writeln!(out, "audio: {file}")?;
         if let Some(Transcript { duration, .. }) = transcript {
             writeln!(out, "  samples:    {:.0}", duration * f64::from(SAMPLE_RATE))?;
@@ -146,6 +156,17 @@ impl<'a, W: Write> Printer<'a, W> {
         writeln!(out, "text: {}", if transcript.text.is_empty() { "(empty)" } else { &transcript.text })?;
         for gap in &transcript.gaps {
             writeln!(out, "  note: {gap}")?;
+        }
+        if let Some(language) =
+            transcript.language.as_ref().filter(|_| options.language.is_none() && model.languages().len() > 1)
+        {
+            writeln!(out, "detected-language: {language}")?;
+        }
+        if self.setting.is_timed() {
+            writeln!(out, "segments: {}", transcript.segments.len())?;
+            for Segment { start, end, text, .. } in &transcript.segments {
+                writeln!(out, "  [{start:7.2} -> {end:7.2}] {text}")?;
+            }
         }
         let Timings { mel, encode, decode, .. } = transcript.timings;
         let (spent, duration) = (milliseconds(mel + encode + decode), transcript.duration);
@@ -166,8 +187,13 @@ fn status(error: &Error) -> String {
     }
 }
 
-fn batch_row(transcript: &Transcript) -> Value {
+fn batch_row(transcript: &Transcript, setting: &Setting) -> Value {
     let mut row = json!({ "text": transcript.text });
+    if setting.is_timed() {
+        let time = |seconds: f64| (seconds * 1e3).round() as u64;
+        let segment = |segment: &Segment| json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "text": segment.text });
+        row["segments"] = transcript.segments.iter().map(segment).collect();
+    }
     let Timings { mel, encode, decode, .. } = transcript.timings;
     for (name, time) in [("mel_ms", mel), ("encode_ms", encode), ("decode_ms", decode)] {
         row[name] = milliseconds(time).into();

@@ -27,8 +27,13 @@ pub fn transcribe(args: &RunArgs) -> Result<bool> {
     let started = Instant::now();
     let mut session = args.engine.session()?;
     let (model, options) = (session.model().clone(), args.decoding.options());
-    let setting =
-        Setting { model: &model, model_path: &model_path, inputs: &inputs, load_time: started.elapsed() };
+    let setting = Setting {
+        model: &model,
+        model_path: &model_path,
+        inputs: &inputs,
+        options: &options,
+        load_time: started.elapsed(),
+    };
     model.check(&options)?;
     for _ in 1..args.repeat {
         let _ = session.transcribe_all(inputs.iter().map(|path| open(path)), &options, |_, _| {

@@ -69,11 +69,29 @@ pub struct Job {
     pub max_tokens: usize,
     pub search: Search,
     pub rules: Vec<Rc<dyn Rules>>,
+    /// Whether a greedy search works out its `mean_log_prob`.
+    pub scored: bool,
+    pub probe: Option<Probe>,
+}
+
+/// Asks how likely `token` is to follow the prompt's token at `position`.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    pub position: usize,
+    pub token: u32,
 }
 
 impl Job {
     pub fn greedy(audio: Encoded, prompt: Vec<u32>, max_tokens: usize) -> Self {
-        Self { audio, prompt, max_tokens, search: Search::Greedy, rules: Vec::new() }
+        Self {
+            audio,
+            prompt,
+            max_tokens,
+            search: Search::Greedy,
+            rules: Vec::new(),
+            scored: false,
+            probe: None,
+        }
     }
 }
 
@@ -83,6 +101,10 @@ pub struct Outcome {
     pub tokens: Vec<u32>,
     /// False if the token limit came before the end token.
     pub ended: bool,
+    /// Over the tokens, the end token included.
+    pub mean_log_prob: f32,
+    /// The answer to the job's probe.
+    pub probed: f32,
     /// Its share of the steps that it took part in.
     pub elapsed: Duration,
     pub first_token: Option<Instant>,
@@ -139,6 +161,7 @@ impl<'a> DecodeLoop<'a> {
         let (mut tokens, mut own, mut audio, mut wanted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for row in rows {
             let first = tokens.len();
+            wanted.extend(row.probed_row().map(|row| (first + row) as u32));
             for (span, new) in row.feed() {
                 tokens.extend_from_slice(new);
                 wanted.push(tokens.len() as u32 - 1);

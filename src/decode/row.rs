@@ -6,6 +6,7 @@ use super::search::{Hypothesis, Searcher};
 use super::{DecoderShape, Job, Outcome};
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Array, Runner, Span};
+use crate::kernels::Isa;
 
 pub struct Row {
     pub job: Job,
@@ -16,6 +17,7 @@ pub struct Row {
     feeding: usize,
     elapsed: Duration,
     first_token: Option<Instant>,
+    probed: f32,
     failure: Option<Error>,
     running: bool,
     pub result: Option<Result<Outcome>>,
@@ -36,6 +38,7 @@ impl Row {
             feeding: 0,
             elapsed,
             first_token: None,
+            probed: 0.0,
             failure: None,
             running: true,
             result: None,
@@ -52,6 +55,11 @@ impl Row {
         self.feeding = if unfed == 0 { 1 } else { unfed.min(*budget) };
         *budget -= unfed.min(*budget);
         self.feeding > 0
+    }
+
+    /// Which of its rows in this step the probe asks about, if any.
+    pub fn probed_row(&self) -> Option<usize> {
+        self.job.probe?.position.checked_sub(self.fed).filter(|&row| row < self.feeding)
     }
 
     /// What each hypothesis gives the decoder in this step.
@@ -72,7 +80,13 @@ impl Row {
         runner: &Runner,
     ) -> Option<(String, Array)> {
         let logits: Vec<_> = match logits {
-            Ok(logits) => logits.take(self.searcher.open.len()).collect(),
+            Ok(logits) => {
+                if let (Some(_), Some(probe)) = (self.probed_row(), self.job.probe) {
+                    let row = logits.next()?;
+                    self.probed = (row[probe.token as usize] - Isa::best().log_sum_exp(row)).exp();
+                }
+                logits.take(self.searcher.open.len()).collect()
+            }
             Err(error) => {
                 self.failure = Some(error.clone());
                 return None;
@@ -97,6 +111,7 @@ impl Row {
         let finished = self.searcher.best().map(|best| Outcome {
             elapsed: self.elapsed,
             first_token: self.first_token,
+            probed: self.probed,
             ..best
         });
         self.result = self.failure.take().map(Err).or(finished.map(Ok));

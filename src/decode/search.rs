@@ -1,4 +1,4 @@
-//! Choosing tokens from logits.
+//! Choosing tokens from logits: greedily, by sampling, or by beam search.
 
 use super::{Job, Outcome};
 use crate::error::{Error, Result};
@@ -8,55 +8,171 @@ use crate::kernels::Isa;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Search {
     Greedy,
+    /// At this temperature. The seed is fixed, so a recording always gives the same text.
+    Sample(f32),
+    /// With this many beams, ranked and stopped as transformers does by default.
+    Beam(usize),
 }
 
 pub struct Hypothesis {
     pub tokens: Vec<u32>,
     pub cache: Cache,
+    log_prob: f32,
+}
+
+/// An open hypothesis with one more token.
+#[derive(Clone, Copy)]
+struct Candidate {
+    parent: usize,
+    token: u32,
+    log_prob: f32,
 }
 
 pub struct Searcher {
     /// The search is over when none is left.
     pub open: Vec<Hypothesis>,
-    finished: Option<Outcome>,
+    /// Best first.
+    finished: Vec<Outcome>,
+    spare_caches: Vec<Cache>,
     end_token: u32,
     adjusted: Vec<f32>,
+    rng: fastrand::Rng,
 }
 
 impl Searcher {
     pub fn new(cache: Cache, end_token: u32) -> Self {
-        Self {
-            open: vec![Hypothesis { tokens: Vec::new(), cache }],
-            finished: None,
-            end_token,
-            adjusted: Vec::new(),
-        }
+        let (open, rng) =
+            (vec![Hypothesis { tokens: Vec::new(), cache, log_prob: 0.0 }], fastrand::Rng::with_seed(0));
+        Self { open, finished: Vec::new(), spare_caches: Vec::new(), end_token, adjusted: Vec::new(), rng }
     }
 
-    /// Extends the open hypotheses, given a row of logits for each.
-    pub fn advance(&mut self, job: &Job, logits: &[&[f32]], _cached: usize) -> Result<()> {
-        let (only, mut logits) = (&mut self.open[0], logits[0]);
-        if !job.rules.is_empty() {
-            logits.clone_into(&mut self.adjusted);
-            job.rules.iter().for_each(|rules| rules.apply(&only.tokens, &mut self.adjusted));
-            logits = &self.adjusted;
+    /// Extends the open hypotheses, given a row of logits for each. Their caches hold `cached` positions.
+    pub fn advance(&mut self, job: &Job, logits: &[&[f32]], cached: usize) -> Result<()> {
+        let mut candidates = Vec::new();
+        for (parent, logits) in logits.iter().enumerate() {
+            self.propose(job, parent, logits, &mut candidates)?;
         }
-        let Search::Greedy = job.search;
-        let token = Isa::best().argmax(logits).filter(|&token| logits[token].is_finite());
-        let token = token.ok_or_else(|| {
-            Error::Model("the model's output is not a number: its weights are damaged".into())
-        })? as u32;
-        let ended = token == self.end_token;
-        only.tokens.extend((!ended).then_some(token));
-        if ended || only.tokens.len() == job.max_tokens {
-            self.finished =
-                self.open.pop().map(|done| Outcome { tokens: done.tokens, ended, ..Outcome::default() });
+        candidates.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
+
+        let beams = if let Search::Beam(beams) = job.search { beams } else { 1 };
+        let (length, mut survivors) = (self.open[0].tokens.len() + 1, Vec::new());
+        for (rank, candidate) in candidates.into_iter().enumerate() {
+            let ended = candidate.token == self.end_token;
+            if !ended && length < job.max_tokens {
+                survivors.extend((survivors.len() < beams).then_some(candidate));
+            } else if rank < beams {
+                let tokens = self.open[candidate.parent]
+                    .tokens
+                    .iter()
+                    .copied()
+                    .chain((!ended).then_some(candidate.token))
+                    .collect();
+                self.finished.push(Outcome {
+                    tokens,
+                    ended,
+                    mean_log_prob: candidate.log_prob / length as f32,
+                    ..Outcome::default()
+                });
+            }
         }
-        Ok(())
+        self.finished.sort_by(|a, b| b.mean_log_prob.total_cmp(&a.mean_log_prob));
+        if let (Some(worst), Some(best_open)) = (self.finished.get(beams - 1), survivors.first())
+            && worst.mean_log_prob >= best_open.log_prob / length as f32
+        {
+            survivors.clear();
+        }
+        self.replace_open(&survivors, cached)
     }
 
     /// The result, once the search is over.
     pub fn best(&mut self) -> Option<Outcome> {
-        self.finished.take()
+        self.open.is_empty().then(|| self.finished.drain(..).next()).flatten()
     }
+
+    fn propose(
+        &mut self,
+        job: &Job,
+        parent: usize,
+        raw: &[f32],
+        candidates: &mut Vec<Candidate>,
+    ) -> Result<()> {
+        let (isa, hypothesis, mut logits) = (Isa::best(), &self.open[parent], raw);
+        if !job.rules.is_empty() {
+            raw.clone_into(&mut self.adjusted);
+            job.rules.iter().for_each(|rules| rules.apply(&hypothesis.tokens, &mut self.adjusted));
+            logits = &self.adjusted;
+        }
+        let best = isa.argmax(logits).filter(|&token| logits[token].is_finite());
+        let best = best.ok_or_else(|| {
+            Error::Model("the model's output is not a number: its weights are damaged".into())
+        })?;
+        let (tokens, total) = match job.search {
+            Search::Greedy => (vec![best], if job.scored { isa.log_sum_exp(logits) } else { logits[best] }),
+            Search::Sample(temperature) => {
+                (vec![sample(logits, best, temperature, self.rng.f32())], isa.log_sum_exp(logits))
+            }
+            // Twice as many, so that enough go on even if every beam can end here.
+            Search::Beam(beams) => (largest(logits, 2 * beams), isa.log_sum_exp(raw)),
+        };
+        let candidate = |token: usize| Candidate {
+            parent,
+            token: token as u32,
+            log_prob: hypothesis.log_prob + logits[token] - total,
+        };
+        candidates.extend(tokens.into_iter().map(candidate));
+        Ok(())
+    }
+
+    /// A parent's first child takes over its cache; the others copy it.
+    fn replace_open(&mut self, survivors: &[Candidate], cached: usize) -> Result<()> {
+        let parents = std::mem::take(&mut self.open);
+        let childless = (0..parents.len()).filter(|&i| survivors.iter().all(|child| child.parent != i));
+        self.spare_caches.extend(childless.map(|i| parents[i].cache.clone()));
+        for (i, child) in survivors.iter().enumerate() {
+            let Hypothesis { tokens, cache, .. } = &parents[child.parent];
+            let mut own = cache.clone();
+            if survivors[..i].iter().any(|sibling| sibling.parent == child.parent) {
+                own = self.spare_caches.pop().map_or_else(|| Cache::new(cache.layout), Ok)?;
+                own.copy_from(cache, cached);
+            }
+            self.open.push(Hypothesis {
+                tokens: [&tokens[..], &[child.token]].concat(),
+                cache: own,
+                log_prob: child.log_prob,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The token at `draw`, from 0 to 1, of the distribution.
+fn sample(logits: &[f32], best: usize, temperature: f32, draw: f32) -> usize {
+    // The rest together weigh less than a thousandth of the best.
+    let likely = (0..logits.len()).filter(|&token| logits[token] >= logits[best] - 20.0 * temperature);
+    let weights: Vec<_> =
+        likely.map(|token| (token, ((logits[token] - logits[best]) / temperature).exp())).collect();
+    let mut left = draw * weights.iter().map(|weight| weight.1).sum::<f32>();
+    let drawn = weights.into_iter().find(|(_, weight)| {
+        left -= weight;
+        left < 0.0
+    });
+    drawn.map_or(best, |drawn| drawn.0)
+}
+
+/// The indices of the `count` largest finite values, largest first.
+fn largest(values: &[f32], count: usize) -> Vec<usize> {
+    let (mut leaders, mut least) = (Vec::with_capacity(count + 1), f32::NEG_INFINITY);
+    for (start, run) in (0..).step_by(64).zip(values.chunks(64)) {
+        // This test has no branch, so it is vectorised, and few runs pass it.
+        if run.iter().fold(false, |any, &value| any | (value > least)) {
+            for (index, &value) in (start..).zip(run) {
+                if value > least {
+                    leaders.insert(leaders.partition_point(|&leader| values[leader] >= value), index);
+                    leaders.truncate(count);
+                    least = leaders.get(count - 1).map_or(least, |&last| values[last]);
+                }
+            }
+        }
+    }
+    leaders
 }

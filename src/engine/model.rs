@@ -11,6 +11,8 @@ use crate::graph::{Kernels, Lowering};
 use crate::models::{self, Family};
 use crate::options::{Options, Timestamps};
 
+const MAX_BEAMS: usize = 16;
+
 /// A model's weights. Clones are cheap and share them, also between threads.
 #[derive(Clone)]
 pub struct Model(pub(crate) Arc<Loaded>);
@@ -84,6 +86,11 @@ impl Model {
         &self.0.languages
     }
 
+    /// Whether it times segments itself. If not, a segment is a piece between two pauses.
+    pub fn times_segments(&self) -> bool {
+        self.0.family.traits().times_segments
+    }
+
     /// The code that computes it: `ggml`, or the instruction set of the tuned kernels.
     pub fn kernels(&self) -> &'static str {
         match self.0.lowering {
@@ -104,7 +111,16 @@ impl Model {
                 languages.join(", ")
             );
         }
-        ensure!(!options.translate, Unsupported, "{name} cannot translate");
+        let traits = self.0.family.traits();
+        ensure!(!options.translate || traits.translates, Unsupported, "{name} cannot translate");
+        let prompted = options.initial_prompt.is_some() || options.condition_on_previous;
+        ensure!(!prompted || traits.takes_prompts, Unsupported, "{name} takes no prompt");
+        ensure!(options.beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
+        ensure!(
+            (0.0..=2.0).contains(&options.temperature),
+            Unsupported,
+            "the temperature must be from 0 to 2"
+        );
         ensure!(options.timestamps != Timestamps::Word, Unsupported, "{name} gives no word times");
         ensure!(options.max_tokens != Some(0), Unsupported, "the token limit must be at least 1");
         Ok(())

@@ -73,6 +73,10 @@ impl Gguf {
         );
         let bytes =
             File::open(path).and_then(|file| Bytes::map(&file)).map_err(|e| Error::Model(e.to_string()))?;
+        Self::parse(bytes)
+    }
+
+    fn parse(bytes: Bytes) -> Result<Self> {
         ensure!(bytes.starts_with(b"GGUF"), Model, "not a GGUF file");
         let reader =
             GGUFFileReader::new(Cursor::new(Mapped(bytes.clone()))).map_err(|error| match error {

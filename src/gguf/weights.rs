@@ -59,7 +59,11 @@ impl<'a> Weights<'a> {
     }
 
     pub fn vector(&self, name: &str, len: usize) -> Result<Vector> {
-        let tensor = self.take(name, &[len])?;
+        self.floats(name, &[len])
+    }
+
+    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vector> {
+        let tensor = self.take(name, shape)?;
         ensure!(
             tensor.dtype == DType::F32,
             Model,

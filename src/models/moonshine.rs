@@ -2,14 +2,11 @@
 
 use super::{Context, Family, Reading, Task, Traits};
 use crate::audio::{Cutting, Piece, SAMPLE_RATE, samples};
-use crate::decode::{Decoder, DecoderShape, Encoded, Job, Step};
+use crate::decode::{Decoder, DecoderShape, Encoded, Step};
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys, Loader, Weights};
 use crate::graph::{NormKind, Reach, Rope, Runner, Span, Tensor, Window};
 use crate::nn::{BlockShape, Conv1d, CrossDecoder, Embedding, Encoder, LayerNorm, Linear, tap_rope_tables};
-
-/// No language comes near this many tokens a second, so a decode that does is looping.
-const MAX_TOKEN_RATE: f64 = 16.0;
 
 pub struct Moonshine {
     stem: Stem,
@@ -146,15 +143,16 @@ impl Family for Moonshine {
             window: samples(64.0),
             cutting: Cutting { shortest: samples(6.0), longest: samples(14.0) },
             batch: 16,
+            translates: false,
+            takes_prompts: false,
+            times_segments: false,
         }
     }
 
     fn read<'a>(&'a self, context: &'a Context, piece: &'a Piece) -> Task<'a, Reading> {
         Box::pin(async move {
             let audio = context.encode(|runner| self.encode(runner, &piece.samples))?;
-            let plausible = (MAX_TOKEN_RATE * (piece.end() - piece.start() + 1.0)) as usize;
-            let max_tokens = if context.options.plain { usize::MAX } else { plausible };
-            let outcome = context.decode(Job::greedy(audio, vec![self.start_token], max_tokens)).await?;
+            let outcome = context.decode(context.job(audio, vec![self.start_token], piece)).await?;
             Ok(Reading::untimed(context, piece, &outcome))
         })
     }

@@ -74,6 +74,10 @@ impl LayerNorm {
 pub struct Embedding(Matrix);
 
 impl Embedding {
+    pub fn load(w: Weights, count: usize, width: usize) -> Result<Self> {
+        Ok(Self(w.table(&[count, width])?))
+    }
+
     /// A table that is also the output head.
     pub fn load_tied(w: Weights, count: usize, width: usize) -> Result<(Self, Linear)> {
         let head = Linear::load(w, width, count, false)?;

@@ -31,9 +31,7 @@ fn a_long_recording_loses_no_words() {
         (&row["file"], &row["language"], &row["duration"]),
         (&json!(long), &json!("en"), &json!(93.41))
     );
-    let times =
-        row["segments"].as_array().unwrap().iter().flat_map(|segment| [&segment["start"], &segment["end"]]);
-    assert!(times.map(|time| time.as_f64().unwrap()).chain([93.41]).is_sorted());
+    assert_ordered(row);
     assert!(!cli(["-m", &tiny(), &long, "--plain"]).failed_with("only the first 64 s").trim().is_empty());
 }
 

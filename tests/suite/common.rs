@@ -25,7 +25,19 @@ pub fn tiny() -> String {
 }
 
 pub fn clip() -> Vec<f32> {
-    Audio::open(CLIP).unwrap().into_samples().unwrap()
+    samples(CLIP)
+}
+
+pub fn samples(path: &str) -> Vec<f32> {
+    Audio::open(path).unwrap().into_samples().unwrap()
+}
+
+/// The segments of a JSON row lie one after the other, within the recording.
+#[track_caller]
+pub fn assert_ordered(row: &Value) {
+    let times =
+        row["segments"].as_array().unwrap().iter().flat_map(|segment| [&segment["start"], &segment["end"]]);
+    assert!(times.chain([&row["duration"]]).map(|time| time.as_f64().unwrap()).is_sorted(), "{row}");
 }
 
 /// Lower case, without punctuation, and spelt one way.

@@ -8,3 +8,4 @@ mod library;
 #[cfg(target_os = "linux")]
 mod linking;
 mod weights;
+mod whisper;

@@ -8,11 +8,11 @@ import numpy as np
 
 from gguf import GGMLQuantizationType, GGUFValueType, GGUFWriter, LlamaFileType
 
-from . import moonshine
+from . import moonshine, whisper
 from .checkpoint import Checkpoint, ConversionError
 from .schema import Keys, Plan, Tensor
 
-FAMILIES = {"moonshine": moonshine.plan}
+FAMILIES = {"moonshine": moonshine.plan, "whisper": whisper.plan}
 FLOATS: dict[str, np.dtype] = {
     "F32": np.dtype(np.float32),
     "F16": np.dtype(np.float16),
@@ -27,7 +27,7 @@ def plan(checkpoint: Checkpoint) -> Plan:
     if family not in FAMILIES:
         raise ConversionError(f"the model type is {family!r}; supported are {', '.join(FAMILIES)}")
     planned = FAMILIES[family](checkpoint)
-    wanted, found = {tensor.source: tensor.shape for tensor in planned.tensors}, checkpoint.shapes
+    wanted, found = {tensor.source: tensor.shape for tensor in planned.tensors if tensor.source}, checkpoint.shapes
     problems = [f"{name} is missing" for name in wanted if name not in found]
     for name, shape in found.items():
         if (original := planned.tied.get(name)) in found:

@@ -18,9 +18,11 @@ class Tensor:
     source: str
     """Its name in the checkpoint."""
     shape: tuple[int, ...]
+    values: np.ndarray | None = None
+    """For a table that is computed, and has no source."""
 
     def read(self, checkpoint: Checkpoint) -> np.ndarray:
-        return checkpoint.tensor(self.source)
+        return checkpoint.tensor(self.source) if self.values is None else self.values
 
 
 @dataclass

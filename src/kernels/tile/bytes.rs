@@ -27,6 +27,8 @@ impl Levels {
             let inverse = V::splat(if scale > f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 });
             let (low, high) = ((low * inverse).round(), (high * inverse).round());
             let (quads, sum) = (bytemuck::cast([low.to_i8(), high.to_i8()]), (low + high).sum());
+            // `max` can drop a NaN; this keeps it, so that damaged weights are noticed.
+            let scale = scale + 0.0 * sum;
             *block = Self { quads, scale, correction: (-128.0 * sum) as i32, total: sum * scale };
         }
     }

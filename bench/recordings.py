@@ -1,0 +1,27 @@
+"""Choosing and making the recordings of a suite. Each function returns paths with their reference texts."""
+
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from wer import read_manifest
+
+RATE = 16_000
+
+
+def clips_near(speech: Path, seconds: float, count: int = 3) -> dict[Path, str]:
+    files = read_manifest(speech / "test-clean.tsv")
+    nearest = sorted(files, key=lambda file: abs(soundfile.info(file).duration - seconds))
+    return {file: files[file] for file in nearest[:count]}
+
+
+def joined_chapters(speech: Path, folder: Path) -> dict[Path, str]:
+    folder.mkdir(parents=True, exist_ok=True)
+    joined = {}
+    utterances = read_manifest(speech / "chapters.tsv")
+    for chapter, group in groupby(utterances, key=lambda file: file.stem.rpartition("-")[0]):
+        files, path = list(group), folder / f"{chapter}.wav"
+        soundfile.write(path, np.concatenate([soundfile.read(file)[0] for file in files]), RATE)
+        joined[path] = " ".join(utterances[file] for file in files)
+    return joined

@@ -1,0 +1,164 @@
+//! Finding speech, at any level.
+//!
+//! Two tests must agree. Speech is *lively*: some band keeps rising above what comes before and
+//! after, which silence, steady noise, hum and tones do not. And `earshot` hears a voice in it, which
+//! clatter and most music lack. Alone, `earshot` takes tones for speech and misses quiet speech, so
+//! it gets levelled audio; it is also the costly one, so it is asked only until it says yes.
+
+use std::array::from_fn;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use realfft::{RealFftPlanner, RealToComplex};
+
+use super::{samples, seconds};
+
+/// 32 ms: two of earshot's frames.
+const FRAME: usize = 512;
+/// In bins of 31.25 Hz. Each band is wide enough that noise keeps it steady.
+const BAND_EDGES: [usize; 9] = [4, 12, 20, 30, 44, 64, 92, 132, 224];
+const BANDS: usize = BAND_EDGES.len() - 1;
+/// A band is lively at this many times its floors in the frames before and after.
+const RISE: f32 = 6.0;
+const FLOOR_FRAMES: usize = 24;
+/// Only stretches this long with no sign of speech are skipped, and a margin of each is kept.
+const LONG_STRETCH: usize = samples(2.0);
+const MARGIN: usize = samples(0.5);
+/// The level that earshot gets the loudest nearby frame at.
+const LEVEL: f32 = 0.1;
+
+struct Analysis {
+    fft: Arc<dyn RealToComplex<f32>>,
+    window: [f32; FRAME],
+}
+
+static ANALYSIS: LazyLock<Analysis> = LazyLock::new(|| Analysis {
+    fft: RealFftPlanner::new().plan_fft_forward(FRAME),
+    window: from_fn(|i| (std::f32::consts::PI * i as f32 / FRAME as f32).sin().powi(2)),
+});
+
+struct Frame {
+    bands: [f32; BANDS],
+    /// Nearly all its power lies at one or two frequencies.
+    tonal: bool,
+}
+
+impl Frame {
+    fn from_power(power: &mut [f32]) -> Self {
+        let bands: [f32; BANDS] = from_fn(|band| power[BAND_EDGES[band]..BAND_EDGES[band + 1]].iter().sum());
+        let total: f32 = bands.iter().sum();
+        let power = &mut power[BAND_EDGES[0]..BAND_EDGES[BANDS]];
+        for _ in 0..2 {
+            // Positive floats are ordered like their bits, which the compiler can vectorise.
+            let top = power.iter().map(|power| power.to_bits()).max();
+            let peak = power.iter().position(|power| Some(power.to_bits()) == top).unwrap_or(0);
+            power.iter_mut().take(peak + 3).skip(peak.saturating_sub(2)).for_each(|power| *power = 0.0);
+        }
+        // The added floor hides what leaks from loud bands into empty ones.
+        Self {
+            bands: bands.map(|band| band + 1e-5 * total + 1e-14),
+            tonal: power.iter().sum::<f32>() < 2e-3 * total,
+        }
+    }
+}
+
+/// Where the signs of speech are in some audio.
+pub struct Speech<'a> {
+    pcm: &'a [f32],
+    power: Vec<f32>,
+    lively: Vec<bool>,
+}
+
+impl<'a> Speech<'a> {
+    pub fn new(pcm: &'a [f32]) -> Self {
+        let Analysis { fft, window } = &*ANALYSIS;
+        let (mut input, mut spectrum, mut scratch) =
+            (fft.make_input_vec(), fft.make_output_vec(), fft.make_scratch_vec());
+        let analyse = |frame: &[f32]| {
+            input
+                .iter_mut()
+                .zip(frame.iter().zip(window))
+                .for_each(|(input, (sample, weight))| *input = sample * weight);
+            // It fails only for buffers of other sizes.
+            let _ = fft.process_with_scratch(&mut input, &mut spectrum, &mut scratch);
+            Frame::from_power(&mut from_fn::<_, { FRAME / 2 }, _>(|bin| spectrum[bin].norm_sqr()))
+        };
+        let frames: Vec<_> = pcm.chunks_exact(FRAME).map(analyse).collect();
+        let smooth: Vec<[f32; BANDS]> = (0..frames.len())
+            .map(|t| {
+                let near = &frames[around(t, 1, frames.len())];
+                from_fn(|band| near.iter().map(|frame| frame.bands[band]).sum::<f32>() / near.len() as f32)
+            })
+            .collect();
+        let floor = |near: &[[f32; BANDS]]| {
+            near.iter().fold([f32::MAX; BANDS], |low, bands| from_fn(|i| low[i].min(bands[i])))
+        };
+        let is_lively = |t: usize| {
+            let near = around(t, FLOOR_FRAMES, frames.len());
+            let (before, after) = (floor(&smooth[near.start..=t]), floor(&smooth[t..near.end]));
+            let rises = |band: usize| {
+                frames[t].bands[band].min(smooth[t][band]) > RISE * before[band].max(after[band])
+            };
+            !frames[t].tonal && (0..BANDS).any(rises)
+        };
+        let power = frames.iter().map(|frame| frame.bands.iter().sum()).collect();
+        Self { pcm, power, lively: (0..frames.len()).map(is_lively).collect() }
+    }
+
+    /// All of the audio, less its long stretches with no sign of speech.
+    pub fn regions(&self) -> Vec<Range<usize>> {
+        let mut lively: Vec<Range<usize>> = Vec::new();
+        for start in (0..self.lively.len()).filter(|&t| self.lively[t]).map(|t| t * FRAME) {
+            match lively.last_mut() {
+                Some(last) if start < last.end + LONG_STRETCH => last.end = start + FRAME,
+                _ => lively.push(start..start + FRAME),
+            }
+        }
+        let len = self.pcm.len();
+        let widened = lively.into_iter().map(|Range { start, end }| {
+            (if start < LONG_STRETCH { 0 } else { start - MARGIN })..if end + LONG_STRETCH > len {
+                len
+            } else {
+                end + MARGIN
+            }
+        });
+        widened.filter(|region| self.has_voice(region.clone())).collect()
+    }
+
+    /// Whether there are three spoken frames within five, which a click or a beep's edges never give.
+    fn has_voice(&self, range: Range<usize>) -> bool {
+        let mut recent = 0u8;
+        self.spoken_frames(range).any(|spoken| {
+            recent = (recent << 1 | u8::from(spoken)) & 0b11111;
+            recent.count_ones() >= 3
+        })
+    }
+
+    /// Whether `range` holds at least `duration` seconds that are surely speech.
+    pub fn lasts(&self, range: Range<usize>, duration: f64) -> bool {
+        let frames = (duration / seconds(FRAME)) as usize;
+        range.len() > frames * FRAME
+            && self.spoken_frames(range).filter(|&spoken| spoken).nth(frames).is_some()
+    }
+
+    /// For each frame within `range`, whether both tests find speech.
+    fn spoken_frames(&self, range: Range<usize>) -> impl Iterator<Item = bool> {
+        let mut detector = earshot::Detector::default_boxed();
+        (range.start / FRAME..range.end / FRAME).map(move |t| {
+            let loudest =
+                self.power[around(t, FLOOR_FRAMES, self.power.len())].iter().copied().fold(0.0, f32::max);
+            // By Parseval, through a Hann window and half of the spectrum.
+            let gain = LEVEL * FRAME as f32 / (loudest * 16.0 / 3.0).sqrt();
+            let frame = &self.pcm[t * FRAME..][..FRAME];
+            let offset = frame.iter().sum::<f32>() / FRAME as f32;
+            let levelled: [f32; FRAME] = from_fn(|i| ((frame[i] - offset) * gain).clamp(-1.0, 1.0));
+            let voice = levelled.chunks(FRAME / 2).map(|half| detector.predict_f32(half)).fold(0.0, f32::max);
+            self.lively[t] && voice > 0.5
+        })
+    }
+}
+
+/// The indices within `reach` of `centre`.
+fn around(centre: usize, reach: usize, len: usize) -> Range<usize> {
+    centre.saturating_sub(reach)..len.min(centre + reach + 1)
+}

@@ -1,0 +1,76 @@
+//! Whisper's front half: a log-mel spectrogram, two convolutions and an encoder.
+
+use crate::audio::{Mel, SAMPLE_RATE, mel};
+use crate::error::Result;
+use crate::gguf::{Gguf, Keys, Loader};
+use crate::graph::{Cache, Reach, Runner, Span, Tensor, Window};
+use crate::nn::{BlockShape, Conv1d, Embedding, Encoder};
+
+/// The second convolution halves the rate of the spectrogram.
+pub const SAMPLES_PER_FRAME: usize = 2 * mel::HOP;
+
+pub struct AudioEncoder {
+    mel: Mel,
+    conv1: Conv1d,
+    conv2: Conv1d,
+    positions: Embedding,
+    encoder: Encoder,
+    /// It always takes this many, padding shorter audio.
+    pub frames: usize,
+}
+
+impl AudioEncoder {
+    pub fn load<'a>(file: &Gguf, keys: Keys, loader: &'a Loader<'a>) -> Result<Self> {
+        let (frontend, w) = (file.keys("stt.frontend"), loader.at("enc"));
+        for (key, value) in [
+            ("sample_rate", SAMPLE_RATE as usize),
+            ("n_fft", mel::FFT),
+            ("win_length", mel::FFT),
+            ("hop_length", mel::HOP),
+        ] {
+            frontend.only(key, value as u32)?;
+        }
+        let (bands, frames) = (keys.size("num_mel_bins")?, keys.size("max_source_positions")?);
+        let tables = loader.at("frontend");
+        let mel = Mel::new(
+            &tables.floats("mel_filterbank", &[bands, mel::BINS])?,
+            &tables.vector("window", mel::FFT)?,
+        );
+        let shape = BlockShape::read(keys, true)?;
+        let conv = |name, inputs, stride| {
+            Conv1d::load(w.at(name), [inputs, shape.width, 3], Window { stride, padding: 1 }, true)
+        };
+        Ok(Self {
+            mel,
+            conv1: conv("conv.0", bands, 1)?,
+            conv2: conv("conv.1", shape.width, 2)?,
+            positions: Embedding::load(w.at("pos_emb"), frames, shape.width)?,
+            encoder: Encoder::load(&w, shape)?,
+            frames,
+        })
+    }
+
+    /// How many samples it takes at once.
+    pub fn window(&self) -> usize {
+        self.frames * SAMPLES_PER_FRAME
+    }
+
+    /// The spectrogram, row after row, and its width.
+    pub fn spectrogram(&self, pcm: &[f32]) -> (Vec<f32>, usize) {
+        (self.mel.compute(pcm, 2 * self.frames), self.mel.bands())
+    }
+
+    /// The working memory that `forward` needs.
+    pub fn scratch(&self, runner: &Runner) -> Result<Cache> {
+        runner.cache(self.encoder.shape.heads, 1, self.frames)
+    }
+
+    pub fn forward<'g>(&self, mel: Tensor<'g>, scratch: &Cache) -> Tensor<'g> {
+        let at = mel.graph.positions(vec![Span::append(scratch, 0, self.frames)], Reach::ALL);
+        let x = self.conv1.forward(mel).gelu_erf().tap("enc.conv1.out");
+        let x = self.conv2.forward(x).gelu_erf().tap("enc.conv2.out");
+        let x =
+            (x + self.positions.forward(mel.graph, &at.indices()).tap("enc.pos_emb")).tap("enc.embed.out");
+        self.encoder.forward(x, at)
+    }
+}

@@ -1,0 +1,158 @@
+//! Whisper's special tokens, and the rules for what may follow what.
+
+use std::rc::Rc;
+
+use crate::decode::Rules;
+use crate::error::{Result, ensure};
+use crate::gguf::Gguf;
+use crate::kernels::Isa;
+
+/// The first timestamp may be at most a second in.
+const LATEST_FIRST_TIME: usize = 50;
+
+pub struct Tokens {
+    pub end: u32,
+    pub start: u32,
+    /// Marks the text that came before.
+    pub previous: u32,
+    pub no_speech: u32,
+    pub no_timestamps: u32,
+    /// `<|0.00|>`; each later token is a frame later.
+    pub first_time: u32,
+    pub transcribe: u32,
+    pub translate: Option<u32>,
+    /// Empty for an English-only model, whose prompt names neither language nor task.
+    pub languages: Vec<(String, u32)>,
+    never: Vec<u32>,
+    never_first: Vec<u32>,
+}
+
+impl Tokens {
+    pub fn read(file: &Gguf, vocabulary: usize) -> Result<Self> {
+        let (keys, can) = (file.keys("stt.whisper"), file.keys("stt.capability"));
+        let (start, no_timestamps) = (
+            keys.token("decoder_start_token_id", vocabulary)?,
+            keys.token("no_timestamps_token_id", vocabulary)?,
+        );
+        ensure!(
+            start > 0 && start + 5 < no_timestamps,
+            Model,
+            "the special tokens are not in Whisper's order"
+        );
+        // Every Whisper vocabulary has these at the same distances.
+        let token = |name: &str, usual: u32| {
+            keys.optional::<u32>(name)?.map_or(Ok(usual), |_| keys.token(name, vocabulary))
+        };
+        let list = |name: &str| {
+            keys.or(name, Vec::<u32>::new())
+                .map(|ids| ids.into_iter().filter(|&id| (id as usize) < vocabulary).collect())
+        };
+
+        let (multilingual, names) =
+            (can.or("lang_detect", true)?, file.keys("tokenizer.ggml").get::<Vec<&str>>("tokens")?);
+        let codes = (start + 1..no_timestamps - 5).filter_map(|id| {
+            Some((names.get(id as usize)?.strip_prefix("<|")?.strip_suffix("|>")?.to_owned(), id))
+        });
+        let languages: Vec<_> = codes.filter(|_| multilingual).collect();
+        ensure!(
+            !multilingual || !languages.is_empty(),
+            Model,
+            "the model is multilingual, but has no language tokens"
+        );
+        Ok(Self {
+            end: start - 1,
+            start,
+            previous: token("prev_sot_token_id", no_timestamps - 2)?,
+            no_speech: no_timestamps - 1,
+            no_timestamps,
+            first_time: no_timestamps + 1,
+            transcribe: token("transcribe_token_id", no_timestamps - 4)?,
+            translate: Some(token("translate_token_id", no_timestamps - 5)?)
+                .filter(|_| multilingual)
+                .filter(|_| can.or("translate", true).unwrap_or(false)),
+            languages,
+            never: list("suppress_tokens")?,
+            never_first: list("begin_suppress_tokens")?,
+        })
+    }
+
+    /// The rules for a transcript. If it is timed, `frames` is the latest that a timestamp can be.
+    pub fn transcript_rules(&self, frames: Option<usize>) -> Vec<Rc<dyn Rules>> {
+        let mut rules: Vec<Rc<dyn Rules>> =
+            vec![Rc::new(Suppress { never: self.never.clone(), never_first: self.never_first.clone() })];
+        if let Some(frames) = frames {
+            rules.push(Rc::new(Timestamps {
+                end: self.end as usize,
+                first_time: self.first_time as usize,
+                frames,
+            }));
+        }
+        rules
+    }
+
+    pub fn language_rules(&self) -> Vec<Rc<dyn Rules>> {
+        vec![Rc::new(OnlyOf(self.languages.iter().map(|language| language.1).collect()))]
+    }
+}
+
+const NEVER: f32 = f32::NEG_INFINITY;
+
+struct Suppress {
+    never: Vec<u32>,
+    never_first: Vec<u32>,
+}
+
+impl Rules for Suppress {
+    fn apply(&self, generated: &[u32], logits: &mut [f32]) {
+        let first = self.never_first.iter().filter(|_| generated.is_empty());
+        self.never.iter().chain(first).for_each(|&token| logits[token as usize] = NEVER);
+    }
+}
+
+struct OnlyOf(Vec<u32>);
+
+impl Rules for OnlyOf {
+    fn apply(&self, _generated: &[u32], logits: &mut [f32]) {
+        let kept: Vec<_> = self.0.iter().map(|&token| logits[token as usize]).collect();
+        logits.fill(NEVER);
+        self.0.iter().zip(kept).for_each(|(&token, logit)| logits[token as usize] = logit);
+    }
+}
+
+/// Keeps the output to `start text end` triples, with times that never go back.
+struct Timestamps {
+    end: usize,
+    first_time: usize,
+    frames: usize,
+}
+
+impl Rules for Timestamps {
+    fn apply(&self, generated: &[u32], logits: &mut [f32]) {
+        let (words, times) = logits.split_at_mut(self.first_time);
+        words[self.first_time - 1] = NEVER; // <|notimestamps|>
+        let time = |token: &u32| (*token as usize).checked_sub(self.first_time);
+        let latest = generated.iter().rev().find_map(time).unwrap_or(0);
+        let allowed = match generated {
+            [] => {
+                words.fill(NEVER);
+                0..LATEST_FIRST_TIME + 1
+            }
+            // A segment has ended: the next starts, or all ends.
+            [.., text, last] if time(text).is_none() && time(last).is_some() => {
+                words[..self.end].fill(NEVER);
+                latest..self.frames + 1
+            }
+            // A segment has started.
+            [.., last] if time(last).is_some() => 0..0,
+            _ => latest + 1..self.frames + 1,
+        };
+        let [from, to] = [allowed.start, allowed.end].map(|index| index.min(times.len()));
+        times[..from].fill(NEVER);
+        times[to..].fill(NEVER);
+        // Probability is spread over many times, so it is their sum that competes with the best word.
+        let isa = Isa::best();
+        if isa.argmax(words).is_some_and(|best| isa.log_sum_exp(times) > words[best]) {
+            words.fill(NEVER);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Whisper: languages, tasks, prompts and long recordings.
+
+use serde_json::Value;
+
+use crate::common::*;
+use crate::gates::assert_passes;
+
+fn base() -> String {
+    model("whisper-base-Q8_0")
+}
+
+fn transcribe(args: &[&str]) -> Value {
+    json_lines(&cli([&["-m", &base(), "--format", "json"], args].concat()).succeeded()).remove(0)
+}
+
+#[test]
+fn real_weights_pass_on_both_lowerings() {
+    for (name, gates) in [("whisper-tiny", 21), ("whisper-base", 25)] {
+        for preset in ["F32", "F16", "Q8_0", "Q4_K_M"] {
+            assert_passes(&model(&format!("{name}-{preset}")), &format!("goldens/{name}"), gates);
+        }
+    }
+}
+
+#[test]
+fn the_english_and_the_large_v3_layouts_pass() {
+    for (name, gates) in [("random-whisper-en", 19), ("random-whisper-v3", 17)] {
+        assert_passes(&model(&format!("{name}-F32")), &format!("goldens/{name}"), gates);
+    }
+    cli(["-m", &model("random-whisper-en-F32"), CLIP, "-l", "de"]).failed_with("does not know the language");
+    cli([
+        "-m",
+        &model("random-whisper-v3-F32"),
+        CLIP,
+        "-l",
+        "yue",
+        "--timestamps",
+        "none",
+        "--max-tokens",
+        "2",
+    ])
+    .failed_with("token limit");
+}
+
+#[test]
+fn segments_follow_the_sentences() {
+    let row = transcribe(&[CLIP]);
+    assert_eq!(
+        (words(row["text"].as_str().unwrap()).as_str(), row["language"].as_str()),
+        (WORDS, Some("en"))
+    );
+    let second = &row["segments"][1];
+    assert!(
+        second["text"].as_str().unwrap().starts_with("By noon")
+            && (4.5..5.7).contains(&second["start"].as_f64().unwrap())
+    );
+    assert_eq!(transcribe(&[CLIP, "--timestamps", "none"])["segments"].as_array().unwrap().len(), 1);
+    let report = cli(["-m", &base(), CLIP, "--format", "report", "--raw-tokens"]).succeeded();
+    assert!(
+        report.contains("\ndetected-language: en\nsegments: 2\n  [   0.00 ->") && report.contains("|>"),
+        "{report}"
+    );
+}
+
+#[test]
+fn the_language_comes_from_the_speech_after_a_silent_opening() {
+    let folder = Folder::new();
+    let late = folder.wav("late.wav", &[vec![0.0; 45 * 16_000], samples("samples/german.flac")].concat());
+    let row = transcribe(&[&late]);
+    assert!(row["language"] == "de" && row["text"].as_str().unwrap().starts_with("Guten Morgen"), "{row}");
+    assert!(row["segments"][0]["start"].as_f64() > Some(44.0));
+}
+
+#[test]
+fn chinese_characters_survive_their_tokens() {
+    let row = transcribe(&["samples/chinese.flac"]);
+    let text = row["text"].as_str().unwrap();
+    // 散 has no token of its own.
+    assert!(
+        row["language"] == "zh"
+            && text.contains("今天")
+            && text.contains("散步")
+            && !text.contains('\u{fffd}'),
+        "{row}"
+    );
+    // Wherever the limit falls, `cli` finds valid UTF-8.
+    for limit in 12..20 {
+        cli(["-m", &base(), "samples/chinese.flac", "--max-tokens", &limit.to_string()])
+            .failed_with("incomplete");
+    }
+}
+
+#[test]
+fn it_translates() {
+    let row = transcribe(&["samples/german.flac", "--translate", "-l", "de"]);
+    assert!(words(row["text"].as_str().unwrap()).starts_with("good morning"), "{row}");
+}
+
+#[test]
+fn a_long_recording_keeps_every_word_in_order() {
+    let folder = Folder::new();
+    let long = folder.wav("long.wav", &clip().repeat(7));
+    for flags in [&[][..], &["--condition-on-prev-tokens"]] {
+        let row = transcribe(&[&[long.as_str()], flags].concat());
+        assert_eq!(words(row["text"].as_str().unwrap()), [WORDS; 7].join(" "), "{flags:?}");
+        assert_ordered(&row);
+    }
+    cli(["-m", &base(), &long, "--plain"]).failed_with("only the first 30 s");
+}
+
+#[test]
+fn a_prompt_sets_the_spelling_and_a_long_one_is_trimmed_with_a_notice() {
+    let prompt = "Our favourite harbour is the old harbour, the colour of its neighbour.";
+    assert!(transcribe(&[CLIP])["text"].as_str().unwrap().contains("harbor"));
+    assert!(transcribe(&[CLIP, "--initial-prompt", prompt])["text"].as_str().unwrap().contains("harbour"));
+    let long = format!("{} {prompt}", (0..400).map(|i| format!("{i},")).collect::<String>());
+    let run = cli(["-m", &base(), CLIP, "--initial-prompt", &long]);
+    assert!(run.stderr.contains("only its last 223 are used") && run.stderr.lines().count() == 1, "{run:?}");
+    assert_eq!(words(&run.succeeded()), WORDS);
+}
+
+#[test]
+fn sampling_is_repeatable_and_differs_from_greedy() {
+    let text = |temperature| {
+        cli(["-m", &base(), "samples/german.flac", "--plain", "--temperature", temperature]).stdout
+    };
+    assert!(text("1") == text("1") && text("1") != text("0"));
+}
+
+#[test]
+fn beam_search_matches_transformers_for_both_families() {
+    let (folder, samples) = (Folder::new(), clip());
+    for name in ["whisper-tiny", "moonshine-tiny"] {
+        let expected = json_lines(&std::fs::read_to_string(format!("goldens/{name}/beams.jsonl")).unwrap());
+        assert!(expected.iter().any(|clip| clip["text"] != clip["greedy"]));
+        let file = |clip: &Value| {
+            let [start, stop] = ["start", "stop"].map(|key| clip[key].as_u64().unwrap() as usize);
+            folder.wav(&format!("{start}.wav"), &samples[start..stop])
+        };
+        let flags = [
+            "-m",
+            &model(&format!("{name}-F32")),
+            "--plain",
+            "--beam-size",
+            "5",
+            "-l",
+            "en",
+            "--timestamps",
+            "none",
+        ];
+        let found = cli(flags.map(String::from).into_iter().chain(expected.iter().map(file))).stdout;
+        assert_eq!(
+            found.lines().collect::<Vec<_>>(),
+            expected.iter().map(|clip| clip["text"].as_str().unwrap()).collect::<Vec<_>>()
+        );
+    }
+}
