@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Audio, samples, seconds};
+use super::{Audio, Speech, samples, seconds};
 use crate::error::Error;
 
 /// Loudness is measured in frames of 10 ms, and a pause is the quietest 300 ms.
@@ -36,11 +36,10 @@ impl Piece {
         Self { offset: self.offset + range.start, samples: self.samples[range].to_vec() }
     }
 
-    /// Splits it at the clearest pause near its middle.
-    pub fn halves(&self) -> [Self; 2] {
-        let len = self.samples.len();
-        let cut = quietest(&self.samples, len / 4..len - len / 4);
-        [self.part(0..cut), self.part(cut..len)]
+    /// Splits it at the clearest pause within `range`.
+    pub fn split(&self, range: Range<usize>) -> [Self; 2] {
+        let cut = quietest(&self.samples, range);
+        [self.part(0..cut), self.part(cut..self.samples.len())]
     }
 }
 
@@ -54,11 +53,13 @@ fn quietest(samples: &[f32], range: Range<usize>) -> usize {
     pauses.rev().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(range.end, |(i, _)| start + i * FRAME + reach)
 }
 
-/// How long pieces are, in samples. A recording no longer than `longest` stays whole.
+/// How long pieces are, in samples.
 #[derive(Clone, Copy, Debug)]
 pub struct Cutting {
     pub shortest: usize,
     pub longest: usize,
+    /// A recording, or what is left of one, stays whole up to this length.
+    pub whole: usize,
 }
 
 /// The pieces of a recording, which cover it exactly. It reads only as far ahead as a cut needs.
@@ -79,26 +80,41 @@ impl Cutter {
     pub fn position(&self) -> f64 {
         self.rest.start()
     }
+
+    /// Where to cut more than `longest` samples: at the edge of a long pause, or else in the quietest.
+    fn cut(&self) -> usize {
+        let (Cutting { shortest, longest, .. }, pcm) = (self.cutting, &self.rest.samples);
+        let end = longest.min(pcm.len() - SHORTEST_REST);
+        let regions = Speech::new(&pcm[..pcm.len().min(longest + SHORTEST_REST)]).lively_regions();
+        match regions.first() {
+            None => end,
+            // The lead-in is a piece of its own, so that the speech gets a whole one.
+            Some(first) if first.start > SHORTEST_REST => first.start.min(end),
+            _ => regions
+                .iter()
+                .map(|region| region.end)
+                .rfind(|&cut| cut <= end)
+                .unwrap_or_else(|| quietest(pcm, shortest..end)),
+        }
+    }
 }
 
 impl Iterator for Cutter {
     type Item = Piece;
 
     fn next(&mut self) -> Option<Piece> {
-        let Cutting { shortest, longest } = self.cutting;
-        while self.rest.samples.len() < longest + SHORTEST_REST {
+        let Cutting { shortest, longest, whole } = self.cutting;
+        while self.rest.samples.len() < whole + SHORTEST_REST {
             match self.audio.read(&mut self.rest.samples) {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => self.damage = Some(error),
             }
         }
-        let len = self.rest.samples.len();
-        let cut = match len {
+        let cut = match self.rest.samples.len() {
             0 => return None,
-            _ if len <= longest => len,
-            _ if shortest == longest => longest,
-            _ => quietest(&self.rest.samples, shortest..longest.min(len - SHORTEST_REST)),
+            len if len <= whole || shortest == longest => len.min(whole),
+            _ => self.cut(),
         };
         let rest = Piece { offset: self.rest.offset + cut, samples: self.rest.samples.split_off(cut) };
         Some(std::mem::replace(&mut self.rest, rest))

@@ -22,8 +22,13 @@ const BANDS: usize = BAND_EDGES.len() - 1;
 const RISE: f32 = 6.0;
 const FLOOR_FRAMES: usize = 24;
 /// Only stretches this long with no sign of speech are skipped, and a margin of each is kept.
-const LONG_STRETCH: usize = samples(2.0);
-const MARGIN: usize = samples(0.5);
+const LONG_STRETCH: usize = samples(2.0) / FRAME;
+const MARGIN: usize = samples(0.5) / FRAME;
+/// Speech is turned up if it has at most this share of the power of the loudest frame, or of a frame
+/// at -20 dBFS, and lasts this many seconds.
+const FAINT: f32 = 5e-3;
+const USUAL_POWER: f32 = 500.0;
+const FAINT_SPEECH: f64 = 0.4;
 /// The level that earshot gets the loudest nearby frame at.
 const LEVEL: f32 = 0.1;
 
@@ -107,22 +112,68 @@ impl<'a> Speech<'a> {
 
     /// All of the audio, less its long stretches with no sign of speech.
     pub fn regions(&self) -> Vec<Range<usize>> {
-        let mut lively: Vec<Range<usize>> = Vec::new();
-        for start in (0..self.lively.len()).filter(|&t| self.lively[t]).map(|t| t * FRAME) {
-            match lively.last_mut() {
-                Some(last) if start < last.end + LONG_STRETCH => last.end = start + FRAME,
-                _ => lively.push(start..start + FRAME),
+        self.lively_regions().into_iter().filter(|region| self.has_voice(region.clone())).collect()
+    }
+
+    /// The same by the cheaper test alone.
+    pub fn lively_regions(&self) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for t in (0..self.lively.len()).filter(|&t| self.lively[t]) {
+            match runs.last_mut() {
+                Some(last) if t < last.end + LONG_STRETCH => last.end = t + 1,
+                _ => runs.push(t..t + 1),
             }
         }
-        let len = self.pcm.len();
-        let widened = lively.into_iter().map(|Range { start, end }| {
-            (if start < LONG_STRETCH { 0 } else { start - MARGIN })..if end + LONG_STRETCH > len {
-                len
-            } else {
-                end + MARGIN
+        let count = self.lively.len();
+        let widen = |Range { start, end }: Range<usize>| {
+            let start = start - self.margin((0..start).rev());
+            let end = end + self.margin(end..count);
+            start * FRAME..if end == count { self.pcm.len() } else { end * FRAME }
+        };
+        runs.into_iter().map(widen).collect()
+    }
+
+    /// How many of the frames that lead away from speech go with it: half a second, or all of a short
+    /// stretch; but none from where a steady noise sets in, which misleads the models.
+    fn margin(&self, frames: impl ExactSizeIterator<Item = usize>) -> usize {
+        let (most, mut quietest) =
+            (if frames.len() < LONG_STRETCH { frames.len() } else { MARGIN }, f32::MAX);
+        let loudest = self
+            .power
+            .iter()
+            .zip(&self.lively)
+            .filter(|frame| *frame.1)
+            .map(|frame| *frame.0)
+            .fold(0.0, f32::max);
+        let is_calm = |&t: &usize| {
+            quietest = quietest.min(self.power[t]);
+            self.power[t] < (2.0 * RISE * quietest).max(1e-3 * loudest)
+        };
+        frames.take(most).take_while(is_calm).count()
+    }
+
+    /// A copy of `range` in which speech that is far quieter than the rest is as loud as that: the
+    /// models read it well enough alone, but pass over it beside louder speech.
+    pub fn levelled(&self, range: Range<usize>) -> Vec<f32> {
+        let mut pcm = self.pcm[range.clone()].to_vec();
+        let frames = range.start.div_ceil(FRAME)..range.end / FRAME;
+        let peak = |frames: Range<usize>| self.power[frames].iter().copied().fold(0.0, f32::max);
+        let loudest = if frames.is_empty() { 0.0 } else { peak(frames.clone()) }.max(USUAL_POWER);
+        let is_faint = |t: &usize| peak(around(*t, 4, self.power.len())) < FAINT * loudest;
+        let all: Vec<_> = frames.collect();
+        for run in all.chunk_by(|a, b| is_faint(a) == is_faint(b)).filter(|run| is_faint(&run[0])) {
+            let (start, end) = (run[0] * FRAME, (run[0] + run.len()) * FRAME);
+            if !self.lasts(start..end, FAINT_SPEECH) {
+                continue;
             }
-        });
-        widened.filter(|region| self.has_voice(region.clone())).collect()
+            let spoken = run.iter().filter(|&&t| self.lively[t]).map(|&t| self.power[t]);
+            let gain = (0.5 * loudest / spoken.fold(0.0, f32::max)).sqrt();
+            for (i, sample) in pcm[start - range.start..end - range.start].iter_mut().enumerate() {
+                let ramp = (i.min(end - start - i) as f32 / (2 * FRAME) as f32).min(1.0);
+                *sample = (*sample * (1.0 + (gain - 1.0) * ramp * ramp)).clamp(-1.0, 1.0);
+            }
+        }
+        pcm
     }
 
     /// Whether there are three spoken frames within five, which a click or a beep's edges never give.
@@ -137,8 +188,8 @@ impl<'a> Speech<'a> {
     /// Whether `range` holds at least `duration` seconds that are surely speech.
     pub fn lasts(&self, range: Range<usize>, duration: f64) -> bool {
         let frames = (duration / seconds(FRAME)) as usize;
-        range.len() > frames * FRAME
-            && self.spoken_frames(range).filter(|&spoken| spoken).nth(frames).is_some()
+        let lively = (range.start / FRAME..range.end / FRAME).filter(|&t| self.lively[t]).count();
+        lively > frames && self.spoken_frames(range).filter(|&spoken| spoken).nth(frames).is_some()
     }
 
     /// For each frame within `range`, whether both tests find speech.

@@ -8,12 +8,16 @@ use crate::error::Result;
 use crate::models::{Context, Family, Reading};
 use crate::transcript::{Gap, Segment};
 
-/// A model that gives no text for this much sure speech has failed.
+/// A model that gives no text for this much sure speech has failed, in seconds.
 const SURE_SPEECH: f64 = 1.0;
 /// As much between two segments was skipped; less may be their times being off.
 const SKIPPED_SPEECH: f64 = 1.5;
-/// How often a part of a part is read, before the rest is reported as a gap.
-const MAX_DEPTH: usize = 4;
+/// A long segment with less text than this for each second of sure speech has probably lost some.
+/// It is only read again in parts, so slow speech costs nothing but time.
+const FEWEST_BYTES_PER_SECOND: f64 = 13.0;
+const LONG_SEGMENT: usize = samples(8.0);
+/// How often a piece is split, before what still fails is reported.
+const MAX_SPLITS: usize = 4;
 
 #[derive(Default)]
 pub struct Findings {
@@ -21,66 +25,63 @@ pub struct Findings {
     pub gaps: Vec<Gap>,
 }
 
-impl Findings {
-    fn add(&mut self, reading: Reading, piece: &Piece) {
-        self.segments.extend(reading.segments);
-        self.gaps.extend(reading.fault.map(|fault| Gap {
-            start: piece.start(),
-            end: piece.end(),
-            reason: fault.into(),
-        }));
-    }
+/// Audio that is still to be read.
+struct Unread {
+    piece: Piece,
+    splits: usize,
+    /// The model has had it before, and gave no text.
+    passed_over: bool,
+}
+
+/// What is wrong with a reading, and where in its piece.
+struct Flaw {
+    range: Range<usize>,
+    /// `None` for a mere suspicion, which is no gap if it remains.
+    reason: Option<&'static str>,
 }
 
 pub async fn read(family: &dyn Family, context: &Context<'_>, piece: Piece) -> Result<Findings> {
-    let mut findings = Findings::default();
+    let gap =
+        |piece: &Piece, reason: &str| Gap { start: piece.start(), end: piece.end(), reason: reason.into() };
     if context.options.plain {
-        findings.add(family.read(context, &piece).await?, &piece);
-        return Ok(findings);
+        let Reading { segments, fault, .. } = family.read(context, &piece).await?;
+        return Ok(Findings { segments, gaps: Vec::from_iter(fault.map(|fault| gap(&piece, fault))) });
     }
-    // Each with its depth, and whether the model has already passed over it once.
-    let mut unread = vec![(piece, 0, false)];
-    while let Some((piece, depth, passed_over)) = unread.pop() {
+    let (mut findings, mut unread) =
+        (Findings::default(), vec![Unread { piece, splits: 0, passed_over: false }]);
+    while let Some(Unread { piece, splits, passed_over }) = unread.pop() {
         let speech = Speech::new(&piece.samples);
         let mut regions = speech.regions();
         if family.traits().times_segments {
             // Such a model passes over pauses itself, and a second piece would cost a second window.
-            regions = regions.into_iter().reduce(|first, last| first.start..last.end).into_iter().collect();
+            regions = Vec::from_iter(regions.into_iter().reduce(|first, last| first.start..last.end));
         }
         for region in regions {
-            let part = piece.part(region.clone());
+            let part =
+                Piece { offset: piece.offset + region.start, samples: speech.levelled(region.clone()) };
             let mut reading = family.read(context, &part).await?;
             if passed_over && reading.doubtful {
                 // Pressed often enough, a model says something to anything.
                 reading.segments.clear();
             }
-            let is_empty = reading.segments.is_empty();
-            if is_empty
-                && speech.lasts(region.clone(), if passed_over { SURE_SPEECH / 2.0 } else { SURE_SPEECH })
-            {
-                reading.fault.get_or_insert("the model gave no text for speech");
-            }
-            if reading.fault.is_some() && context.may_split(&part) && depth < MAX_DEPTH {
-                unread.extend(
-                    part.halves().into_iter().rev().map(|half| (half, depth + 1, passed_over || is_empty)),
-                );
+            let flaws = flaws(&reading, &speech, &region, piece.offset, passed_over);
+            if let Some(flaw) = flaws.first().filter(|_| context.may_split(&part) && splits < MAX_SPLITS) {
+                // Both parts are read anew: parts that do not overlap cannot double a word.
+                let parts = part.split(where_to_split(&flaw.range, &region));
+                let passed_over = passed_over || reading.segments.is_empty();
+                unread.extend(parts.into_iter().rev().map(|piece| Unread {
+                    piece,
+                    splits: splits + 1,
+                    passed_over,
+                }));
+                // Earlier text is a common cause, and does not lead up to the second part anyway.
+                context.recent_text.take();
                 continue;
             }
-            let between =
-                between(&reading.segments, region, piece.offset).filter(|_| reading.fault.is_none());
-            for skipped in between
-                .filter(|range| speech.lasts(range.clone(), SKIPPED_SPEECH))
-                .map(|range| piece.part(range))
-            {
-                match depth < MAX_DEPTH {
-                    true => unread.push((skipped, depth + 1, true)),
-                    false => findings.add(
-                        Reading { fault: Some("the model skipped speech"), ..Reading::default() },
-                        &skipped,
-                    ),
-                }
-            }
-            findings.add(reading, &part);
+            findings.segments.extend(reading.segments);
+            findings.gaps.extend(
+                flaws.into_iter().filter_map(|flaw| Some(gap(&piece.part(flaw.range), flaw.reason?))),
+            );
         }
     }
     findings.segments.sort_by(|a, b| a.start.total_cmp(&b.start));
@@ -88,13 +89,56 @@ pub async fn read(family: &dyn Family, context: &Context<'_>, piece: Piece) -> R
     Ok(findings)
 }
 
-/// The parts of `region` that no segment covers. Both count samples from `offset`.
-fn between(segments: &[Segment], region: Range<usize>, offset: usize) -> impl Iterator<Item = Range<usize>> {
-    let index = move |time: f64| samples(time).saturating_sub(offset).clamp(region.start, region.end);
-    let covered = segments.iter().map(move |segment| (index(segment.start), index(segment.end)));
-    covered.chain([(region.end, region.end)]).scan(region.start, |reached, (start, end)| {
-        let uncovered = *reached..start.max(*reached);
-        *reached = end.max(*reached);
-        Some(uncovered)
-    })
+/// Checks the reading of `region` against the speech there. Ranges count samples from `offset`.
+fn flaws(
+    reading: &Reading,
+    speech: &Speech,
+    region: &Range<usize>,
+    offset: usize,
+    passed_over: bool,
+) -> Vec<Flaw> {
+    // Splitting must not make a failure too short to count.
+    let sure = if passed_over { SURE_SPEECH / 2.0 } else { SURE_SPEECH };
+    let is_mute = reading.segments.is_empty() && speech.lasts(region.clone(), sure);
+    if let Some(reason) = reading.fault.or(is_mute.then_some("the model gave no text for speech")) {
+        return vec![Flaw { range: region.clone(), reason: Some(reason) }];
+    }
+    let skipped = between(&reading.segments, region, offset)
+        .filter(|range| speech.lasts(range.clone(), SKIPPED_SPEECH));
+    let is_sparse = |segment: &&Segment| {
+        let range = covered(segment, region, offset);
+        range.len() > LONG_SEGMENT && speech.lasts(range, segment.text.len() as f64 / FEWEST_BYTES_PER_SECOND)
+    };
+    let sparse =
+        reading.segments.iter().find(is_sparse).map(|_| Flaw { range: region.clone(), reason: None });
+    skipped.map(|range| Flaw { range, reason: Some("the model skipped speech") }).chain(sparse).collect()
+}
+
+/// Near an edge of the flaw that lies well within the region, or else near the middle. The result
+/// counts from the region's start.
+fn where_to_split(flaw: &Range<usize>, region: &Range<usize>) -> Range<usize> {
+    let (len, reach) = (region.len(), samples(0.5));
+    let mut edges = [flaw.start, flaw.end].map(|edge| edge - region.start).into_iter();
+    edges
+        .find(|&edge| edge > 2 * reach && edge + 2 * reach < len)
+        .map_or(len / 4..len - len / 4, |edge| edge - reach..edge + reach)
+}
+
+/// The part of `region` that a segment covers. Both count samples from `offset`.
+fn covered(segment: &Segment, region: &Range<usize>, offset: usize) -> Range<usize> {
+    let index = |time: f64| samples(time).saturating_sub(offset).clamp(region.start, region.end);
+    index(segment.start)..index(segment.end)
+}
+
+/// The parts of `region` that no segment covers.
+fn between(segments: &[Segment], region: &Range<usize>, offset: usize) -> impl Iterator<Item = Range<usize>> {
+    let covered = segments.iter().map(move |segment| covered(segment, region, offset));
+    covered.chain(std::iter::once(region.end..region.end)).scan(
+        region.start,
+        |reached, Range { start, end }| {
+            let uncovered = *reached..start.max(*reached);
+            *reached = end.max(*reached);
+            Some(uncovered)
+        },
+    )
 }

@@ -50,7 +50,7 @@ impl Workshop<'_> {
         let Self { model, decoding, options, rules, .. } = *self;
         let (context, traits) =
             (Context::new(options, &model.0.tokenizer, decoding, rules), model.0.family.traits());
-        let whole = Cutting { shortest: traits.window, longest: traits.window };
+        let whole = Cutting { shortest: traits.window, longest: traits.window, whole: traits.window };
         let mut cutter = Cutter::new(audio, if options.plain { whole } else { traits.cutting });
         let mut transcript = Transcript::default();
         self.read_pieces(&context, &mut cutter, |Findings { segments, gaps }| {
@@ -66,7 +66,8 @@ impl Workshop<'_> {
         .await?;
 
         let read = cutter.position();
-        if cutter.by_ref().count() > 0 {
+        // Less than a spectrogram's frame is rounding in the length of a clip.
+        if cutter.by_ref().map(|piece| piece.duration()).sum::<f64>() >= 0.01 {
             let reason = format!("plain decoding takes only the first {} s", seconds(traits.window));
             transcript.gaps.push(Gap { start: read, end: cutter.position(), reason });
         }

@@ -12,8 +12,9 @@ use crate::graph::Runner;
 use crate::options::Options;
 use crate::transcript::Timings;
 
-/// No language comes near this many tokens a second, so a decode that does is looping.
+/// No language comes near this many tokens or characters a second, so a decode that does is inventing.
 const MAX_TOKEN_RATE: f64 = 20.0;
+const MAX_CHARACTER_RATE: f64 = 40.0;
 /// Text that compresses better than this repeats itself. The figure is Whisper's.
 const MAX_COMPRESSION: f32 = 2.4;
 /// A piece that fails is split only while it is longer than this.
@@ -133,14 +134,18 @@ impl<'a> Context<'a> {
 
     /// Why an outcome cannot be trusted. Repeats that persist down to the shortest piece were spoken.
     pub fn fault(&self, piece: &Piece, outcome: &Outcome) -> Option<&'static str> {
+        let text = self.tokenizer.text(&outcome.tokens);
         let repeats = || {
-            let text = self.tokenizer.text(&outcome.tokens);
             text.len() as f32
                 > MAX_COMPRESSION
                     * miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 6).len() as f32
         };
         match outcome.ended {
             false => Some("the token limit cut the text short"),
+            true if self.options.plain => None,
+            true if text.chars().count() as f64 > MAX_CHARACTER_RATE * (piece.duration() + 1.0) => {
+                Some("the model gave more text than can be spoken")
+            }
             true => (self.may_split(piece) && repeats()).then_some("the text repeats itself"),
         }
     }

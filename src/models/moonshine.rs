@@ -141,7 +141,7 @@ impl Family for Moonshine {
         // Shorter pieces cost less for each second, and on LibriSpeech these lose no accuracy.
         Traits {
             window: samples(64.0),
-            cutting: Cutting { shortest: samples(6.0), longest: samples(14.0) },
+            cutting: Cutting { shortest: samples(6.0), longest: samples(14.0), whole: samples(20.0) },
             batch: 16,
             translates: false,
             takes_prompts: false,

@@ -87,7 +87,7 @@ impl Family for Whisper {
         Traits {
             window,
             // Every piece costs a whole window, so pieces are long.
-            cutting: Cutting { shortest: window * 2 / 3, longest: window },
+            cutting: Cutting { shortest: window * 2 / 3, longest: window, whole: window },
             batch: (BATCH_BYTES / (4 * layers * width * self.encoder.frames)).clamp(1, 8),
             translates: self.tokens.translate.is_some(),
             takes_prompts: true,
