@@ -63,7 +63,7 @@ def write_whole(folder: Path, entry: dict[str, Any], values: np.ndarray) -> str:
     return sidecar.as_posix()
 
 
-def write(folder: Path, checkpoint: Checkpoint, audio: Path, reference: Reference, *, whole: bool) -> None:
+def write(folder: Path, checkpoint: Checkpoint, audio: Path, length: int, reference: Reference, *, whole: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     family, variant = plan(checkpoint).architecture, checkpoint.name.lower()
     samples, entries = bytearray(), []
@@ -81,6 +81,7 @@ def write(folder: Path, checkpoint: Checkpoint, audio: Path, reference: Referenc
         "family": family,
         "variant": variant,
         "audio": Path(os.path.relpath(audio, folder)).as_posix(),
+        "samples": length,
         "fingerprint": fingerprint(checkpoint),
         "language": reference.language,
         "text": reference.text,
@@ -98,13 +99,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--audio", type=Path, default=Path(__file__).parent.parent / "samples/harbour.wav")
     parser.add_argument("--whole", action="store_true", help="write whole tensors")
+    parser.add_argument("--seconds", type=int, help="repeat or cut the clip to this length")
     args = parser.parse_args()
     pcm, rate = soundfile.read(args.audio, dtype="float32")
     if rate != 16000 or pcm.ndim != 1:
         parser.error("the clip must be 16 kHz mono")
+    pcm = np.resize(pcm, args.seconds * rate) if args.seconds else pcm
     checkpoint = Checkpoint(args.checkpoint)
     reference = FAMILIES[checkpoint.config["model_type"]](checkpoint.folder, pcm)
-    write(args.folder, checkpoint, args.audio, reference, whole=args.whole)
+    write(args.folder, checkpoint, args.audio, len(pcm), reference, whole=args.whole)
     print(f"{len(reference.gates)} gates, {len(reference.tokens)} tokens: {reference.text}")
 
 

@@ -1,5 +1,6 @@
 """Each family's greedy decode in transformers, at F32, with hooks on its gates."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer
+from transcribe_convert.moss import HEAD, INSTRUCTION, PREFIX, TAIL
 
 
 @dataclass
@@ -19,7 +21,8 @@ class Reference:
     language: str | None = None
 
     def keep(self, name: str, tensor: torch.Tensor) -> None:
-        """Only the first tensor of a name counts, which for a decoder is the prompt's."""
+        """Only the first tensor of a name counts, which for a decoder is the prompt's; and of a batch, the first item."""
+        tensor = tensor[0] if tensor.ndim == 3 else tensor
         self.gates.setdefault(name, tensor.detach().float().squeeze().numpy().copy())
 
     def after(self, module: torch.nn.Module, name: str, change: Callable[[Any], torch.Tensor] = lambda x: x) -> None:
@@ -51,7 +54,7 @@ class Reference:
             output = step(torch.tensor([new]), cache)
             self.keep("dec.logits_raw", output.logits)
             self.keep("dec.logits", output.logits.log_softmax(-1))
-            logits, cache = output.logits[0, -1].clone(), output.past_key_values
+            logits, cache = output.logits[0, -1].clone(), output.cache
             if len(self.tokens) == gated_step:
                 self.keep(f"dec.logits_raw.gen{gated_step}", logits)
             suppress(logits)
@@ -75,7 +78,7 @@ def time_major_gelu(x: torch.Tensor) -> torch.Tensor:
 
 def cross_step(model: Any, encode: Callable[[], Any]) -> Callable[[torch.Tensor, Any], Any]:
     def step(tokens: torch.Tensor, cache: Any) -> Any:
-        return model(encoder_outputs=encode(), decoder_input_ids=tokens, past_key_values=cache, use_cache=True)
+        return model(encoder_outputs=encode(), decoder_input_ids=tokens, cache=cache, use_cache=True)
 
     return step
 
@@ -141,9 +144,53 @@ def whisper(folder: Path, pcm: np.ndarray) -> Reference:
 
     task = [settings.lang_to_id["<|en|>"], settings.task_to_id["transcribe"]] if settings.is_multilingual else []
     prompt, encoded = [settings.decoder_start_token_id, *task, settings.no_timestamps_token_id], encoder(mel)
-    limit = model.config.max_target_positions - len(prompt)
+    limit = 64
     reference.decode(cross_step(model, lambda: encoded), prompt, settings.eos_token_id, limit, suppress=suppress)
     return reference.spell(folder)
 
 
-FAMILIES: dict[str, Callable[[Path, np.ndarray], Reference]] = {"moonshine": moonshine, "whisper": whisper}
+def moss_inputs(folder: Path, pcm: np.ndarray, answer: str = "") -> Any:
+    """The prompt and the spectrograms, from transformers' own processor."""
+    interval = json.loads((folder / "processor_config.json").read_bytes()).get("time_marker_every_seconds", 2)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<|endoftext|>")
+    extractor = transformers.MossTranscribeDiarizeFeatureExtractor()
+    processor = transformers.MossTranscribeDiarizeProcessor(extractor, tokenizer, time_marker_every_seconds=interval)
+    text = f"{PREFIX}<|audio_pad|>{HEAD}{INSTRUCTION}{TAIL}{answer}"
+    return processor(text=text, audio=[pcm], sampling_rate=16000, return_tensors="pt")
+
+
+@torch.no_grad()
+def moss(folder: Path, pcm: np.ndarray) -> Reference:
+    """The checkpoint must have transformers' own layout. Only the first 24 tokens are decoded."""
+    model, reference = load(transformers.MossTranscribeDiarizeForConditionalGeneration, folder), Reference()
+    encoder, adaptor, decoder = model.model.audio_tower, model.model.multi_modal_projector, model.model.language_model
+    inputs = dict(moss_inputs(folder, pcm))
+    prompt = inputs.pop("input_ids")[0].tolist()
+    del inputs["attention_mask"]
+    reference.keep("enc.mel.in", inputs["input_features"])
+    reference.before(encoder.layers[0], "enc.pos_add.out")
+    reference.after_blocks(encoder.layers, "enc")
+    reference.after(encoder.layer_norm, "enc.ln_post.out")
+    reference.before(adaptor, "enc.merge.out")
+    reference.after(adaptor, "enc.adaptor.out")
+    reference.after(decoder.embed_tokens, "dec.token_emb")
+    reference.before(decoder.layers[0], "dec.audio_injected")
+    reference.after_blocks(decoder.layers, "dec")
+    reference.after(decoder.norm, "dec.out_before_head")
+
+    def step(tokens: torch.Tensor, cache: Any) -> Any:
+        audio = inputs if cache is None else {}
+        return model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1, **audio)
+
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    reference.decode(step, prompt, tokenizer.token_to_id("<|im_end|>"), 24, gated_step=8)
+    spelt = (tokenizer.id_to_token(token) or f"<|unused_{token}|>" for token in reference.tokens)
+    reference.text = tokenizer.decoder.decode(list(spelt)).strip()
+    return reference
+
+
+FAMILIES: dict[str, Callable[[Path, np.ndarray], Reference]] = {
+    "moonshine": moonshine,
+    "whisper": whisper,
+    "moss_transcribe_diarize": moss,
+}

@@ -11,11 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import save_file
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transcribe_convert import Checkpoint
 from transcribe_convert.convert import FAMILIES
+from transcribe_convert.moss import INSTRUCTION, PREFIX
 from transcribe_convert.schema import Tensor
 
 Files = dict[str, Any]
@@ -42,9 +45,52 @@ def whisper(*, english: bool) -> Files:
     return {"config.json": config, "generation_config.json": generation, "tokenizer.json": tokenizer}
 
 
+def qwen_tokenizer(texts: list[str], size: int) -> Tokenizer:
+    """Byte-level, as Qwen's is, with merges learnt from `texts`."""
+    tokenizer = Tokenizer(models.BPE())
+    words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    split = pre_tokenizers.Split(Regex(words + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"), "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)])
+    tokenizer.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False))
+    markers = ("endoftext", "im_start", "im_end", "audio_start", "audio_end", "audio_pad")
+    tokenizer.add_special_tokens([f"<|{marker}|>" for marker in markers])
+    return tokenizer
+
+
+def moss(tokenizer: Tokenizer, audio: tuple[int, ...], text: tuple[int, ...]) -> Files:
+    """Each half's width, layers, heads and FFN width; the decoder's key heads, head size and vocabulary too."""
+    sizes = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
+    qwen = {"model_type": "qwen3", "max_position_embeddings": 131072, "rms_norm_eps": 1e-6}
+    qwen |= {"rope_parameters": {"rope_theta": 1e6, "rope_type": "default"}}
+    config = {
+        "model_type": "moss_transcribe_diarize",
+        "audio_config": dict(zip(sizes, audio, strict=True)) | {"num_mel_bins": 80, "max_source_positions": 1500},
+        "text_config": dict(zip((*sizes, "num_key_value_heads", "head_dim", "vocab_size"), text, strict=True)) | qwen,
+        "audio_merge_size": 4,
+        "audio_token_id": tokenizer.token_to_id("<|audio_pad|>"),
+    }
+    files = {"config.json": config, "processor_config.json": {"time_marker_every_seconds": 5}}
+    return files | {"tokenizer.json": json.loads(tokenizer.to_str())}
+
+
+def small_moss() -> Files:
+    return moss(qwen_tokenizer([" t"], 257), (256, 2, 4, 512), (256, 2, 4, 512, 2, 128, 288))
+
+
+def full_moss() -> Files:
+    """With merges enough to make the prompt about as long as the real one."""
+    tokenizer = qwen_tokenizer([PREFIX.replace("<|", " ").replace("|>", " "), INSTRUCTION, "assistant"], 600)
+    return moss(tokenizer, (1024, 24, 16, 4096), (1024, 28, 16, 3072, 8, 128, 151936))
+
+
 CHECKPOINTS: dict[str, Callable[[], Files]] = {
     "random-whisper-en": lambda: whisper(english=True),
     "random-whisper-v3": lambda: whisper(english=False),
+    "random-moss": small_moss,
+    "random-moss-outliers": small_moss,
+    "random-moss-full": full_moss,
 }
 
 
@@ -56,20 +102,36 @@ def draw(random: np.random.RandomState, tensor: Tensor) -> np.ndarray:
     return np.float32(tensor.name.endswith(".weight")) + np.float32(0.1) * values
 
 
-def write_checkpoint(folder: Path) -> None:
+def add_outliers(weights: dict[str, np.ndarray]) -> None:
+    """Three channels near 3,600 from the first block on, in both halves, as the real MOSS has."""
+    channels = [7, 100, 201]
+    weights["model.audio_tower.layers.0.fc2.bias"][channels] = [3600, -3400, 3500]
+    # The decoder has no biases: a steady input channel drives one hidden unit, and that the outliers.
+    decoder, block = "model.language_model", "model.language_model.layers.0.mlp"
+    weights[f"{decoder}.embed_tokens.weight"][:, 0] = weights["model.multi_modal_projector.norm.bias"][0] = 24
+    weights[f"{block}.gate_proj.weight"][0, 0] = weights[f"{block}.up_proj.weight"][0, 0] = 1
+    weights[f"{block}.down_proj.weight"][channels, 0] = [18, -17, 17.5]
+
+
+def write_checkpoint(folder: Path, files: Files) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in CHECKPOINTS[folder.name]().items():
+    for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     save_file({}, folder / "model.safetensors")
     checkpoint = Checkpoint(str(folder))
     tensors = [tensor for tensor in FAMILIES[checkpoint.config["model_type"]](checkpoint).tensors if tensor.source]
     # The legacy generator is the one whose stream numpy promises to keep.
     random = np.random.RandomState(0)
-    weights = {tensor.source: draw(random, tensor) for tensor in sorted(tensors, key=lambda tensor: tensor.name)}
+    # MOSS is published in BF16.
+    dtype = ml_dtypes.bfloat16 if "moss" in folder.name else np.float32
+    tensors.sort(key=lambda tensor: tensor.name)
+    weights = {tensor.source: draw(random, tensor).astype(dtype) for tensor in tensors}
+    if folder.name.endswith("outliers"):
+        add_outliers(weights)
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3 or sys.argv[2] not in CHECKPOINTS:
         sys.exit(f"{__doc__}\nNAME is one of {', '.join(CHECKPOINTS)}")
-    write_checkpoint(Path(sys.argv[1], sys.argv[2]))
+    write_checkpoint(Path(sys.argv[1], sys.argv[2]), CHECKPOINTS[sys.argv[2]]())

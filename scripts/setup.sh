@@ -33,13 +33,15 @@ checkpoint() {
         python scripts/random_checkpoints.py "$MODELS" "$1"
         echo "$MODELS/$1"
         ;;
+    miniature-moss) echo tests/miniature-moss ;;
     whisper-*) echo "openai/$1" ;;
     esac
 }
 
-# model NAME PRESET...: makes $MODELS/NAME-F32.gguf, and from it a file for each preset.
+# model NAME PRESET...: converts to $MODELS/NAME-F32.gguf (BF16 for MOSS), then makes each preset.
 model() {
     local name=$1 full=$MODELS/$1-F32.gguf source preset
+    [[ $name != *moss* ]] || full=$MODELS/$name-BF16.gguf
     if [ ! -e "$full" ] || [ -n "$(find converter/src scripts -name '*.py' -newer "$full")" ]; then
         source=$(checkpoint "$name")
         transcribe-convert "$source" "$full"

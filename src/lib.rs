@@ -30,6 +30,8 @@ mod models;
 mod nn;
 mod options;
 pub mod output;
+#[cfg(test)]
+mod testing;
 mod transcript;
 
 pub use audio::{Audio, SAMPLE_RATE};

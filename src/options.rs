@@ -15,12 +15,18 @@ pub struct Options {
     pub beam_size: usize,
     /// Above 0, tokens are sampled. Whisper raises it for a piece that fails.
     pub temperature: f32,
-    /// For Whisper, text that the recording is taken to follow.
+    /// For Whisper, text that the recording is taken to follow. For MOSS, its instruction.
     pub initial_prompt: Option<String>,
     /// Give the prompt to every piece of the recording, and not only to the first.
     pub prompt_every_window: bool,
     /// Give Whisper the transcript so far. Pieces are then read in turn, which is slower.
     pub condition_on_previous: bool,
+    /// Names and terms to expect.
+    pub vocabulary: Vec<String>,
+    /// Leave speakers out of the transcript.
+    pub hide_speakers: bool,
+    /// For MOSS, the longest single pass in seconds; 1,800 if not set.
+    pub window: Option<f64>,
     /// The most tokens for one piece of a recording. Text that this cuts short is incomplete.
     pub max_tokens: Option<usize>,
     /// The most decoder positions, prompt included, if fewer than the model has.

@@ -9,6 +9,8 @@ use std::time::Duration;
 pub struct Transcript {
     /// The text of all the segments.
     pub text: String,
+    /// For MOSS, the decoder's own output with its tags, one line for each pass.
+    pub raw_text: Option<String>,
     /// The language's code, if it is known.
     pub language: Option<String>,
     /// The length of the recording.
@@ -29,6 +31,8 @@ pub struct Segment {
     pub start: f64,
     /// When it ends.
     pub end: f64,
+    /// Who speaks, counted from 1, if that is known.
+    pub speaker: Option<u32>,
     /// Never empty, and trimmed.
     pub text: String,
 }

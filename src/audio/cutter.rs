@@ -36,6 +36,11 @@ impl Piece {
         Self { offset: self.offset + range.start, samples: self.samples[range].to_vec() }
     }
 
+    /// The middle of the clearest pause within `range`.
+    pub fn pause_within(&self, range: Range<usize>) -> usize {
+        quietest(&self.samples, range)
+    }
+
     /// Splits it at the clearest pause within `range`.
     pub fn split(&self, range: Range<usize>) -> [Self; 2] {
         let cut = quietest(&self.samples, range);
@@ -60,9 +65,11 @@ pub struct Cutting {
     pub longest: usize,
     /// A recording, or what is left of one, stays whole up to this length.
     pub whole: usize,
+    /// How much of its end a piece shares with the next.
+    pub overlap: usize,
 }
 
-/// The pieces of a recording, which cover it exactly. It reads only as far ahead as a cut needs.
+/// The pieces of a recording, which cover it all. It reads only as far ahead as a cut needs.
 pub struct Cutter {
     audio: Audio,
     cutting: Cutting,
@@ -85,6 +92,9 @@ impl Cutter {
     fn cut(&self) -> usize {
         let (Cutting { shortest, longest, .. }, pcm) = (self.cutting, &self.rest.samples);
         let end = longest.min(pcm.len() - SHORTEST_REST);
+        if self.cutting.overlap > 0 {
+            return quietest(pcm, shortest.min(end - 1)..end);
+        }
         let regions = Speech::new(&pcm[..pcm.len().min(longest + SHORTEST_REST)]).lively_regions();
         match regions.first() {
             None => end,
@@ -103,7 +113,7 @@ impl Iterator for Cutter {
     type Item = Piece;
 
     fn next(&mut self) -> Option<Piece> {
-        let Cutting { shortest, longest, whole } = self.cutting;
+        let Cutting { shortest, longest, whole, overlap } = self.cutting;
         while self.rest.samples.len() < whole + SHORTEST_REST {
             match self.audio.read(&mut self.rest.samples) {
                 Ok(true) => {}
@@ -116,7 +126,9 @@ impl Iterator for Cutter {
             len if len <= whole || shortest == longest => len.min(whole),
             _ => self.cut(),
         };
-        let rest = Piece { offset: self.rest.offset + cut, samples: self.rest.samples.split_off(cut) };
+        let len = self.rest.samples.len();
+        let rest = self.rest.part(if cut < len { cut - overlap } else { len }..len);
+        self.rest.samples.truncate(cut);
         Some(std::mem::replace(&mut self.rest, rest))
     }
 }

@@ -21,14 +21,18 @@ pub struct Mel {
 }
 
 impl Mel {
-    /// `filterbank` has [`BINS`] weights for each band, and `window` has [`FFT`].
-    pub fn new(filterbank: &[f32], window: &[f32]) -> Self {
+    /// `filterbank` has [`BINS`] weights for each band, and `window` has [`FFT`]. A file need not
+    /// hold them if they are Whisper's own.
+    pub fn new(bands: usize, filterbank: Option<&[f32]>, window: Option<&[f32]>) -> Self {
+        let filterbank = filterbank.map_or_else(|| slaney_filters(bands), <[f32]>::to_vec);
+        let hann = |i: usize| (std::f64::consts::PI * i as f64 / FFT as f64).sin().powi(2) as f32;
+        let window = window.map_or_else(|| (0..FFT).map(hann).collect(), <[f32]>::to_vec);
         let trim = |weights: &[f32]| {
             let first = weights.iter().position(|&weight| weight != 0.0).unwrap_or(0);
             (first, weights[first..=weights.iter().rposition(|&weight| weight != 0.0).unwrap_or(0)].to_vec())
         };
         let fft = RealFftPlanner::new().plan_fft_forward(FFT);
-        Self { filters: filterbank.chunks_exact(BINS).map(trim).collect(), window: window.to_vec(), fft }
+        Self { filters: filterbank.chunks_exact(BINS).map(trim).collect(), window, fft }
     }
 
     pub fn bands(&self) -> usize {
@@ -64,4 +68,20 @@ impl Mel {
         mel.iter_mut().for_each(|value| *value = (value.max(floor) + 4.0) / 4.0);
         mel
     }
+}
+
+/// Triangles of equal area, evenly spaced on a scale that is linear up to 1 kHz, then logarithmic.
+fn slaney_filters(bands: usize) -> Vec<f32> {
+    let (step, rate) = (6.4f64.ln() / 27.0, f64::from(super::SAMPLE_RATE));
+    let edge = |i: usize| match (15.0 + (rate / 2000.0).ln() / step) * i as f64 / (bands + 1) as f64 {
+        mel @ ..15.0 => mel * 200.0 / 3.0,
+        mel => 1000.0 * ((mel - 15.0) * step).exp(),
+    };
+    let weight = |i: usize| {
+        let ([low, middle, high], hertz) =
+            ([0, 1, 2].map(|k| edge(i / BINS + k)), (i % BINS) as f64 * rate / FFT as f64);
+        (((hertz - low) / (middle - low)).min((high - hertz) / (high - middle)).max(0.0) * 2.0 / (high - low))
+            as f32
+    };
+    (0..bands * BINS).map(weight).collect()
 }

@@ -72,6 +72,8 @@ pub struct Speech<'a> {
     pcm: &'a [f32],
     power: Vec<f32>,
     lively: Vec<bool>,
+    /// The power of the loudest lively frame.
+    loudest: f32,
 }
 
 impl<'a> Speech<'a> {
@@ -106,8 +108,11 @@ impl<'a> Speech<'a> {
             };
             !frames[t].tonal && (0..BANDS).any(rises)
         };
-        let power = frames.iter().map(|frame| frame.bands.iter().sum()).collect();
-        Self { pcm, power, lively: (0..frames.len()).map(is_lively).collect() }
+        let power: Vec<f32> = frames.iter().map(|frame| frame.bands.iter().sum()).collect();
+        let lively: Vec<_> = (0..frames.len()).map(is_lively).collect();
+        let loudest =
+            power.iter().zip(&lively).filter(|frame| *frame.1).map(|frame| *frame.0).fold(0.0, f32::max);
+        Self { pcm, power, lively, loudest }
     }
 
     /// All of the audio, less its long stretches with no sign of speech.
@@ -138,16 +143,10 @@ impl<'a> Speech<'a> {
     fn margin(&self, frames: impl ExactSizeIterator<Item = usize>) -> usize {
         let (most, mut quietest) =
             (if frames.len() < LONG_STRETCH { frames.len() } else { MARGIN }, f32::MAX);
-        let loudest = self
-            .power
-            .iter()
-            .zip(&self.lively)
-            .filter(|frame| *frame.1)
-            .map(|frame| *frame.0)
-            .fold(0.0, f32::max);
+
         let is_calm = |&t: &usize| {
             quietest = quietest.min(self.power[t]);
-            self.power[t] < (2.0 * RISE * quietest).max(1e-3 * loudest)
+            self.power[t] < (2.0 * RISE * quietest).max(1e-3 * self.loudest)
         };
         frames.take(most).take_while(is_calm).count()
     }

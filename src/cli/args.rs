@@ -1,6 +1,6 @@
 //! The command line, and its translation into the library's options.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
@@ -171,7 +171,7 @@ pub struct DecodingArgs {
     /// Sample at this temperature; for Whisper, the first that is tried
     #[arg(long, value_name = "F", default_value_t = 0.0)]
     temperature: f32,
-    /// Whisper: text that the recording is taken to follow
+    /// Whisper: text that the recording is taken to follow. MOSS: its instruction
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     initial_prompt: Option<String>,
     /// Whisper: which windows get the prompt
@@ -180,6 +180,18 @@ pub struct DecodingArgs {
     /// Whisper: give each window the text before it
     #[arg(long)]
     condition_on_prev_tokens: bool,
+    /// Names and terms to expect: separated by commas, or a file with one on each line
+    #[arg(long, value_name = "TERMS")]
+    vocabulary: Vec<String>,
+    /// MOSS: label speakers, as it does by default
+    #[arg(long, overrides_with = "no_diarize")]
+    diarize: bool,
+    /// Leave speakers out
+    #[arg(long)]
+    no_diarize: bool,
+    /// MOSS: the longest single pass, in seconds [default: 1800]
+    #[arg(long, value_name = "SECONDS")]
+    window: Option<f64>,
     /// The most tokens for each piece of a recording
     #[arg(long, value_name = "N", value_parser = positive())]
     max_tokens: Option<usize>,
@@ -226,8 +238,28 @@ impl EngineArgs {
 }
 
 impl DecodingArgs {
-    pub fn options(&self) -> Options {
-        Options {
+    fn terms(&self) -> Result<Vec<String>> {
+        let mut lines = Vec::new();
+        for value in &self.vocabulary {
+            let is_file = Path::new(value).is_file() || value.ends_with(".txt");
+            lines.extend(if is_file {
+                crate::run::read_lines(Path::new(value))?
+            } else {
+                vec![value.clone()]
+            });
+        }
+        let terms = lines
+            .iter()
+            .flat_map(|line| line.split([',', '，', ';', '\t']))
+            .map(|term| term.trim().trim_matches('"'));
+        Ok(terms.filter(|term| !term.is_empty()).map(str::to_owned).collect())
+    }
+
+    pub fn options(&self) -> Result<Options> {
+        Ok(Options {
+            vocabulary: self.terms()?,
+            hide_speakers: self.no_diarize,
+            window: self.window,
             language: self.language.as_ref().map(|code| code.to_lowercase()).filter(|code| code != "auto"),
             translate: self.translate,
             timestamps: self.timestamps,
@@ -240,6 +272,6 @@ impl DecodingArgs {
             max_tokens: self.max_tokens,
             context: Some(self.n_ctx).filter(|&positions| positions > 0),
             raw_tokens: self.raw_tokens,
-        }
+        })
     }
 }

@@ -16,7 +16,7 @@ struct Run {
 }
 
 pub fn bench(args: &BenchArgs) -> Result<bool> {
-    let (started, options, out) = (Instant::now(), args.decoding.options(), &mut io::stdout().lock());
+    let (started, options, out) = (Instant::now(), args.decoding.options()?, &mut io::stdout().lock());
     let mut session = args.engine.session()?;
     let (load_time, mut runs) = (started.elapsed(), Vec::new());
     for (i, path) in args.audio.iter().enumerate() {

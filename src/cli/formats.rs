@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use transcribe::output::{self, TextWriter};
+use transcribe::output::{self, TextWriter, label, without_nulls};
 use transcribe::{Error, Event, Model, Options, SAMPLE_RATE, Segment, Timestamps, Timings, Transcript};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -42,7 +42,8 @@ pub struct Setting<'a> {
 impl Setting<'_> {
     /// transcribe.cpp lists segments only when the model has timed them.
     fn is_timed(&self) -> bool {
-        self.model.times_segments() && self.options.timestamps != Timestamps::None
+        self.model.tells_speakers()
+            || self.model.times_segments() && self.options.timestamps != Timestamps::None
     }
 }
 
@@ -164,8 +165,8 @@ impl<'a, W: Write> Printer<'a, W> {
         }
         if self.setting.is_timed() {
             writeln!(out, "segments: {}", transcript.segments.len())?;
-            for Segment { start, end, text, .. } in &transcript.segments {
-                writeln!(out, "  [{start:7.2} -> {end:7.2}] {text}")?;
+            for segment @ Segment { start, end, text, .. } in &transcript.segments {
+                writeln!(out, "  [{start:7.2} -> {end:7.2}] {}{text}", label(segment))?;
             }
         }
         let Timings { mel, encode, decode, .. } = transcript.timings;
@@ -189,14 +190,22 @@ fn status(error: &Error) -> String {
 
 fn batch_row(transcript: &Transcript, setting: &Setting) -> Value {
     let mut row = json!({ "text": transcript.text });
+    let time = |seconds: f64| (seconds * 1e3).round() as u64;
     if setting.is_timed() {
-        let time = |seconds: f64| (seconds * 1e3).round() as u64;
-        let segment = |segment: &Segment| json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "text": segment.text });
-        row["segments"] = transcript.segments.iter().map(segment).collect();
+        let segment = |segment: &Segment| json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "speaker_id": segment.speaker, "text": segment.text });
+        row["segments"] = transcript.segments.iter().map(segment).map(without_nulls).collect();
     }
+    let turn = |segment: &Segment| {
+        Some(
+            json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "speaker_id": segment.speaker? }),
+        )
+    };
+    let turns: Vec<_> = transcript.segments.iter().filter_map(turn).collect();
+    row["speakers"] = Some(turns).filter(|turns| !turns.is_empty()).into();
+    row["raw_text"] = transcript.raw_text.clone().filter(|raw| *raw != transcript.text).into();
     let Timings { mel, encode, decode, .. } = transcript.timings;
     for (name, time) in [("mel_ms", mel), ("encode_ms", encode), ("decode_ms", decode)] {
         row[name] = milliseconds(time).into();
     }
-    row
+    without_nulls(row)
 }

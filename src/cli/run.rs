@@ -26,7 +26,7 @@ pub fn transcribe(args: &RunArgs) -> Result<bool> {
     check(args, &inputs, &model_path)?;
     let started = Instant::now();
     let mut session = args.engine.session()?;
-    let (model, options) = (session.model().clone(), args.decoding.options());
+    let (model, options) = (session.model().clone(), args.decoding.options()?);
     let setting = Setting {
         model: &model,
         model_path: &model_path,

@@ -7,16 +7,17 @@ mod row;
 mod search;
 mod tasks;
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use row::Row;
 pub use search::Search;
-pub use tasks::{InOrder, until};
+pub use tasks::{InOrder, until, yield_now};
 
 use crate::error::Result;
-use crate::graph::{Cache, Heads, Positions, Reach, Runner, Span, Tensor};
+use crate::graph::{Array, Cache, Heads, Positions, Reach, Runner, Span, Taps, Tensor};
+use crate::nn::Linear;
 
 /// The most prompt tokens in one step, so that memory stays small and other rows keep moving.
 const PREFILL_BLOCK: usize = 512;
@@ -25,8 +26,10 @@ const PREFILL_BLOCK: usize = 512;
 pub trait Decoder: Send + Sync {
     fn shape(&self) -> DecoderShape;
 
-    /// The logits of the step's wanted rows.
+    /// What the head gets, for every row of the step.
     fn decode<'g>(&self, step: &Step<'g>) -> Tensor<'g>;
+
+    fn head(&self) -> &Linear;
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +41,8 @@ pub struct DecoderShape {
     pub end_token: u32,
     /// After how many generated tokens the logits are a gate.
     pub gated_step: usize,
+    /// Whether the prompt's gate holds the logits of all its rows, and not only the last.
+    pub gates_whole_prompt: bool,
 }
 
 /// The new tokens of every sequence in the batch, one after the other.
@@ -46,15 +51,32 @@ pub struct Step<'g> {
     pub at: Positions<'g>,
     /// The encoded audio that each row attends to.
     pub audio: Positions<'g>,
-    /// The rows whose logits are needed.
-    pub wanted: Vec<u32>,
+    /// Or, for a model that takes audio as tokens: rows, and the embeddings that replace theirs.
+    injected: Vec<(usize, &'g [f32])>,
 }
 
-/// Audio, ready for the decoder: the keys and values of its frames.
+impl<'g> Step<'g> {
+    /// Blends the audio into the tokens' embeddings.
+    pub fn inject_audio(&self, x: Tensor<'g>) -> Tensor<'g> {
+        if self.injected.is_empty() {
+            return x;
+        }
+        let (mut keep, mut audio) = (vec![1.0; x.rows * x.width], vec![0.0; x.rows * x.width]);
+        for &(row, embedding) in &self.injected {
+            keep[row * x.width..][..x.width].fill(0.0);
+            audio[row * x.width..][..x.width].copy_from_slice(embedding);
+        }
+        x * x.graph.input(keep, x.width) + x.graph.input(audio, x.width)
+    }
+}
+
+/// Audio, ready for the decoder.
 #[derive(Clone)]
-pub struct Encoded {
-    pub cache: Cache,
-    pub frames: usize,
+pub enum Encoded {
+    /// The keys and values of its frames, for cross-attention.
+    Attended { cache: Cache, frames: usize },
+    /// Embeddings that take the places of the prompt's placeholders, in order.
+    Injected { embeddings: Rc<Array>, placeholder: u32 },
 }
 
 /// Changes the logits before a token is chosen.
@@ -72,6 +94,8 @@ pub struct Job {
     /// Whether a greedy search works out its `mean_log_prob`.
     pub scored: bool,
     pub probe: Option<Probe>,
+    /// Whether its tensors are the gates, if those are being recorded.
+    pub gated: bool,
 }
 
 /// Asks how likely `token` is to follow the prompt's token at `position`.
@@ -91,6 +115,7 @@ impl Job {
             rules: Vec::new(),
             scored: false,
             probe: None,
+            gated: false,
         }
     }
 }
@@ -114,8 +139,20 @@ pub struct Outcome {
 pub struct Ticket(Rc<RefCell<Row>>);
 
 impl Ticket {
-    pub async fn outcome(self) -> Result<Outcome> {
-        until(|| self.0.borrow_mut().result.take()).await
+    /// Waits for the outcome, and meanwhile hands each token to `take` once it is certain. If that
+    /// returns false, the job stops there, unended.
+    pub async fn follow(self, mut take: impl FnMut(u32) -> bool) -> Result<Outcome> {
+        let mut taken = 0;
+        until(|| {
+            let row = &mut *self.0.borrow_mut();
+            let result = row.result.take();
+            let certain =
+                if let Some(Ok(outcome)) = &result { &outcome.tokens } else { row.certain_tokens() };
+            let wanted = certain.iter().skip(taken).all(|&token| take(token));
+            taken = taken.max(certain.len());
+            result.or_else(|| (!wanted).then(|| Ok(row.so_far())))
+        })
+        .await
     }
 }
 
@@ -147,32 +184,57 @@ impl<'a> DecodeLoop<'a> {
             return;
         }
         let (started, runner) = (Instant::now(), &mut *self.runner.borrow_mut());
-        let computed = self.compute(runner, &rows);
-        let mut logits = computed.as_ref().map(|()| runner.rows(0));
-        let gates: Vec<_> =
-            rows.iter_mut().filter_map(|row| row.advance(logits.as_mut().map_err(|e| *e), runner)).collect();
-        drop(logits);
-        gates.into_iter().for_each(|(name, logits)| runner.keep_tap(name, logits));
+        match self.compute(runner, &rows) {
+            Ok(()) => {
+                let mut logits = std::iter::once_with(|| runner.rows(0)).flatten();
+                let gates: Vec<_> = rows
+                    .iter_mut()
+                    .filter_map(|row| row.advance(&mut logits, runner.log.is_some()))
+                    .collect();
+                drop(logits);
+                gates.into_iter().for_each(|(name, logits)| runner.keep_tap(name, logits, Taps::First));
+            }
+            Err(error) => rows.iter_mut().for_each(|row| row.failure = Some(error.clone())),
+        }
         let share = started.elapsed() / rows.len() as u32;
         rows.iter_mut().for_each(|row| row.settle(share));
     }
 
-    fn compute(&self, runner: &mut Runner, rows: &[std::cell::RefMut<Row>]) -> Result<()> {
-        let (mut tokens, mut own, mut audio, mut wanted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    fn compute(&self, runner: &mut Runner, rows: &[RefMut<Row>]) -> Result<()> {
+        let (mut tokens, mut own, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut attended, mut injected) = (Vec::new(), Vec::new());
         for row in rows {
             let first = tokens.len();
             wanted.extend(row.probed_row().map(|row| (first + row) as u32));
             for (span, new) in row.feed() {
                 tokens.extend_from_slice(new);
-                wanted.push(tokens.len() as u32 - 1);
+                wanted.extend(row.needs_logits().then_some(tokens.len() as u32 - 1));
                 own.push(span);
             }
-            // A job's hypotheses are one span here, so they read the audio's keys once.
-            let Encoded { cache, frames } = row.job.audio.clone();
-            audio.push(Span { cache, start: 0, rows: tokens.len() - first, keys: frames });
+            injected.extend(row.embeddings().map(|(row, embedding)| (first + row, embedding)));
+            if let Encoded::Attended { cache, frames } = &row.job.audio {
+                // A job's hypotheses are one span here, so they read the audio's keys once.
+                attended.push(Span {
+                    cache: cache.clone(),
+                    start: 0,
+                    rows: tokens.len() - first,
+                    keys: *frames,
+                });
+            }
         }
-        let graph = runner.graph();
-        let (at, audio) = (graph.positions(own, Reach::CAUSAL), graph.positions(audio, Reach::ALL));
-        runner.run(&graph, &[self.decoder.decode(&Step { tokens, at, audio, wanted })])
+        let graph = runner.graph_with(if rows[0].job.gated && rows[0].is_in_prompt() {
+            Taps::Append
+        } else {
+            Taps::Off
+        });
+        let (at, audio) = (graph.positions(own, Reach::CAUSAL), graph.positions(attended, Reach::ALL));
+        let (x, head) = (self.decoder.decode(&Step { tokens, at, audio, injected }), self.decoder.head());
+        // What is only tapped is not computed unless gates are being recorded.
+        if self.decoder.shape().gates_whole_prompt {
+            head.forward(x).tap("dec.logits_raw");
+        } else if rows[0].needs_logits() {
+            head.forward(x.pick(&[x.rows as u32 - 1])).tap("dec.logits_raw");
+        }
+        runner.run(&graph, (!wanted.is_empty()).then(|| head.forward(x.pick(&wanted))).as_slice())
     }
 }

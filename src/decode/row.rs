@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::search::{Hypothesis, Searcher};
-use super::{DecoderShape, Job, Outcome};
+use super::search::{Hypothesis, Search, Searcher};
+use super::{DecoderShape, Encoded, Job, Outcome};
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Array, Runner, Span};
 use crate::kernels::Isa;
@@ -18,7 +18,7 @@ pub struct Row {
     elapsed: Duration,
     first_token: Option<Instant>,
     probed: f32,
-    failure: Option<Error>,
+    pub failure: Option<Error>,
     running: bool,
     pub result: Option<Result<Outcome>>,
 }
@@ -57,6 +57,47 @@ impl Row {
         self.feeding > 0
     }
 
+    pub fn is_in_prompt(&self) -> bool {
+        self.fed < self.job.prompt.len()
+    }
+
+    /// Whether this step reaches the end of the prompt, or lies past it.
+    pub fn needs_logits(&self) -> bool {
+        self.fed + self.feeding >= self.job.prompt.len()
+    }
+
+    /// Its rows in this step that are audio, with their embeddings.
+    pub fn embeddings(&self) -> impl Iterator<Item = (usize, &[f32])> {
+        let within_prompt = match &self.job.audio {
+            Encoded::Injected { embeddings, placeholder } if self.is_in_prompt() => {
+                Some((embeddings, placeholder))
+            }
+            _ => None,
+        };
+        within_prompt.into_iter().flat_map(|(embeddings, placeholder)| {
+            let places =
+                (0..self.fed + self.feeding).filter(|&position| self.job.prompt[position] == *placeholder);
+            let pairs = places.zip(embeddings.values.chunks(embeddings.width));
+            pairs.filter_map(|(position, embedding)| Some((position.checked_sub(self.fed)?, embedding)))
+        })
+    }
+
+    /// The tokens that no later step can change.
+    pub fn certain_tokens(&self) -> &[u32] {
+        match (self.job.search, self.searcher.open.first()) {
+            (Search::Beam(_), _) | (_, None) => &[],
+            (_, Some(only)) => &only.tokens,
+        }
+    }
+
+    pub fn so_far(&self) -> Outcome {
+        self.completed(Outcome { tokens: self.certain_tokens().to_vec(), ..Outcome::default() })
+    }
+
+    fn completed(&self, outcome: Outcome) -> Outcome {
+        Outcome { elapsed: self.elapsed, first_token: self.first_token, probed: self.probed, ..outcome }
+    }
+
     /// Which of its rows in this step the probe asks about, if any.
     pub fn probed_row(&self) -> Option<usize> {
         self.job.probe?.position.checked_sub(self.fed).filter(|&row| row < self.feeding)
@@ -76,24 +117,16 @@ impl Row {
     /// Takes its rows of the step's logits and chooses the next token. Returns a gate, if one is due.
     pub fn advance<'a>(
         &mut self,
-        logits: Result<&mut impl Iterator<Item = &'a [f32]>, &Error>,
-        runner: &Runner,
+        logits: &mut impl Iterator<Item = &'a [f32]>,
+        gating: bool,
     ) -> Option<(String, Array)> {
-        let logits: Vec<_> = match logits {
-            Ok(logits) => {
-                if let (Some(_), Some(probe)) = (self.probed_row(), self.job.probe) {
-                    let row = logits.next()?;
-                    self.probed = (row[probe.token as usize] - Isa::best().log_sum_exp(row)).exp();
-                }
-                logits.take(self.searcher.open.len()).collect()
-            }
-            Err(error) => {
-                self.failure = Some(error.clone());
-                return None;
-            }
-        };
+        if let (Some(_), Some(probe)) = (self.probed_row(), self.job.probe) {
+            let row = logits.next()?;
+            self.probed = (row[probe.token as usize] - Isa::best().log_sum_exp(row)).exp();
+        }
         self.fed += self.feeding;
         let generated = self.fed.checked_sub(self.job.prompt.len())?;
+        let logits: Vec<_> = logits.take(self.searcher.open.len()).collect();
         self.first_token.get_or_insert_with(Instant::now);
         self.failure = self.searcher.advance(&self.job, &logits, self.fed).err();
         let gate = || {
@@ -102,18 +135,13 @@ impl Row {
                 Array { values: logits[0].to_vec(), width: logits[0].len() },
             )
         };
-        (generated == self.shape.gated_step && runner.log.is_some()).then(gate)
+        (generated == self.shape.gated_step && gating).then(gate)
     }
 
     /// Ends the step, which cost this job `elapsed`.
     pub fn settle(&mut self, elapsed: Duration) {
         self.elapsed += elapsed;
-        let finished = self.searcher.best().map(|best| Outcome {
-            elapsed: self.elapsed,
-            first_token: self.first_token,
-            probed: self.probed,
-            ..best
-        });
+        let finished = self.searcher.best().map(|best| self.completed(best));
         self.result = self.failure.take().map(Err).or(finished.map(Ok));
         self.running = self.result.is_none();
     }

@@ -12,6 +12,12 @@ pub async fn until<T>(mut ready: impl FnMut() -> Option<T>) -> T {
     poll_fn(|_| ready().map_or(Poll::Pending, Poll::Ready)).await
 }
 
+/// Lets the other tasks, and a step of the decode loop, go first.
+pub async fn yield_now() {
+    let mut waited = false;
+    until(|| std::mem::replace(&mut waited, true).then_some(())).await;
+}
+
 enum Task<'a, T> {
     Running(Pin<Box<dyn Future<Output = T> + 'a>>),
     Done(T),

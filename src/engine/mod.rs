@@ -1,7 +1,6 @@
 //! The public API: a [`Model`] is loaded once, and a [`Session`] runs it.
 
 mod model;
-mod piece;
 mod recording;
 mod session;
 

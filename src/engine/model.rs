@@ -91,6 +91,11 @@ impl Model {
         self.0.family.traits().times_segments
     }
 
+    /// Whether it tells speakers apart.
+    pub fn tells_speakers(&self) -> bool {
+        self.0.family.traits().tells_speakers
+    }
+
     /// The code that computes it: `ggml`, or the instruction set of the tuned kernels.
     pub fn kernels(&self) -> &'static str {
         match self.0.lowering {
@@ -115,6 +120,11 @@ impl Model {
         ensure!(!options.translate || traits.translates, Unsupported, "{name} cannot translate");
         let prompted = options.initial_prompt.is_some() || options.condition_on_previous;
         ensure!(!prompted || traits.takes_prompts, Unsupported, "{name} takes no prompt");
+        ensure!(
+            options.window.is_none_or(|window| window >= 10.0),
+            Unsupported,
+            "a window must be at least 10 s long"
+        );
         ensure!(options.beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
         ensure!(
             (0.0..=2.0).contains(&options.temperature),

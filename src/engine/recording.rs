@@ -3,12 +3,11 @@
 use std::rc::Rc;
 use std::task::Poll;
 
-use super::piece::{self, Findings};
 use super::{Event, Model};
 use crate::audio::{Audio, Cutter, Cutting, seconds};
 use crate::decode::{DecodeLoop, InOrder, Rules};
 use crate::error::{Error, Result};
-use crate::models::Context;
+use crate::models::{Context, Findings};
 use crate::options::Options;
 use crate::transcript::{Gap, Transcript};
 
@@ -30,9 +29,10 @@ impl Seats {
         Rc::strong_count(&self.taken) <= self.count
     }
 
-    /// A seat, which is free again once it is dropped.
-    fn take(&self) -> Option<Rc<()>> {
-        self.any_free().then(|| self.taken.clone())
+    /// So many seats, or all that there are. They are free again once dropped.
+    fn take(&self, count: usize) -> Option<Vec<Rc<()>>> {
+        let count = count.clamp(1, self.count);
+        (Rc::strong_count(&self.taken) - 1 + count <= self.count).then(|| vec![self.taken.clone(); count])
     }
 }
 
@@ -50,15 +50,22 @@ impl Workshop<'_> {
         let Self { model, decoding, options, rules, .. } = *self;
         let (context, traits) =
             (Context::new(options, &model.0.tokenizer, decoding, rules), model.0.family.traits());
-        let whole = Cutting { shortest: traits.window, longest: traits.window, whole: traits.window };
-        let mut cutter = Cutter::new(audio, if options.plain { whole } else { traits.cutting });
+        let whole =
+            Cutting { shortest: traits.window, longest: traits.window, whole: traits.window, overlap: 0 };
+        let mut cutter =
+            Cutter::new(audio, if options.plain { whole } else { model.0.family.cutting(options) });
         let mut transcript = Transcript::default();
         self.read_pieces(&context, &mut cutter, |Findings { segments, gaps }| {
-            for segment in segments {
+            let is_empty = segments.is_empty();
+            for mut segment in segments {
+                segment.speaker = segment.speaker.filter(|_| !options.hide_speakers);
                 transcript.push(segment.clone());
                 report(Event::Segment(segment));
             }
             transcript.gaps.extend(gaps);
+            if !options.condition_on_previous || is_empty {
+                return;
+            }
             let recent =
                 transcript.text.ceil_char_boundary(transcript.text.len().saturating_sub(RECENT_TEXT));
             context.recent_text.replace(transcript.text[recent..].to_owned());
@@ -82,6 +89,7 @@ impl Workshop<'_> {
         }
         let only_language = model.languages().first().filter(|_| model.languages().len() == 1);
         transcript.language = context.language.take().map(|language| language.0).or(only_language.cloned());
+        transcript.raw_text = Some(context.raw_text.take().join("\n")).filter(|raw| !raw.is_empty());
         (transcript.duration, transcript.timings) = (end, context.timings.take());
         if transcript.gaps.is_empty() { Ok(transcript) } else { Err(Error::Incomplete(Box::new(transcript))) }
     }
@@ -94,20 +102,26 @@ impl Workshop<'_> {
         mut found: impl FnMut(Findings),
     ) -> Result<()> {
         let mut pieces = cutter.take(if self.options.plain { 1 } else { usize::MAX }).peekable();
-        let at_once = if self.options.condition_on_previous { 1 } else { usize::MAX };
+        let traits = self.model.0.family.traits();
+        let at_once =
+            if self.options.condition_on_previous || traits.tells_speakers { 1 } else { usize::MAX };
         let mut reading = InOrder::<Result<Findings>>::default();
         std::future::poll_fn(|_| {
             reading.poll();
             loop {
+                found(context.found.take());
                 if let Some(findings) = reading.take() {
                     found(findings?);
                 } else if reading.len() < at_once
-                    && let Some(seat) = self.seats.take()
+                    && self.seats.any_free()
+                    && let Some(seat) = pieces
+                        .peek()
+                        .and_then(|piece| self.seats.take(piece.samples.len().div_ceil(traits.seat)))
                     && let Some(piece) = pieces.next()
                 {
                     reading.start(async move {
                         let _seat = seat;
-                        piece::read(&*self.model.0.family, context, piece).await
+                        self.model.0.family.read(context, piece).await
                     });
                 } else {
                     return if reading.len() == 0 && pieces.peek().is_none() {

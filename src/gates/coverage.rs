@@ -17,6 +17,8 @@ const UNLISTED: Distance = Distance { max_abs: 1e-3, mean_abs: 1e-4 };
 #[derive(Deserialize)]
 pub struct Coverage {
     pub audio: Option<PathBuf>,
+    /// The clip is repeated, or cut, to this many samples.
+    pub samples: Option<u32>,
     pub fingerprint: Option<String>,
     pub language: Option<String>,
     pub text: Option<String>,

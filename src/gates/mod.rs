@@ -159,10 +159,8 @@ impl Goldens {
         }
         let mut other_words = None;
         if let (DType::F32, Some(theirs)) = (file.dtype(), &self.coverage.text) {
-            let ours = session
-                .transcribe(self.clip()?, &Options { raw_tokens: false, ..self.options() })
-                .or_else(Error::into_partial)?
-                .text;
+            let ours = session.transcribe(self.clip()?, &self.options()).or_else(Error::into_partial)?;
+            let ours = ours.raw_text.unwrap_or(ours.text);
             other_words = (ours != *theirs).then(|| [ours, theirs.clone()]);
         }
         Ok(Report { verdicts, other_words })
@@ -214,11 +212,14 @@ impl Goldens {
     }
 
     fn clip(&self) -> Result<Audio> {
-        Audio::open(&self.audio).map_err(Error::in_file(&self.audio))
+        let once =
+            Audio::open(&self.audio).and_then(Audio::into_samples).map_err(Error::in_file(&self.audio))?;
+        let len = self.coverage.samples.map_or(once.len(), |len| len as usize);
+        Audio::from_samples(Vec::from_iter(once.into_iter().cycle().take(len)), crate::SAMPLE_RATE)
     }
 
     fn options(&self) -> Options {
-        let max_tokens = Some(self.coverage.tokens.len() + 1).filter(|&limit| limit > 1);
+        let max_tokens = Some(self.coverage.tokens.len()).filter(|&limit| limit > 0);
         Options {
             plain: true,
             timestamps: Timestamps::None,

@@ -72,6 +72,10 @@ impl Tokenizer {
         String::from_utf8_lossy(&bytes).trim().to_owned()
     }
 
+    pub fn can_encode(&self) -> bool {
+        self.encode("a").is_ok()
+    }
+
     /// The tokens of a text, for a byte-level vocabulary. Markers in it stay text.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let encoder = self.encoder.get_or_init(|| self.build_encoder()).as_ref().map_err(Error::clone)?;

@@ -62,7 +62,12 @@ impl<'a> Weights<'a> {
         self.floats(name, &[len])
     }
 
-    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vector> {
+    pub fn optional_floats(&self, name: &str, shape: &[usize]) -> Result<Option<Vector>> {
+        let is_there = self.loader.untaken.borrow().contains_key(self.at(name).name.as_str());
+        is_there.then(|| self.floats(name, shape)).transpose()
+    }
+
+    fn floats(&self, name: &str, shape: &[usize]) -> Result<Vector> {
         let tensor = self.take(name, shape)?;
         ensure!(
             tensor.dtype == DType::F32,

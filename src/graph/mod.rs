@@ -110,7 +110,17 @@ impl Record {
 /// for each run, and the runner reuses its lowering when only the data differs.
 pub struct Graph {
     record: RefCell<Record>,
-    tapping: bool,
+    taps: Taps,
+}
+
+/// What becomes of a graph's taps while gates are being recorded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Taps {
+    Off,
+    /// Of a name that recurs, the first tensor is kept.
+    First,
+    /// Its rows are added to those of earlier graphs.
+    Append,
 }
 
 impl Graph {
@@ -123,7 +133,7 @@ impl Graph {
 
     /// Whether `tap` keeps tensors.
     pub fn is_tapping(&self) -> bool {
-        self.tapping
+        self.taps != Taps::Off
     }
 
     /// Row numbers, which must lie below `limit`.

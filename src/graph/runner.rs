@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::feed::{Feed, Feeds};
-use super::{Cache, Graph, Heads, Op, Record, Tensor, stock, tuned};
+use super::{Cache, Graph, Heads, Op, Record, Taps, Tensor, stock, tuned};
 use crate::error::{Error, Result};
 use crate::ggml::{self, Backend, Context, DType};
 use crate::kernels::{CacheLayout, Isa, LANES};
@@ -54,6 +54,14 @@ pub struct Array {
     pub width: usize,
 }
 
+impl Array {
+    pub fn transposed(&self) -> Self {
+        let values =
+            (0..self.width).flat_map(|column| self.values[column..].iter().step_by(self.width)).copied();
+        Self { values: values.collect(), width: self.values.len() / self.width }
+    }
+}
+
 /// The graph that the backend holds, and the latest record that it computed.
 struct Program {
     record: Record,
@@ -73,7 +81,6 @@ pub struct Runner {
 
 #[derive(Default)]
 pub struct Log {
-    /// The first tensor that each name was given to.
     pub taps: Vec<(String, Array)>,
     /// The ggml nodes of each graph that was built.
     pub ops: Vec<String>,
@@ -85,7 +92,11 @@ impl Runner {
     }
 
     pub fn graph(&self) -> Graph {
-        Graph { record: RefCell::default(), tapping: self.log.is_some() }
+        self.graph_with(Taps::First)
+    }
+
+    pub fn graph_with(&self, taps: Taps) -> Graph {
+        Graph { record: RefCell::default(), taps: if self.log.is_some() { taps } else { Taps::Off } }
     }
 
     /// An empty cache for one sequence.
@@ -112,7 +123,7 @@ impl Runner {
         let Program { record, feeds, .. } = self.program.insert(program);
         self.backend.run(feeds.iter().map(|feed| feed.bytes(record)))?;
         for (i, (name, _)) in record.taps.clone().into_iter().enumerate() {
-            self.keep_tap(name, self.array(outputs.len() + i));
+            self.keep_tap(name, self.array(outputs.len() + i), graph.taps);
         }
         Ok(())
     }
@@ -130,10 +141,12 @@ impl Runner {
         Array { width: rows[0].len(), values: rows.concat() }
     }
 
-    /// Records a gate, unless none are being recorded or the name is taken.
-    pub fn keep_tap(&mut self, name: String, array: Array) {
-        if let Some(log) = self.log.as_mut().filter(|log| log.taps.iter().all(|tap| tap.0 != name)) {
-            log.taps.push((name, array));
+    pub fn keep_tap(&mut self, name: String, array: Array, taps: Taps) {
+        let Some(log) = &mut self.log else { return };
+        match log.taps.iter_mut().find(|tap| tap.0 == name) {
+            Some((_, earlier)) if taps == Taps::Append => earlier.values.extend(array.values),
+            Some(_) => {}
+            None => log.taps.push((name, array)),
         }
     }
 

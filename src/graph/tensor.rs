@@ -29,7 +29,7 @@ impl Tensor<'_> {
 
     /// Marks a gate. It costs nothing unless gates are being recorded, and never changes a result.
     pub fn tap(self, name: impl Display) -> Self {
-        if self.graph.tapping {
+        if self.graph.is_tapping() {
             self.graph.record.borrow_mut().taps.push((name.to_string(), self.id));
         }
         self

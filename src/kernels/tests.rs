@@ -5,7 +5,6 @@ use bytemuck::cast_slice;
 use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::self_check::{agrees_with_scalar, encode, evaluate, random};
 use super::*;
@@ -102,7 +101,7 @@ fn activations_are_accurate_over_their_whole_range() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::testing::seeded(96))]
 
     #[test]
     fn linear_layers_of_every_type(

@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::Findings;
+use super::moss::Ledger;
 use crate::audio::{Piece, samples};
 use crate::decode::{DecodeLoop, Encoded, Job, Outcome, Rules, Search, until};
 use crate::error::Result;
@@ -12,11 +14,6 @@ use crate::graph::Runner;
 use crate::options::Options;
 use crate::transcript::Timings;
 
-/// No language comes near this many tokens or characters a second, so a decode that does is inventing.
-const MAX_TOKEN_RATE: f64 = 20.0;
-const MAX_CHARACTER_RATE: f64 = 40.0;
-/// Text that compresses better than this repeats itself. The figure is Whisper's.
-const MAX_COMPRESSION: f32 = 2.4;
 /// A piece that fails is split only while it is longer than this.
 const SHORTEST_SPLIT: usize = samples(2.5);
 
@@ -36,6 +33,11 @@ pub struct Context<'a> {
     first_piece_end: Cell<Option<f64>>,
     /// Whether the notice about a long prompt has been given.
     pub warned: Cell<bool>,
+    /// What a model that reads its pieces in turn has found, and need not wait to report.
+    pub found: RefCell<Findings>,
+    /// The output of each pass, if it holds more than the transcript.
+    pub raw_text: RefCell<Vec<String>>,
+    pub ledger: RefCell<Ledger>,
 }
 
 impl<'a> Context<'a> {
@@ -46,7 +48,8 @@ impl<'a> Context<'a> {
         rules: &'a [Rc<dyn Rules>],
     ) -> Self {
         let language = RefCell::new(options.language.clone().map(|code| (code, true)));
-        let (timings, detecting, recent_text, first_piece_end, warned) = Default::default();
+        let (timings, detecting, recent_text, first_piece_end, warned, found, raw_text, ledger) =
+            Default::default();
         Self {
             options,
             tokenizer,
@@ -59,6 +62,9 @@ impl<'a> Context<'a> {
             recent_text,
             first_piece_end,
             warned,
+            found,
+            raw_text,
+            ledger,
         }
     }
 
@@ -76,24 +82,36 @@ impl<'a> Context<'a> {
         encoded
     }
 
-    /// A job that transcribes `piece`, with the search and within the limits that the caller chose.
-    pub fn job(&self, audio: Encoded, prompt: Vec<u32>, piece: &Piece) -> Job {
+    /// A job for a transcript of at most `plausible` tokens, with the search and the limits that the
+    /// caller chose.
+    pub fn job(&self, audio: Encoded, prompt: Vec<u32>, plausible: usize) -> Job {
         let Options { plain, max_tokens, context, temperature, beam_size, .. } = *self.options;
-        let plausible = if plain { usize::MAX } else { (MAX_TOKEN_RATE * (piece.duration() + 1.0)) as usize };
+        let plausible = if plain { usize::MAX } else { plausible };
         let room = context.map_or(usize::MAX, |positions| positions.saturating_sub(prompt.len()));
         let search = match beam_size {
             _ if temperature > 0.0 => Search::Sample(temperature),
             0 | 1 => Search::Greedy,
             beams => Search::Beam(beams),
         };
-        Job { search, scored: true, ..Job::greedy(audio, prompt, max_tokens.unwrap_or(plausible).min(room)) }
+        Job {
+            search,
+            scored: true,
+            gated: true,
+            ..Job::greedy(audio, prompt, max_tokens.unwrap_or(plausible).min(room))
+        }
     }
 
     /// Runs a job that makes a transcript.
-    pub async fn decode(&self, mut job: Job) -> Result<Outcome> {
+    pub async fn decode(&self, job: Job) -> Result<Outcome> {
+        self.decode_live(job, |_| true).await
+    }
+
+    /// The same, handing each token to `take`, which stops the job by returning false.
+    pub async fn decode_live(&self, mut job: Job, take: impl FnMut(u32) -> bool) -> Result<Outcome> {
         job.rules.extend(self.rules.iter().cloned());
-        let outcome = self.decode_aside(job).await?;
+        let outcome = self.decoding.admit(job)?.follow(take).await?;
         let timings = &mut *self.timings.borrow_mut();
+        timings.decode += outcome.elapsed;
         timings.tokens += outcome.tokens.len();
         let first_token = outcome.first_token.map(|instant| instant - self.started);
         timings.first_token = [timings.first_token, first_token].into_iter().flatten().min();
@@ -102,7 +120,7 @@ impl<'a> Context<'a> {
 
     /// Runs any job, and counts its time.
     pub async fn decode_aside(&self, job: Job) -> Result<Outcome> {
-        let outcome = self.decoding.admit(job)?.outcome().await?;
+        let outcome = self.decoding.admit(job)?.follow(|_| true).await?;
         self.timings.borrow_mut().decode += outcome.elapsed;
         Ok(outcome)
     }
@@ -130,24 +148,6 @@ impl<'a> Context<'a> {
     /// Whether a piece that fails can be read again in two parts.
     pub fn may_split(&self, piece: &Piece) -> bool {
         !self.options.plain && !self.options.is_limited() && piece.samples.len() > SHORTEST_SPLIT
-    }
-
-    /// Why an outcome cannot be trusted. Repeats that persist down to the shortest piece were spoken.
-    pub fn fault(&self, piece: &Piece, outcome: &Outcome) -> Option<&'static str> {
-        let text = self.tokenizer.text(&outcome.tokens);
-        let repeats = || {
-            text.len() as f32
-                > MAX_COMPRESSION
-                    * miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 6).len() as f32
-        };
-        match outcome.ended {
-            false => Some("the token limit cut the text short"),
-            true if self.options.plain => None,
-            true if text.chars().count() as f64 > MAX_CHARACTER_RATE * (piece.duration() + 1.0) => {
-                Some("the model gave more text than can be spoken")
-            }
-            true => (self.may_split(piece) && repeats()).then_some("the text repeats itself"),
-        }
     }
 
     pub fn text(&self, tokens: &[u32]) -> String {

@@ -1,12 +1,15 @@
 //! Moonshine: three convolutions over the raw waveform, then an encoder and a decoder with RoPE.
 
-use super::{Context, Family, Reading, Task, Traits};
+use super::checks::read_checked;
+use super::reading::{Reading, plausible_tokens};
+use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece, SAMPLE_RATE, samples};
 use crate::decode::{Decoder, DecoderShape, Encoded, Step};
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys, Loader, Weights};
 use crate::graph::{NormKind, Reach, Rope, Runner, Span, Tensor, Window};
 use crate::nn::{BlockShape, Conv1d, CrossDecoder, Embedding, Encoder, LayerNorm, Linear, tap_rope_tables};
+use crate::options::Options;
 
 pub struct Moonshine {
     stem: Stem,
@@ -83,6 +86,7 @@ impl Moonshine {
             vocabulary,
             end_token: keys.token("eos_token_id", vocabulary)?,
             gated_step: 20,
+            gates_whole_prompt: true,
         };
         let start_token = keys.token("decoder_start_token_id", vocabulary)?;
         let stem = Stem::load(enc.at("conv"), keys.at("conv_stem"))?;
@@ -105,7 +109,7 @@ impl Moonshine {
         let cache = runner.cache(self.shape.heads, self.shape.layers, frames)?;
         self.decoder.remember(x, graph.positions(vec![Span::append(&cache, 0, frames)], Reach::ALL));
         runner.run(&graph, &[])?;
-        Ok(Encoded { cache, frames })
+        Ok(Encoded::Attended { cache, frames })
     }
 }
 
@@ -131,29 +135,30 @@ impl Decoder for Moonshine {
 
     fn decode<'g>(&self, step: &Step<'g>) -> Tensor<'g> {
         let x = self.embedding.forward(step.at.graph, &step.tokens).tap("dec.token_emb").tap("dec.embed_sum");
-        let x = self.decoder.forward(x, step.at, step.audio);
-        self.head.forward(x.pick(&step.wanted)).tap("dec.logits_raw")
+        self.decoder.forward(x, step.at, step.audio)
+    }
+
+    fn head(&self) -> &Linear {
+        &self.head
     }
 }
 
 impl Family for Moonshine {
     fn traits(&self) -> Traits {
-        // Shorter pieces cost less for each second, and on LibriSpeech these lose no accuracy.
-        Traits {
-            window: samples(64.0),
-            cutting: Cutting { shortest: samples(6.0), longest: samples(14.0), whole: samples(20.0) },
-            batch: 16,
-            translates: false,
-            takes_prompts: false,
-            times_segments: false,
-        }
+        Traits { window: samples(64.0), batch: 16, seat: usize::MAX, ..Traits::default() }
     }
 
-    fn read<'a>(&'a self, context: &'a Context, piece: &'a Piece) -> Task<'a, Reading> {
-        Box::pin(async move {
+    /// Shorter pieces cost less for each second, and on LibriSpeech these lose no accuracy.
+    fn cutting(&self, _: &Options) -> Cutting {
+        Cutting { shortest: samples(6.0), longest: samples(14.0), whole: samples(20.0), overlap: 0 }
+    }
+
+    fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
+        Box::pin(read_checked(context, piece, false, async move |piece| {
             let audio = context.encode(|runner| self.encode(runner, &piece.samples))?;
-            let outcome = context.decode(context.job(audio, vec![self.start_token], piece)).await?;
+            let outcome =
+                context.decode(context.job(audio, vec![self.start_token], plausible_tokens(piece))).await?;
             Ok(Reading::untimed(context, piece, &outcome))
-        })
+        }))
     }
 }

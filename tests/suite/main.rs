@@ -7,5 +7,6 @@ mod gates;
 mod library;
 #[cfg(target_os = "linux")]
 mod linking;
+mod moss;
 mod weights;
 mod whisper;

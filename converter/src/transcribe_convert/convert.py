@@ -8,11 +8,11 @@ import numpy as np
 
 from gguf import GGMLQuantizationType, GGUFValueType, GGUFWriter, LlamaFileType
 
-from . import moonshine, whisper
+from . import moonshine, moss, whisper
 from .checkpoint import Checkpoint, ConversionError
 from .schema import Keys, Plan, Tensor
 
-FAMILIES = {"moonshine": moonshine.plan, "whisper": whisper.plan}
+FAMILIES = {"moonshine": moonshine.plan, "whisper": whisper.plan, "moss_transcribe_diarize": moss.plan}
 FLOATS: dict[str, np.dtype] = {
     "F32": np.dtype(np.float32),
     "F16": np.dtype(np.float16),

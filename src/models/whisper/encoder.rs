@@ -1,9 +1,9 @@
 //! Whisper's front half: a log-mel spectrogram, two convolutions and an encoder.
 
 use crate::audio::{Mel, SAMPLE_RATE, mel};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys, Loader};
-use crate::graph::{Cache, Reach, Runner, Span, Tensor, Window};
+use crate::graph::{Array, Reach, Runner, Span, Tensor, Window};
 use crate::nn::{BlockShape, Conv1d, Embedding, Encoder};
 
 /// The second convolution halves the rate of the spectrogram.
@@ -32,10 +32,12 @@ impl AudioEncoder {
         }
         let (bands, frames) = (keys.size("num_mel_bins")?, keys.size("max_source_positions")?);
         let tables = loader.at("frontend");
-        let mel = Mel::new(
-            &tables.floats("mel_filterbank", &[bands, mel::BINS])?,
-            &tables.vector("window", mel::FFT)?,
+        let (filters, window) = (
+            tables.optional_floats("mel_filterbank", &[bands, mel::BINS])?,
+            tables.optional_floats("window", &[mel::FFT])?,
         );
+        ensure!(bands < mel::BINS, Model, "a spectrogram cannot have {bands} bands");
+        let mel = Mel::new(bands, filters.as_deref(), window.as_deref());
         let shape = BlockShape::read(keys, true)?;
         let conv = |name, inputs, stride| {
             Conv1d::load(w.at(name), [inputs, shape.width, 3], Window { stride, padding: 1 }, true)
@@ -55,22 +57,18 @@ impl AudioEncoder {
         self.frames * SAMPLES_PER_FRAME
     }
 
-    /// The spectrogram, row after row, and its width.
-    pub fn spectrogram(&self, pcm: &[f32]) -> (Vec<f32>, usize) {
-        (self.mel.compute(pcm, 2 * self.frames), self.mel.bands())
+    pub fn spectrogram(&self, pcm: &[f32]) -> Array {
+        Array { values: self.mel.compute(pcm, 2 * self.frames), width: self.mel.bands() }
     }
 
-    /// The working memory that `forward` needs.
-    pub fn scratch(&self, runner: &Runner) -> Result<Cache> {
-        runner.cache(self.encoder.shape.heads, 1, self.frames)
-    }
-
-    pub fn forward<'g>(&self, mel: Tensor<'g>, scratch: &Cache) -> Tensor<'g> {
-        let at = mel.graph.positions(vec![Span::append(scratch, 0, self.frames)], Reach::ALL);
+    pub fn embed<'g>(&self, mel: Tensor<'g>) -> Tensor<'g> {
         let x = self.conv1.forward(mel).gelu_erf().tap("enc.conv1.out");
         let x = self.conv2.forward(x).gelu_erf().tap("enc.conv2.out");
-        let x =
-            (x + self.positions.forward(mel.graph, &at.indices()).tap("enc.pos_emb")).tap("enc.embed.out");
-        self.encoder.forward(x, at)
+        x + self.positions.forward(x.graph, &Vec::from_iter(0..x.rows as u32)).tap("enc.pos_emb")
+    }
+
+    pub fn transform<'g>(&self, x: Tensor<'g>, runner: &Runner) -> Result<Tensor<'g>> {
+        let scratch = runner.cache(self.encoder.shape.heads, 1, x.rows)?;
+        Ok(self.encoder.forward(x, x.graph.positions(vec![Span::append(&scratch, 0, x.rows)], Reach::ALL)))
     }
 }

@@ -4,16 +4,18 @@ mod encoder;
 mod reading;
 mod tokens;
 
-use encoder::AudioEncoder;
+pub(super) use encoder::{AudioEncoder, SAMPLES_PER_FRAME};
 use tokens::Tokens;
 
-use super::{Context, Family, Reading, Task, Traits};
+use super::checks::read_checked;
+use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece};
 use crate::decode::{Decoder, DecoderShape, Encoded, Step};
 use crate::error::Result;
 use crate::gguf::{Gguf, Loader};
 use crate::graph::{Reach, Span, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear};
+use crate::options::Options;
 
 /// What the caches of encoded audio may take, over all the pieces of a batch.
 const BATCH_BYTES: usize = 512 << 20;
@@ -48,20 +50,22 @@ impl Whisper {
             vocabulary,
             end_token: tokens.end,
             gated_step: 20,
+            gates_whole_prompt: true,
         };
         Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens })
     }
 
     fn encode(&self, context: &Context, pcm: &[f32]) -> Result<Encoded> {
-        let (mel, bands) = context.spectrogram(|| self.encoder.spectrogram(pcm));
+        let mel = context.spectrogram(|| self.encoder.spectrogram(pcm));
         context.encode(|runner| {
             let (graph, frames) = (runner.graph(), self.encoder.frames);
-            let mel = graph.input(mel, bands).tap("enc.mel.in");
-            let x = self.encoder.forward(mel, &self.encoder.scratch(runner)?).tap("enc.final");
+            let x =
+                self.encoder.embed(graph.input(mel.values, mel.width).tap("enc.mel.in")).tap("enc.embed.out");
+            let x = self.encoder.transform(x, runner)?.tap("enc.final");
             let cache = runner.cache(self.shape.heads, self.shape.layers, frames)?;
             self.decoder.remember(x, graph.positions(vec![Span::append(&cache, 0, frames)], Reach::ALL));
             runner.run(&graph, &[])?;
-            Ok(Encoded { cache, frames })
+            Ok(Encoded::Attended { cache, frames })
         })
     }
 }
@@ -74,28 +78,37 @@ impl Decoder for Whisper {
     fn decode<'g>(&self, step: &Step<'g>) -> Tensor<'g> {
         let tokens = self.embedding.forward(step.at.graph, &step.tokens).tap("dec.token_emb");
         let positions = self.positions.forward(step.at.graph, &step.at.indices()).tap("dec.pos_emb");
-        let x = self.decoder.forward((tokens + positions).tap("dec.embed_sum"), step.at, step.audio);
-        // The gate holds every row; unless it is recorded, only the wanted ones are computed.
-        self.head.forward(x).tap("dec.logits_raw");
-        self.head.forward(x.pick(&step.wanted))
+        self.decoder.forward((tokens + positions).tap("dec.embed_sum"), step.at, step.audio)
+    }
+
+    fn head(&self) -> &Linear {
+        &self.head
     }
 }
 
 impl Family for Whisper {
     fn traits(&self) -> Traits {
-        let (window, BlockShape { layers, width, .. }) = (self.encoder.window(), self.decoder.shape);
+        let BlockShape { layers, width, .. } = self.decoder.shape;
         Traits {
-            window,
-            // Every piece costs a whole window, so pieces are long.
-            cutting: Cutting { shortest: window * 2 / 3, longest: window, whole: window },
+            window: self.encoder.window(),
             batch: (BATCH_BYTES / (4 * layers * width * self.encoder.frames)).clamp(1, 8),
+            seat: usize::MAX,
             translates: self.tokens.translate.is_some(),
             takes_prompts: true,
             times_segments: true,
+            ..Traits::default()
         }
     }
 
-    fn read<'a>(&'a self, context: &'a Context, piece: &'a Piece) -> Task<'a, Reading> {
-        Box::pin(reading::read(self, context, piece))
+    /// Every piece costs a whole window, so pieces are long.
+    fn cutting(&self, _: &Options) -> Cutting {
+        let window = self.encoder.window();
+        Cutting { shortest: window * 2 / 3, longest: window, whole: window, overlap: 0 }
+    }
+
+    fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
+        Box::pin(read_checked(context, piece, true, async move |piece| {
+            reading::read(self, context, piece).await
+        }))
     }
 }

@@ -5,7 +5,8 @@ use super::encoder::SAMPLES_PER_FRAME;
 use crate::audio::{Piece, seconds};
 use crate::decode::{Encoded, Job, Outcome, Probe, Search};
 use crate::error::{Error, Result};
-use crate::models::{Context, Reading};
+use crate::models::Context;
+use crate::models::reading::{Reading, fault, plausible_tokens};
 use crate::options::Timestamps;
 use crate::transcript::Segment;
 
@@ -30,7 +31,7 @@ pub async fn read(model: &Whisper, context: &Context<'_>, piece: &Piece) -> Resu
     let job = Job {
         rules: tokens.transcript_rules(timed.then_some(model.encoder.frames)),
         probe: Some(Probe { position: earlier_text.len(), token: tokens.no_speech }),
-        ..context.job(audio, [earlier_text, task].concat(), piece)
+        ..context.job(audio, [earlier_text, task].concat(), plausible_tokens(piece))
     };
     let outcome = if options.plain {
         Some(context.decode(job).await?)
@@ -99,7 +100,7 @@ async fn decode_with_fallback(context: &Context<'_>, mut job: Job, piece: &Piece
         if unlikely && outcome.probed > NO_SPEECH_PROBABILITY {
             return Ok(None);
         }
-        let sound = context.fault(piece, &outcome).is_none();
+        let sound = fault(context, piece, &outcome).is_none();
         // Sampling would shake off repeats that were really spoken; reading shorter pieces tells the two apart.
         let is_final = if sound {
             !unlikely

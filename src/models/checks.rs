@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
+use super::reading::Reading;
+use super::{Context, Findings};
 use crate::audio::{Piece, Speech, samples};
 use crate::error::Result;
-use crate::models::{Context, Family, Reading};
 use crate::transcript::{Gap, Segment};
 
 /// A model that gives no text for this much sure speech has failed, in seconds.
@@ -18,12 +19,6 @@ const FEWEST_BYTES_PER_SECOND: f64 = 13.0;
 const LONG_SEGMENT: usize = samples(8.0);
 /// How often a piece is split, before what still fails is reported.
 const MAX_SPLITS: usize = 4;
-
-#[derive(Default)]
-pub struct Findings {
-    pub segments: Vec<Segment>,
-    pub gaps: Vec<Gap>,
-}
 
 /// Audio that is still to be read.
 struct Unread {
@@ -40,11 +35,17 @@ struct Flaw {
     reason: Option<&'static str>,
 }
 
-pub async fn read(family: &dyn Family, context: &Context<'_>, piece: Piece) -> Result<Findings> {
+/// A model that `spans_pauses` passes over long ones itself, so they are skipped only at the ends.
+pub async fn read_checked(
+    context: &Context<'_>,
+    piece: Piece,
+    spans_pauses: bool,
+    read: impl AsyncFn(&Piece) -> Result<Reading>,
+) -> Result<Findings> {
     let gap =
         |piece: &Piece, reason: &str| Gap { start: piece.start(), end: piece.end(), reason: reason.into() };
     if context.options.plain {
-        let Reading { segments, fault, .. } = family.read(context, &piece).await?;
+        let Reading { segments, fault, .. } = read(&piece).await?;
         return Ok(Findings { segments, gaps: Vec::from_iter(fault.map(|fault| gap(&piece, fault))) });
     }
     let (mut findings, mut unread) =
@@ -52,14 +53,13 @@ pub async fn read(family: &dyn Family, context: &Context<'_>, piece: Piece) -> R
     while let Some(Unread { piece, splits, passed_over }) = unread.pop() {
         let speech = Speech::new(&piece.samples);
         let mut regions = speech.regions();
-        if family.traits().times_segments {
-            // Such a model passes over pauses itself, and a second piece would cost a second window.
+        if spans_pauses {
             regions = Vec::from_iter(regions.into_iter().reduce(|first, last| first.start..last.end));
         }
         for region in regions {
             let part =
                 Piece { offset: piece.offset + region.start, samples: speech.levelled(region.clone()) };
-            let mut reading = family.read(context, &part).await?;
+            let mut reading = read(&part).await?;
             if passed_over && reading.doubtful {
                 // Pressed often enough, a model says something to anything.
                 reading.segments.clear();

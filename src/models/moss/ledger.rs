@@ -1,0 +1,170 @@
+//! Joining the passes over a recording into one transcript.
+//!
+//! A later pass starts within what is already transcribed, and is given those segments as the start
+//! of its answer. So it cannot repeat their words, and the labels that it goes on to use mean the
+//! same voices. Any other label is a speaker with a new number.
+
+use std::fmt::Write;
+
+use super::parser::Turn;
+use crate::transcript::Segment;
+
+/// A pass starts this many seconds before the first segment that it is given.
+const LEAD_IN: f64 = 0.2;
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The segments that a later pass may be given.
+    recent: Vec<Segment>,
+    /// Everything before this time is dealt with.
+    pub reached: f64,
+    speakers: u32,
+}
+
+/// One run of the model over the audio from `start` to `end`.
+pub struct Pass {
+    pub start: f64,
+    pub end: f64,
+    /// How its answer starts.
+    pub opening: String,
+    /// The text of its turns since the last one that had an end.
+    pub untimed_bytes: usize,
+    /// How many of its turns are the opening's.
+    given: usize,
+    /// Its own labels, with the transcript's numbers for them.
+    labels: Vec<(u32, u32)>,
+    /// The first pass keeps the model's numbers.
+    renumbers: bool,
+}
+
+impl Ledger {
+    /// A pass that is given nothing.
+    pub fn fresh_pass(&self, start: f64, end: f64) -> Pass {
+        Pass {
+            start,
+            end,
+            opening: String::new(),
+            untimed_bytes: 0,
+            given: 0,
+            labels: Vec::new(),
+            renumbers: self.speakers > 0,
+        }
+    }
+
+    /// A pass that is given the segments from `earliest` on, if there are any.
+    pub fn continuing_pass(&mut self, earliest: f64, end: f64) -> Option<Pass> {
+        self.recent.retain(|segment| segment.start >= earliest);
+        let mut pass = self.fresh_pass((self.recent.first()?.start - LEAD_IN).max(earliest), end);
+        for Segment { start, end, speaker, text, .. } in &self.recent {
+            let _ = write!(pass.opening, "[{:.2}]", start - pass.start);
+            if let Some(speaker) = *speaker {
+                // The model numbers its speakers in the order in which they first talk.
+                let label = pass
+                    .labels
+                    .iter()
+                    .find(|pair| pair.1 == speaker)
+                    .map_or(pass.labels.len() as u32 + 1, |pair| pair.0);
+                pass.labels.extend((label as usize > pass.labels.len()).then_some((label, speaker)));
+                let _ = write!(pass.opening, "[S{label:02}]");
+            }
+            // Brackets in the text could be read as tags, and the turns miscounted.
+            let _ = write!(pass.opening, "{}[{:.2}]", text.replace('[', "("), end - pass.start);
+            pass.given += 1;
+        }
+        // The model closes the last tag itself, since `][` is a single token.
+        pass.opening.pop();
+        Some(pass)
+    }
+
+    /// Enters a turn of `pass`, at times that keep the transcript in order.
+    pub fn enter(&mut self, pass: &mut Pass, turn: Turn) -> Segment {
+        let earliest = self.recent.last().map_or(pass.start, |last| last.start.max(pass.start));
+        let start = turn.start.map_or(self.reached, |start| pass.start + start).min(pass.end).max(earliest);
+        let end = turn.end.map_or(start, |end| pass.start + end).min(pass.end).max(start);
+        let speaker = turn.speaker.map(|label| {
+            pass.labels.iter().find(|pair| pair.0 == label).map(|pair| pair.1).unwrap_or_else(|| {
+                let number = if pass.renumbers { self.speakers.saturating_add(1) } else { label };
+                pass.labels.push((label, number));
+                self.speakers = self.speakers.max(number);
+                number
+            })
+        });
+        self.reached = self.reached.max(end);
+        pass.untimed_bytes = if turn.end.is_some() { 0 } else { pass.untimed_bytes + turn.text.len() };
+        let segment = Segment { start, end, speaker, text: turn.text, ..Segment::default() };
+        self.recent.push(segment.clone());
+        segment
+    }
+}
+
+impl Pass {
+    /// Drops the turns that only repeat the opening.
+    pub fn new_turns(&mut self, mut turns: Vec<Turn>) -> Vec<Turn> {
+        self.given -= turns.drain(..self.given.min(turns.len())).len();
+        turns
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::prelude::*;
+
+    use super::super::parser::Parser;
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        /// An ideal model hears windows of a talk, and labels voices in the order in which it hears them.
+        #[test]
+        fn windows_join_with_every_word_once_and_no_number_shared(
+            talk in prop::collection::vec((0..4u32, 1..9u32, 0..12u32), 1..60), window in 2..12usize, overlap in 0.0..30.0f64,
+        ) {
+            let mut clock = 1.0;
+            let talk: Vec<_> = talk.iter().enumerate().map(|(i, &(voice, length, pause))| {
+                clock += f64::from(length + pause);
+                (clock - f64::from(length), clock, voice, format!("word{i} [noise]"))
+            }).collect();
+            let (mut ledger, mut joined) = (Ledger::default(), Vec::new());
+            for new in talk.chunks(window) {
+                let (reached, end) = (ledger.reached, new[new.len() - 1].1);
+                let mut pass = ledger.continuing_pass(reached - overlap, end).unwrap_or_else(|| ledger.fresh_pass(reached, end));
+                let (mut voices, mut answer) = (Vec::new(), pass.opening.clone() + if pass.opening.is_empty() { "" } else { "]" });
+                for (start, end, voice, text) in talk.iter().filter(|turn| turn.0 >= pass.start && turn.1 <= pass.end) {
+                    voices.extend((!voices.contains(voice)).then_some(*voice));
+                    let label = voices.iter().position(|known| known == voice).unwrap() + 1;
+                    if *start >= reached {
+                        write!(answer, "[{:.2}][S{label:02}]{text}[{:.2}]", start - pass.start, end - pass.start).unwrap();
+                    }
+                }
+                let mut parser = Parser::default();
+                let turns = [parser.push(answer.as_bytes()), parser.finish()].concat();
+                joined.extend(pass.new_turns(turns).into_iter().map(|turn| ledger.enter(&mut pass, turn)));
+            }
+
+            prop_assert!(joined.iter().map(|segment| &segment.text).eq(talk.iter().map(|turn| &turn.3)));
+            let mut voices = HashMap::new();
+            for (i, (segment, (start, end, voice, _))) in joined.iter().zip(&talk).enumerate() {
+                prop_assert!((segment.start - start).abs() < 0.011 && (segment.end - end).abs() < 0.011);
+                prop_assert_eq!(voices.entry(segment.speaker).or_insert(voice), &voice, "a number is shared");
+                // A voice that talks in the overlap keeps its number.
+                let overlap_start = (i / window * window).checked_sub(1).map_or(0.0, |last| talk[last].1 - overlap);
+                if let Some(earlier) = (0..i).rfind(|&j| talk[j].2 == *voice && talk[j].0 > overlap_start + 0.02) {
+                    prop_assert_eq!(joined[earlier].speaker, segment.speaker);
+                }
+            }
+        }
+
+        #[test]
+        fn times_stay_ordered_whatever_the_model_writes(times in prop::collection::vec((prop::option::of(0.0..90.0f64), prop::option::of(0.0..90.0f64)), 0..30)) {
+            let mut ledger = Ledger::default();
+            let mut pass = ledger.fresh_pass(10.0, 70.0);
+            let segments: Vec<_> = times.into_iter().map(|(start, end)| ledger.enter(&mut pass, Turn { start, end, ..Turn::default() })).collect();
+            prop_assert!(segments.is_sorted_by_key(|segment| segment.start));
+            prop_assert!(segments.iter().all(|segment| [10.0, segment.start, segment.end, 70.0].is_sorted()));
+        }
+    }
+}
