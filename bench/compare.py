@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from recordings import clips_near, joined_chapters
+from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
 from wer import read_manifest, wer
 
@@ -64,7 +65,7 @@ def whisper_parity(runners: Runners, speech: Path) -> None:
 
 
 def chapters(runners: Runners, speech: Path) -> None:
-    files = joined_chapters(speech, runners.models.parent / "bench")
+    files = joined_chapters(speech, runners.scratch)
     for name in ("whisper-tiny", "whisper-base", "whisper-small"):
         runs = [runners.ours(f"{name}-Q8_0", files, "-l", "en"), runners.peer("faster-whisper", name, files)]
         table(f"{name}-Q8_0, joined chapters", files, runs)
@@ -72,7 +73,17 @@ def chapters(runners: Runners, speech: Path) -> None:
 
 SUITES: dict[str, Callable[[Runners, Path], None]] = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (moonshine, moonshine_parity, whisper, whisper_types, whisper_parity, chapters)
+    for suite in (
+        moonshine,
+        moonshine_parity,
+        whisper,
+        whisper_types,
+        whisper_parity,
+        chapters,
+        long_recordings,
+        word_times,
+        vocabulary,
+    )
 }
 
 

@@ -1,5 +1,6 @@
 """Choosing and making the recordings of a suite. Each function returns paths with their reference texts."""
 
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import soundfile
 from wer import read_manifest
 
 RATE = 16_000
+Change = Callable[[int, np.ndarray], np.ndarray]
+"""Takes an utterance's number and its samples."""
 
 
 def clips_near(speech: Path, seconds: float, count: int = 3) -> dict[Path, str]:
@@ -16,12 +19,13 @@ def clips_near(speech: Path, seconds: float, count: int = 3) -> dict[Path, str]:
     return {file: files[file] for file in nearest[:count]}
 
 
-def joined_chapters(speech: Path, folder: Path) -> dict[Path, str]:
-    folder.mkdir(parents=True, exist_ok=True)
+def joined_chapters(speech: Path, folder: Path, change: Change = lambda _, pcm: pcm) -> dict[Path, str]:
     joined = {}
     utterances = read_manifest(speech / "chapters.tsv")
     for chapter, group in groupby(utterances, key=lambda file: file.stem.rpartition("-")[0]):
         files, path = list(group), folder / f"{chapter}.wav"
-        soundfile.write(path, np.concatenate([soundfile.read(file)[0] for file in files]), RATE)
+        soundfile.write(
+            path, np.concatenate([change(i, soundfile.read(file)[0]) for i, file in enumerate(files)]), RATE
+        )
         joined[path] = " ".join(utterances[file] for file in files)
     return joined

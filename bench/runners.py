@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass
@@ -16,6 +17,7 @@ class Run:
     ms: dict[Path, float]
     """From samples in memory to text, warm."""
     wall_ms: float
+    rows: list[dict[str, Any]]
 
     @property
     def total_ms(self) -> float:
@@ -31,7 +33,7 @@ def run(name: str, command: Iterable[object]) -> Run:
     if not rows or (done.returncode and "incomplete" not in done.stderr):
         sys.exit(f"{name} failed: {done.stderr}")
     texts = {Path(row["file"]): row["text"] for row in rows}
-    return Run(name, texts, {Path(row["file"]): row["ms"] for row in rows if "ms" in row}, wall_ms)
+    return Run(name, texts, {Path(row["file"]): row["ms"] for row in rows if "ms" in row}, wall_ms, rows)
 
 
 @dataclass
@@ -39,6 +41,11 @@ class Runners:
     cli: Path
     models: Path
     threads: int
+
+    @property
+    def scratch(self) -> Path:
+        (self.models.parent / "bench").mkdir(exist_ok=True)
+        return self.models.parent / "bench"
 
     def ours(self, model: str, files: Iterable[Path], *flags: str, repeat: int = 1) -> Run:
         options = ["--threads", self.threads, "--batch-size", 1, "--repeat", repeat, "--json", *flags]

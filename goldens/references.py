@@ -152,7 +152,9 @@ def whisper(folder: Path, pcm: np.ndarray) -> Reference:
 def moss_inputs(folder: Path, pcm: np.ndarray, answer: str = "") -> Any:
     """The prompt and the spectrograms, from transformers' own processor."""
     interval = json.loads((folder / "processor_config.json").read_bytes()).get("time_marker_every_seconds", 2)
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<|endoftext|>")
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "tokenizer.json"), pad_token="<|endoftext|>"
+    )
     extractor = transformers.MossTranscribeDiarizeFeatureExtractor()
     processor = transformers.MossTranscribeDiarizeProcessor(extractor, tokenizer, time_marker_every_seconds=interval)
     text = f"{PREFIX}<|audio_pad|>{HEAD}{INSTRUCTION}{TAIL}{answer}"

@@ -6,6 +6,7 @@ Usage: random_checkpoints.py OUT_DIR NAME
 """
 
 import json
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -50,10 +51,14 @@ def qwen_tokenizer(texts: list[str], size: int) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
     split = pre_tokenizers.Split(Regex(words + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"), "isolated")
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)])
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+    )
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False))
+    tokenizer.train_from_iterator(
+        texts, trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
+    )
     markers = ("endoftext", "im_start", "im_end", "audio_start", "audio_end", "audio_pad")
     tokenizer.add_special_tokens([f"<|{marker}|>" for marker in markers])
     return tokenizer
@@ -103,14 +108,21 @@ def draw(random: np.random.RandomState, tensor: Tensor) -> np.ndarray:
 
 
 def add_outliers(weights: dict[str, np.ndarray]) -> None:
-    """Three channels near 3,600 from the first block on, in both halves, as the real MOSS has."""
-    channels = [7, 100, 201]
-    weights["model.audio_tower.layers.0.fc2.bias"][channels] = [3600, -3400, 3500]
+    """Four channels near 3,600 from the first block on, in both halves, as the real MOSS has."""
+    channels = [40, 100, 170, 201]
+    weights["model.audio_tower.layers.0.fc2.bias"][channels] = [3600, -3600, 3500, -3500]
     # The decoder has no biases: a steady input channel drives one hidden unit, and that the outliers.
     decoder, block = "model.language_model", "model.language_model.layers.0.mlp"
-    weights[f"{decoder}.embed_tokens.weight"][:, 0] = weights["model.multi_modal_projector.norm.bias"][0] = 24
+    weights[f"{decoder}.embed_tokens.weight"][:, 0] = 1.5
+    weights["model.multi_modal_projector.norm.bias"][0] = 24
     weights[f"{block}.gate_proj.weight"][0, 0] = weights[f"{block}.up_proj.weight"][0, 0] = 1
-    weights[f"{block}.down_proj.weight"][channels, 0] = [18, -17, 17.5]
+    weights[f"{block}.down_proj.weight"][channels, 0] = [25, -25, 24, -24]
+    # Later norms turn the outliers down and the rest up, as trained ones do; otherwise nothing else would count.
+    later = r"(layers\.1\.\w+_layer_?norm|tower\.layer_norm|model\.norm)\.weight$"
+    for gain in (values for name, values in weights.items() if re.search(later, name)):
+        gain *= 256
+        gain[channels] = 0.125
+        gain[0] = 1
 
 
 def write_checkpoint(folder: Path, files: Files) -> None:

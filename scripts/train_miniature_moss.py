@@ -45,7 +45,22 @@ def synthesize() -> dict[str, tuple[np.ndarray, float]]:
     for key, (voice, text) in SENTENCES.items():
         path = FOLDER / f"{key}.flac"
         wav = subprocess.run(["espeak-ng", "-v", voice, "--stdout", text], capture_output=True, check=True).stdout
-        effects = ["gain", "-6", "reverse", "silence", "1", "0.01", "0.5%", "reverse", "pad", LEAD_IN, SLOT, "trim", 0, SLOT]
+        effects = [
+            "gain",
+            "-6",
+            "reverse",
+            "silence",
+            "1",
+            "0.01",
+            "0.5%",
+            "reverse",
+            "pad",
+            LEAD_IN,
+            SLOT,
+            "trim",
+            0,
+            SLOT,
+        ]
         subprocess.run(["sox", "-D", "-V1", "-", "-r", str(RATE), path, *map(str, effects)], input=wav, check=True)
         pcm = soundfile.read(path, dtype="float32")[0]
         slots[key] = pcm, round(np.flatnonzero(abs(pcm) > 0.003)[-1] / RATE, 1)
@@ -99,7 +114,9 @@ def train(model: Any, lessons: list[list[tuple[np.ndarray, str]]]) -> None:
         inputs, merged = moss_inputs(FOLDER, pcm, text + "<|im_end|>"), []
         hook = model.model.multi_modal_projector.register_forward_pre_hook(lambda _, args: merged.append(args[0]))
         with torch.no_grad():
-            model.get_audio_features(**{key: value for key, value in inputs.items() if "features" in key or "padding" in key})
+            model.get_audio_features(
+                **{key: value for key, value in inputs.items() if "features" in key or "padding" in key}
+            )
         hook.remove()
         return inputs["input_ids"], moss_inputs(FOLDER, pcm)["input_ids"].shape[1], merged[0]
 

@@ -25,6 +25,8 @@ pub mod gates;
 mod ggml;
 mod gguf;
 mod graph;
+#[cfg(feature = "hub")]
+pub mod hub;
 mod kernels;
 mod models;
 mod nn;
@@ -34,12 +36,12 @@ pub mod output;
 mod testing;
 mod transcript;
 
-pub use audio::{Audio, SAMPLE_RATE};
+pub use audio::{Audio, RawFormat, SAMPLE_RATE};
 pub use engine::{CacheType, Event, Model, Session, SessionOptions};
 pub use error::{Error, Result};
 pub use files::write_atomically;
 pub use ggml::DType;
 pub use gguf::{Gguf, Preset, StoredTensor, quantize};
 pub use graph::Kernels;
-pub use options::{Options, Timestamps};
-pub use transcript::{Gap, Segment, Timings, Transcript};
+pub use options::{Cancel, Options, Timestamps};
+pub use transcript::{Gap, Segment, Timings, Transcript, Word};

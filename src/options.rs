@@ -1,5 +1,8 @@
 //! What a caller can ask of a transcription.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 /// How to transcribe. Start from the default: `Options { plain: true, ..Options::default() }`.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -33,6 +36,26 @@ pub struct Options {
     pub context: Option<usize>,
     /// Keep markers such as `<|en|>` in the text.
     pub raw_tokens: bool,
+    /// Transcribe each channel alone, as a speaker.
+    pub separate_channels: bool,
+    /// Stops the work from another thread.
+    pub cancel: Cancel,
+}
+
+/// A switch that its clones share. Recordings that it stops are incomplete, and keep what was done.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Stops the work after the current step.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`Cancel::cancel`] has been called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 impl Options {

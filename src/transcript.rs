@@ -35,6 +35,22 @@ pub struct Segment {
     pub speaker: Option<u32>,
     /// Never empty, and trimmed.
     pub text: String,
+    /// Empty unless word times were asked for.
+    pub words: Vec<Word>,
+}
+
+/// A word, with its punctuation.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Word {
+    /// Its text, without spaces.
+    pub word: String,
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// The probability that the model gave it, from 0 to 1.
+    pub confidence: f32,
 }
 
 /// A stretch of the recording whose speech may be missing from the transcript.
@@ -65,6 +81,15 @@ pub struct Timings {
     pub tokens: usize,
 }
 
+impl Timings {
+    pub(crate) fn add(&mut self, other: Self) {
+        (self.mel, self.encode, self.decode) =
+            (self.mel + other.mel, self.encode + other.encode, self.decode + other.decode);
+        self.first_token = self.first_token.into_iter().chain(other.first_token).min();
+        self.tokens += other.tokens;
+    }
+}
+
 impl Transcript {
     pub(crate) fn push(&mut self, segment: Segment) {
         self.text += separator(&self.text, &segment.text);
@@ -72,9 +97,11 @@ impl Transcript {
         self.segments.push(segment);
     }
 
-    /// All the gaps, on one line.
+    /// The first gaps, on one line.
     pub fn describe_gaps(&self) -> String {
-        self.gaps.iter().map(Gap::to_string).collect::<Vec<_>>().join("; ")
+        const SHOWN: usize = 20;
+        let more = (self.gaps.len() > SHOWN).then(|| format!("and {} more", self.gaps.len() - SHOWN));
+        self.gaps.iter().take(SHOWN).map(Gap::to_string).chain(more).collect::<Vec<_>>().join("; ")
     }
 }
 

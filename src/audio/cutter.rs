@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::{Audio, Speech, samples, seconds};
-use crate::error::Error;
 
 /// Loudness is measured in frames of 10 ms, and a pause is the quietest 300 ms.
 const FRAME: usize = samples(0.01);
@@ -71,16 +70,14 @@ pub struct Cutting {
 
 /// The pieces of a recording, which cover it all. It reads only as far ahead as a cut needs.
 pub struct Cutter {
-    audio: Audio,
+    pub audio: Audio,
     cutting: Cutting,
     rest: Piece,
-    /// What ended the recording early.
-    pub damage: Option<Error>,
 }
 
 impl Cutter {
     pub fn new(audio: Audio, cutting: Cutting) -> Self {
-        Self { audio, cutting, rest: Piece { offset: 0, samples: Vec::new() }, damage: None }
+        Self { audio, cutting, rest: Piece { offset: 0, samples: Vec::new() } }
     }
 
     /// How far the pieces so far reach, in seconds.
@@ -114,13 +111,7 @@ impl Iterator for Cutter {
 
     fn next(&mut self) -> Option<Piece> {
         let Cutting { shortest, longest, whole, overlap } = self.cutting;
-        while self.rest.samples.len() < whole + SHORTEST_REST {
-            match self.audio.read(&mut self.rest.samples) {
-                Ok(true) => {}
-                Ok(false) => break,
-                Err(error) => self.damage = Some(error),
-            }
-        }
+        while self.rest.samples.len() < whole + SHORTEST_REST && self.audio.read(&mut self.rest.samples) {}
         let cut = match self.rest.samples.len() {
             0 => return None,
             len if len <= whole || shortest == longest => len.min(whole),

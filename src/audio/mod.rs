@@ -1,26 +1,36 @@
-//! Recordings as a stream of 16 kHz mono samples, and cutting them into pieces.
+//! Recordings as a stream of 16 kHz mono samples; finding speech in them, and cutting them into pieces.
 
+mod channels;
+mod codec;
 mod cutter;
 mod decoder;
 pub(crate) mod mel;
+mod mixer;
 mod resampler;
 mod speech;
+mod wav;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use channels::Channel;
+use codec::Run;
 pub(crate) use cutter::{Cutter, Cutting, Piece};
-use decoder::Decoder;
+use decoder::{Decoded, Decoder};
 pub(crate) use mel::Mel;
+use mixer::Mixer;
 use resampler::Resampler;
 pub(crate) use speech::Speech;
-use symphonia::core::io::ReadOnlySource;
+pub use wav::RawFormat;
 
 use crate::error::{Error, Result, ensure};
+use crate::transcript::Gap;
 
 /// The rate at which the models hear.
 pub const SAMPLE_RATE: u32 = 16_000;
+/// No recording has samples this large, even one that keeps 32-bit integers as floats.
+const LARGEST_SAMPLE: f32 = 1e10;
 
 pub(crate) fn seconds(samples: usize) -> f64 {
     samples as f64 / f64::from(SAMPLE_RATE)
@@ -30,83 +40,181 @@ pub(crate) const fn samples(seconds: f64) -> usize {
     (seconds * SAMPLE_RATE as f64 + 0.5) as usize
 }
 
+type Source = Box<dyn Iterator<Item = Decoded> + Send>;
+
+/// Where a recording's runs come from.
+enum Origin {
+    Whole(Source),
+    Channel(Channel),
+}
+
 /// A recording. It is decoded and resampled as it is transcribed, so memory does not grow with it.
 pub struct Audio {
-    /// Runs of mono samples at the recording's own rate.
-    source: Box<dyn Iterator<Item = Result<Vec<f32>>> + Send>,
+    origin: Origin,
+    duration: Option<f64>,
+    channels: usize,
+    mixer: Mixer,
     resampler: Resampler,
-    /// Set once the source has ended, with what is still to be reported.
-    ending: Option<Result<()>>,
+    /// How many samples have been read, and how many of silence come next.
+    position: usize,
+    silence: usize,
+    ended: bool,
+    /// Where the file is damaged, so far.
+    pub(crate) damage: Vec<Gap>,
 }
 
 impl Audio {
-    /// Opens a WAV or FLAC file, at any rate and with any number of channels.
+    /// Opens an audio file, or the sound of a video. The format is found by content.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         ensure!(!path.as_ref().is_dir(), Audio, "a folder, not an audio file");
-        let file = File::open(path).map_err(|error| Error::Audio(error.to_string()))?;
-        Self::decoded(Decoder::new(Box::new(file))?)
+        Self::from_file(File::open(path).map_err(|error| Error::Audio(error.to_string()))?)
+    }
+
+    /// The same for a file that is open, and at its start.
+    pub fn from_file(file: File) -> Result<Self> {
+        Self::decoded(Decoder::from_file(file)?)
     }
 
     /// Reads the same formats from a stream that cannot seek, such as a pipe.
     pub fn from_reader(reader: impl Read + Send + Sync + 'static) -> Result<Self> {
-        Self::decoded(Decoder::new(Box::new(ReadOnlySource::new(reader)))?)
+        Self::decoded(Decoder::from_stream(reader)?)
+    }
+
+    /// Reads interleaved PCM that has no header.
+    pub fn from_raw(
+        reader: impl Read + Send + Sync + 'static,
+        format: RawFormat,
+        rate: u32,
+        channels: u16,
+    ) -> Result<Self> {
+        Resampler::new(rate)?;
+        Self::from_reader(wav::from_raw(reader, format, rate, channels))
     }
 
     /// Mono samples from -1 to 1, at `rate` per second.
     pub fn from_samples(samples: impl Into<Vec<f32>>, rate: u32) -> Result<Self> {
-        const RUN: usize = 1 << 16;
-        let samples = samples.into();
-        let starts = (0..samples.len()).step_by(RUN);
-        Self::new(starts.map(move |start| Ok(samples[start..samples.len().min(start + RUN)].to_vec())), rate)
+        const RUN: usize = 1 << 14;
+        let samples: Vec<f32> = samples.into();
+        let (len, resampler) = (samples.len(), Resampler::new(rate)?);
+        let run = move |start: usize| {
+            Decoded::Run(Run { samples: samples[start..len.min(start + RUN)].to_vec(), channels: 1, rate })
+        };
+        Ok(Self::new(
+            Origin::Whole(Box::new((0..len).step_by(RUN).map(run))),
+            Some(len as f64 / f64::from(rate)),
+            1,
+            resampler,
+        ))
     }
 
     fn decoded(decoder: Decoder) -> Result<Self> {
-        let rate = decoder.rate;
-        Self::new(decoder, rate)
+        let (duration, channels, resampler) =
+            (decoder.duration, decoder.channels, Resampler::new(decoder.rate)?);
+        Ok(Self::new(Origin::Whole(Box::new(decoder)), duration, channels, resampler))
     }
 
-    fn new(source: impl Iterator<Item = Result<Vec<f32>>> + Send + 'static, rate: u32) -> Result<Self> {
-        Ok(Self { source: Box::new(source), resampler: Resampler::new(rate)?, ending: None })
+    fn new(origin: Origin, duration: Option<f64>, channels: usize, resampler: Resampler) -> Self {
+        Self {
+            origin,
+            duration,
+            channels,
+            mixer: Mixer::default(),
+            resampler,
+            position: 0,
+            silence: 0,
+            ended: false,
+            damage: Vec::new(),
+        }
     }
 
-    /// The whole recording at [`SAMPLE_RATE`].
+    /// How many seconds it lasts, if its header says.
+    pub fn duration(&self) -> Option<f64> {
+        self.duration
+    }
+
+    /// The whole recording at [`SAMPLE_RATE`]. Any damage is an error.
     pub fn into_samples(mut self) -> Result<Vec<f32>> {
         let mut samples = Vec::new();
-        while self.read(&mut samples)? {}
-        Ok(samples)
+        while self.read(&mut samples) {}
+        self.damage.first().map_or(Ok(samples), |damage| Err(Error::Audio(damage.to_string())))
     }
 
-    /// Appends more samples. False means the end; an error comes after all that could be read.
-    pub(crate) fn read(&mut self, samples: &mut Vec<f32>) -> Result<bool> {
-        if let Some(ending) = &mut self.ending {
-            return std::mem::replace(ending, Ok(())).map(|()| false);
-        }
-        let ending = match self.source.next() {
-            Some(Ok(run)) => {
-                let valid = valid_prefix(&run);
-                self.resampler.push(valid, samples)?;
-                if valid.len() == run.len() {
-                    return Ok(true);
-                }
-                Err(Error::Audio(
-                    "the audio holds values that are not numbers, or are far out of range".into(),
-                ))
-            }
-            Some(Err(error)) => Err(error),
-            None => Ok(()),
+    /// A recording for each channel. They should be read in step: see `is_ahead`.
+    pub(crate) fn split_channels(self) -> Result<Vec<Self>> {
+        let Origin::Whole(source) = self.origin else { return Ok(vec![self]) };
+        let own = |channel| {
+            Ok(Self::new(Origin::Channel(channel), self.duration, 1, Resampler::new(self.resampler.rate)?))
         };
-        self.ending = Some(ending);
-        self.resampler.finish(samples)?;
-        Ok(true)
+        Channel::split(source, self.channels).into_iter().map(own).collect()
+    }
+
+    /// Whether this channel has been read much further than another.
+    pub(crate) fn is_ahead(&self) -> bool {
+        matches!(&self.origin, Origin::Channel(channel) if channel.is_ahead())
+    }
+
+    /// Appends more samples, or returns false at the end. What is damaged reads as silence.
+    pub(crate) fn read(&mut self, output: &mut Vec<f32>) -> bool {
+        let (before, more) = (output.len(), !self.ended);
+        if self.silence > 0 {
+            output.resize(before + self.silence.min(SAMPLE_RATE as usize), 0.0);
+            self.silence -= output.len() - before;
+        } else if more && let Err(error) = self.read_run(output) {
+            self.note_damage(0.0, error.to_string());
+            self.ended = true;
+        }
+        self.position += output.len() - before;
+        more
+    }
+
+    fn read_run(&mut self, output: &mut Vec<f32>) -> Result<()> {
+        let next = match &mut self.origin {
+            Origin::Whole(source) => source.next(),
+            Origin::Channel(channel) => channel.next(),
+        };
+        match next {
+            Some(Decoded::Run(mut run)) if !run.samples.is_empty() => {
+                if run.rate != self.resampler.rate {
+                    self.resampler.restart(run.rate, output)?;
+                }
+                if silence_invalid(&mut run.samples) {
+                    let seconds = (run.samples.len() / run.channels) as f64 / f64::from(run.rate);
+                    self.note_damage(seconds, "the audio holds values that are not numbers".into());
+                }
+                self.resampler.push(&self.mixer.mix(run), output)
+            }
+            Some(Decoded::Run(_)) => Ok(()),
+            Some(Decoded::Hole(seconds, reason)) => {
+                reason.into_iter().for_each(|reason| self.note_damage(seconds, reason));
+                self.silence = samples(seconds);
+                self.resampler.restart(self.resampler.rate, output)
+            }
+            Some(Decoded::Cut(missing, reason)) => {
+                self.note_damage(missing, reason);
+                Ok(())
+            }
+            None => {
+                self.ended = true;
+                self.resampler.restart(self.resampler.rate, output)
+            }
+        }
+    }
+
+    fn note_damage(&mut self, length: f64, reason: String) {
+        let start = seconds(self.position);
+        match self.damage.last_mut() {
+            Some(last) if start <= last.end + 1.0 => last.end = start + length,
+            _ => self.damage.push(Gap { start, end: start + length, reason }),
+        }
     }
 }
 
-/// The samples before the first that is NaN, or too large for any recording.
-fn valid_prefix(samples: &[f32]) -> &[f32] {
-    let valid = |sample: &f32| sample.abs() < 1e6;
-    // The first pass has no branch, so it is vectorised.
-    match samples.iter().fold(true, |all, sample| all & valid(sample)) {
-        true => samples,
-        false => &samples[..samples.iter().take_while(|sample| valid(sample)).count()],
+/// Zeroes the samples that are NaN or out of all range, and says whether there were any.
+pub(crate) fn silence_invalid(samples: &mut [f32]) -> bool {
+    let mut any = false;
+    for sample in samples {
+        let is_valid = sample.abs() < LARGEST_SAMPLE;
+        (*sample, any) = (if is_valid { *sample } else { 0.0 }, any | !is_valid);
     }
+    any
 }

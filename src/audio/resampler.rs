@@ -13,7 +13,7 @@ const RATES: RangeInclusive<u32> = 1_000..=768_000;
 pub struct Resampler {
     /// `None` if the rate is right already.
     filter: Option<Fft<f32>>,
-    rate: u32,
+    pub rate: u32,
     pending: Vec<f32>,
     /// Samples taken in, and samples out of the filter, its delay included.
     taken: u64,
@@ -54,11 +54,15 @@ impl Resampler {
         self.filter_run(input, output)
     }
 
-    /// Gives the samples that are still within the filter.
-    pub fn finish(&mut self, output: &mut Vec<f32>) -> Result<()> {
-        let Some(filter) = &self.filter else { return Ok(()) };
-        let silence = vec![0.0; 2 * filter.input_frames_next()];
-        self.filter_run(&silence, output)
+    /// Gives the samples that are still within the filter, and starts anew at `rate`.
+    pub fn restart(&mut self, rate: u32, output: &mut Vec<f32>) -> Result<()> {
+        if let Some(filter) = self.filter.as_ref().filter(|_| self.taken > 0) {
+            self.filter_run(&vec![0.0; 2 * filter.input_frames_next()], output)?;
+        }
+        if self.taken > 0 || rate != self.rate {
+            *self = Self::new(rate)?;
+        }
+        Ok(())
     }
 
     fn filter_run(&mut self, input: &[f32], output: &mut Vec<f32>) -> Result<()> {
@@ -98,7 +102,7 @@ mod tests {
             let input: Vec<_> = tone(rate, rate as usize * 3).collect();
             let (mut resampler, mut output) = (Resampler::new(rate).unwrap(), Vec::new());
             input.chunks(777).for_each(|run| resampler.push(run, &mut output).unwrap());
-            resampler.finish(&mut output).unwrap();
+            resampler.restart(rate, &mut output).unwrap();
             assert_eq!(output.len(), 48_000, "{rate} Hz");
             // One sample of delay would be an error of 0.079.
             let errors = output.iter().zip(tone(SAMPLE_RATE, 47_000)).skip(1_000).map(|(a, b)| (a - b).abs());

@@ -28,6 +28,8 @@ const MARGIN: usize = samples(0.5) / FRAME;
 /// at -20 dBFS, and lasts this many seconds.
 const FAINT: f32 = 5e-3;
 const USUAL_POWER: f32 = 500.0;
+/// Far above a frame at full scale.
+const CLIPPED_POWER: f32 = 1e6;
 const FAINT_SPEECH: f64 = 0.4;
 /// The level that earshot gets the loudest nearby frame at.
 const LEVEL: f32 = 0.1;
@@ -155,6 +157,11 @@ impl<'a> Speech<'a> {
     /// models read it well enough alone, but pass over it beside louder speech.
     pub fn levelled(&self, range: Range<usize>) -> Vec<f32> {
         let mut pcm = self.pcm[range.clone()].to_vec();
+        if self.loudest > CLIPPED_POWER {
+            // Floats on the scale of integers.
+            let gain = (USUAL_POWER / self.loudest).sqrt();
+            return pcm.into_iter().map(|sample| sample * gain).collect();
+        }
         let frames = range.start.div_ceil(FRAME)..range.end / FRAME;
         let peak = |frames: Range<usize>| self.power[frames].iter().copied().fold(0.0, f32::max);
         let loudest = if frames.is_empty() { 0.0 } else { peak(frames.clone()) }.max(USUAL_POWER);
@@ -173,6 +180,15 @@ impl<'a> Speech<'a> {
             }
         }
         pcm
+    }
+
+    /// `range` without the pauses at its ends; all of it if it is one pause.
+    pub fn trim(&self, range: Range<usize>) -> Range<usize> {
+        let mut frames = range.start / FRAME..range.end.div_ceil(FRAME).min(self.lively.len());
+        let is_heard = |t: &usize| self.lively[*t] && self.power[*t] > 3e-4 * self.loudest;
+        let Some(first) = frames.clone().find(is_heard) else { return range };
+        (first * FRAME).max(range.start)
+            ..frames.rfind(is_heard).map_or(range.end, |last| ((last + 2) * FRAME).min(range.end))
     }
 
     /// Whether there are three spoken frames within five, which a click or a beep's edges never give.

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use transcribe::{CacheType, Kernels, Model, Options, Preset, Session, SessionOptions, Timestamps};
+use transcribe::{
+    CacheType, Kernels, Model, Options, Preset, RawFormat, Session, SessionOptions, Timestamps,
+};
 
 use crate::formats::Format;
 
@@ -37,6 +39,13 @@ pub struct Cli {
 pub enum Command {
     /// Time a model, warm, from samples in memory to text
     Bench(BenchArgs),
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
+    /// List, download and delete the published models
+    Models {
+        #[command(subcommand)]
+        command: Option<ModelsCommand>,
+    },
     /// Compare a model's tensors with a reference's
     Gates(GatesArgs),
     /// Describe a GGUF file
@@ -56,9 +65,43 @@ pub enum Command {
     },
 }
 
+#[derive(Subcommand)]
+pub enum ModelsCommand {
+    /// Show every name, and what is downloaded
+    List,
+    /// Download models, such as moonshine-tiny or whisper-base:Q4_K_M, and print their paths
+    Pull {
+        #[arg(required = true)]
+        names: Vec<String>,
+    },
+    /// Delete downloaded models
+    #[command(alias = "rm")]
+    Remove {
+        #[arg(required = true)]
+        names: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Raw input")]
+pub struct RawArgs {
+    /// The input is PCM without a header: --raw, or --raw=f32le
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true, default_missing_value = "s16le", value_parser = one_of(&[
+        ("s16le", RawFormat::S16), ("s24le", RawFormat::S24), ("s32le", RawFormat::S32), ("f32le", RawFormat::F32),
+        ("u8", RawFormat::U8), ("alaw", RawFormat::ALaw), ("mulaw", RawFormat::MuLaw),
+    ]))]
+    pub raw: Option<RawFormat>,
+    /// Its samples per second
+    #[arg(long, value_name = "HZ", default_value_t = 16_000, requires = "raw")]
+    pub raw_rate: u32,
+    /// Its channels
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "raw", value_parser = clap::value_parser!(u16).range(1..=18))]
+    pub raw_channels: u16,
+}
+
 #[derive(Args)]
 pub struct RunArgs {
-    /// Recordings; - is stdin
+    /// Recordings, or folders of them; - is stdin
     #[arg(required_unless_present_any = ["batch", "list_devices"], conflicts_with = "batch")]
     pub audio: Vec<PathBuf>,
     /// A file that lists recordings, one on each line
@@ -73,6 +116,12 @@ pub struct RunArgs {
     /// Also write the result there, in the format of its extension
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
+    /// Write a file for each recording there, and print nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["output", "batch_jsonl"])]
+    pub output_dir: Option<PathBuf>,
+    /// Pass over recordings whose file in that folder is finished
+    #[arg(long)]
+    pub skip_existing: bool,
     /// Transcribe this many times, and report the last
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = positive())]
     pub repeat: usize,
@@ -86,6 +135,8 @@ pub struct RunArgs {
     pub engine: EngineArgs,
     #[command(flatten)]
     pub decoding: DecodingArgs,
+    #[command(flatten)]
+    pub raw: RawArgs,
 }
 
 #[derive(Args)]
@@ -122,7 +173,7 @@ pub struct GatesArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Model and machine")]
 pub struct EngineArgs {
-    /// A GGUF file
+    /// A GGUF file, or a published name such as moonshine-tiny
     #[arg(short, long)]
     model: Option<PathBuf>,
     /// Threads, at most one for each core; 0 is automatic
@@ -186,6 +237,9 @@ pub struct DecodingArgs {
     /// MOSS: label speakers, as it does by default
     #[arg(long, overrides_with = "no_diarize")]
     diarize: bool,
+    /// Transcribe each channel alone, as a speaker
+    #[arg(long)]
+    separate_channels: bool,
     /// Leave speakers out
     #[arg(long)]
     no_diarize: bool,
@@ -216,9 +270,15 @@ fn one_of<T: Copy + Default + Send + Sync>(
         .map(|name| choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).unwrap_or_default())
 }
 
+/// The file for a path or a published name.
+pub fn resolve(model: &Path) -> Result<PathBuf> {
+    Ok(transcribe::hub::Hub::from_env()
+        .resolve(model, crate::progress::download(model.display().to_string()))?)
+}
+
 impl EngineArgs {
-    pub fn model(&self) -> Result<PathBuf> {
-        Ok(self.model.clone().ok_or(Misuse("name a model with -m, such as -m moonshine-tiny.gguf".into()))?)
+    pub fn model(&self) -> Result<&Path> {
+        Ok(self.model.as_deref().ok_or(Misuse("name a model with -m, such as -m moonshine-tiny".into()))?)
     }
 
     pub fn options(&self) -> Result<SessionOptions> {
@@ -233,7 +293,7 @@ impl EngineArgs {
 
     pub fn session(&self) -> Result<Session> {
         let (model, options) = (self.model()?, self.options()?);
-        Ok(Model::load_with(model, self.kernels)?.session_with(&options)?)
+        Ok(Model::load_with(resolve(model)?, self.kernels)?.session_with(&options)?)
     }
 }
 
@@ -243,7 +303,7 @@ impl DecodingArgs {
         for value in &self.vocabulary {
             let is_file = Path::new(value).is_file() || value.ends_with(".txt");
             lines.extend(if is_file {
-                crate::run::read_lines(Path::new(value))?
+                crate::inputs::read_lines(Path::new(value))?
             } else {
                 vec![value.clone()]
             });
@@ -260,6 +320,8 @@ impl DecodingArgs {
             vocabulary: self.terms()?,
             hide_speakers: self.no_diarize,
             window: self.window,
+            separate_channels: self.separate_channels,
+            cancel: Default::default(),
             language: self.language.as_ref().map(|code| code.to_lowercase()).filter(|code| code != "auto"),
             translate: self.translate,
             timestamps: self.timestamps,

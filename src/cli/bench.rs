@@ -20,9 +20,8 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
     let mut session = args.engine.session()?;
     let (load_time, mut runs) = (started.elapsed(), Vec::new());
     for (i, path) in args.audio.iter().enumerate() {
-        let samples = crate::run::open(path)
-            .and_then(Audio::into_samples)
-            .with_context(|| path.display().to_string())?;
+        let samples =
+            Audio::open(path).and_then(Audio::into_samples).with_context(|| path.display().to_string())?;
         let mut run = |samples: &[f32]| -> Result<Run> {
             let (audio, started) = (Audio::from_samples(samples, SAMPLE_RATE)?, Instant::now());
             let transcript = session.transcribe(audio, &options).or_else(Error::into_partial)?;

@@ -1,12 +1,14 @@
 //! Printing events in each format. Two of the formats are transcribe.cpp's.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use transcribe::output::{self, TextWriter, label, without_nulls};
 use transcribe::{Error, Event, Model, Options, SAMPLE_RATE, Segment, Timestamps, Timings, Transcript};
+
+use crate::inputs::Input;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -14,6 +16,12 @@ pub enum Format {
     Text,
     /// An object on each line, with times
     Json,
+    /// SubRip subtitles
+    Srt,
+    /// WebVTT subtitles
+    Vtt,
+    /// Who speaks when
+    Rttm,
     /// transcribe.cpp's report
     Report,
     #[value(skip)]
@@ -25,7 +33,20 @@ impl Format {
         match path.extension()?.to_str()?.to_lowercase().as_str() {
             "txt" => Some(Self::Text),
             "json" | "jsonl" => Some(Self::Json),
+            "srt" => Some(Self::Srt),
+            "vtt" => Some(Self::Vtt),
+            "rttm" => Some(Self::Rttm),
             _ => None,
+        }
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Text | Self::Report => "txt",
+            Self::Json | Self::BatchJsonl => "json",
+            Self::Srt => "srt",
+            Self::Vtt => "vtt",
+            Self::Rttm => "rttm",
         }
     }
 }
@@ -34,7 +55,7 @@ impl Format {
 pub struct Setting<'a> {
     pub model: &'a Model,
     pub model_path: &'a Path,
-    pub inputs: &'a [PathBuf],
+    pub inputs: &'a [Input],
     pub options: &'a Options,
     pub load_time: Duration,
 }
@@ -43,6 +64,7 @@ impl Setting<'_> {
     /// transcribe.cpp lists segments only when the model has timed them.
     fn is_timed(&self) -> bool {
         self.model.tells_speakers()
+            || self.options.separate_channels
             || self.model.times_segments() && self.options.timestamps != Timestamps::None
     }
 }
@@ -50,8 +72,10 @@ impl Setting<'_> {
 pub struct Printer<'a, W> {
     format: Format,
     setting: &'a Setting<'a>,
-    out: W,
+    pub out: W,
     text: TextWriter,
+    /// Give each segment a line, since a progress bar would wipe out an unfinished one.
+    pub whole_lines: bool,
 }
 
 /// In milliseconds, to one decimal.
@@ -68,15 +92,14 @@ impl<'a, W: Write> Printer<'a, W> {
                 json!({ "type": "batch_header", "load_ms": milliseconds(setting.load_time) })
             )?;
         }
-        Ok(Self { format, setting, out, text: TextWriter::default() })
-    }
-
-    pub fn into_inner(self) -> W {
-        self.out
+        Ok(Self { format, setting, out, text: TextWriter::default(), whole_lines: false })
     }
 
     pub fn print(&mut self, index: usize, event: &Event) -> io::Result<()> {
         match event {
+            Event::Segment(segment) if self.format == Format::Text && self.whole_lines => {
+                writeln!(self.out, "{}{}", label(segment), segment.text)?
+            }
             Event::Segment(segment) if self.format == Format::Text => {
                 write!(self.out, "{}", self.text.next(segment))?
             }
@@ -96,12 +119,23 @@ impl<'a, W: Write> Printer<'a, W> {
         transcript: Option<&Transcript>,
         error: Option<&Error>,
     ) -> io::Result<()> {
-        let (file, count) = (self.setting.inputs[index].to_string_lossy(), self.setting.inputs.len());
+        let (file, count) = (self.setting.inputs[index].path.to_string_lossy(), self.setting.inputs.len());
         self.text = TextWriter::default();
         match self.format {
             // With several inputs, even a failed one keeps its line.
-            Format::Text if transcript.is_some() || count > 1 => writeln!(self.out),
+            Format::Text if !self.whole_lines && (transcript.is_some() || count > 1) => writeln!(self.out),
             Format::Text => Ok(()),
+            Format::Srt => write!(self.out, "{}", transcript.map(output::srt).unwrap_or_default()),
+            Format::Vtt => write!(self.out, "{}", transcript.map(output::vtt).unwrap_or_default()),
+            Format::Rttm => {
+                let name =
+                    self.setting.inputs[index].relative.file_stem().unwrap_or_default().to_string_lossy();
+                write!(
+                    self.out,
+                    "{}",
+                    transcript.map(|transcript| output::rttm(&name, transcript)).unwrap_or_default()
+                )
+            }
             Format::Json => self.object(
                 &file,
                 output::json(transcript.unwrap_or(&Transcript::default())),

@@ -3,15 +3,19 @@
 mod args;
 mod bench;
 mod formats;
+mod inputs;
 mod inspect;
+mod models;
+mod progress;
 mod run;
+mod saving;
 mod verify;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing::Level;
 use transcribe::Gguf;
 
@@ -44,8 +48,14 @@ fn execute(cli: Cli) -> anyhow::Result<bool> {
     match cli.command {
         None => return run::transcribe(&cli.run),
         Some(Command::Bench(args)) => return bench::bench(&args),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "transcribe-cli", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+        Some(Command::Models { command }) => models::models(command)?,
         Some(Command::Gates(args)) => verify::gates(&args)?,
-        Some(Command::Inspect { model, tensors }) => inspect::inspect(&model, tensors)?,
+        Some(Command::Inspect { model, tensors }) => inspect::inspect(&args::resolve(&model)?, tensors)?,
         Some(Command::Quantize { input, output, quant }) => {
             transcribe::quantize(&Gguf::open(input)?, &output, quant)?
         }

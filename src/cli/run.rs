@@ -1,126 +1,189 @@
 //! The main command: transcribe the inputs, and print or write the results.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Stdout, Write};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use transcribe::{Audio, Event, Options, Session, gates};
+use transcribe::{Cancel, Error, Event, Options, Session, Timestamps, gates};
 
 use crate::args::{Misuse, RunArgs};
 use crate::formats::{Format, Printer, Setting};
-
-pub fn open(path: &Path) -> transcribe::Result<Audio> {
-    if path == Path::new("-") { Audio::from_reader(io::stdin()) } else { Audio::open(path) }
-}
+use crate::inputs::{self, Input};
+use crate::progress::Progress;
+use crate::saving::Destination;
 
 pub fn transcribe(args: &RunArgs) -> Result<bool> {
     if args.list_devices {
         writeln!(io::stdout(), "0: cpu")?;
         return Ok(true);
     }
-    let inputs = args.batch.as_deref().map_or_else(|| Ok(args.audio.clone()), read_list)?;
-    let model_path = args.engine.model()?;
-    check(args, &inputs, &model_path)?;
+    let (mut inputs, mut options) =
+        (inputs::gather(&args.audio, args.batch.as_deref())?, args.decoding.options()?);
+    let destination = Destination::plan(args, &mut inputs, args.engine.model()?)?;
+    let printed = if args.batch_jsonl { Format::BatchJsonl } else { args.format.unwrap_or(Format::Text) };
+    let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
+    let subtitles = formats.into_iter().any(|format| matches!(format, Format::Srt | Format::Vtt));
+    check(
+        args,
+        &inputs,
+        subtitles && !destination.as_ref().is_some_and(|destination| destination.is_folder),
+    )?;
+
     let started = Instant::now();
     let mut session = args.engine.session()?;
-    let (model, options) = (session.model().clone(), args.decoding.options()?);
+    let (model, load_time) = (session.model().clone(), started.elapsed());
+    if subtitles && model.times_words() && options.timestamps == Timestamps::Auto {
+        options.timestamps = Timestamps::Word;
+    }
+    model.check(&options)?;
+    cancel_on_interrupt(options.cancel.clone());
+    for _ in 1..args.repeat {
+        each_event(&mut session, args, &inputs, &options, |_, _| Ok(()))?;
+    }
+
     let setting = Setting {
         model: &model,
-        model_path: &model_path,
+        model_path: args.engine.model()?,
         inputs: &inputs,
         options: &options,
-        load_time: started.elapsed(),
+        load_time,
     };
-    model.check(&options)?;
-    for _ in 1..args.repeat {
-        let _ = session.transcribe_all(inputs.iter().map(|path| open(path)), &options, |_, _| {
-            ControlFlow::<()>::Continue(())
-        })?;
-    }
-
-    let format = if args.batch_jsonl { Format::BatchJsonl } else { args.format.unwrap_or(Format::Text) };
-    let mut screen = Printer::new(format, &setting, io::stdout())?;
-    let saved_format = |path: &PathBuf| Format::of_file(path).or(args.format).unwrap_or(Format::Text);
-    let mut saved = args
-        .output
-        .as_ref()
-        .map(|path| Printer::new(saved_format(path), &setting, Vec::new()))
-        .transpose()?;
-    let (mut all_whole, mut any_text) = (true, false);
-    let finished = each_event(&mut session, &inputs, &options, args.dump_dir.as_deref(), |index, event| {
-        if let Some(saved) = &mut saved {
-            saved.print(index, &event)?;
-        }
-        screen.print(index, &event)?;
-        match &event {
-            Event::Finished(Err(error)) => {
-                tracing::error!("error: {}: {error}", inputs[index].display());
-                all_whole = false;
-            }
-            _ => any_text = true,
-        }
-        Ok(())
-    });
-    // An earlier result is not replaced by nothing.
-    if let (Some(path), Some(saved), true) = (&args.output, saved, any_text) {
-        transcribe::write_atomically(path, |file| file.write_all(&saved.into_inner()))?;
-    }
-    finished.map(|()| all_whole)
+    let mut results = Results::new(&setting, printed, destination)?;
+    let finished =
+        each_event(&mut session, args, &inputs, &options, |index, event| results.take(index, &event));
+    let is_whole = results.finish()?;
+    finished.map(|()| is_whole)
 }
 
-fn check(args: &RunArgs, inputs: &[PathBuf], model: &Path) -> Result<()> {
-    let stdin_reads = args.repeat * inputs.iter().filter(|path| path.as_os_str() == "-").count();
+fn check(args: &RunArgs, inputs: &[Input], subtitles_in_one: bool) -> Result<()> {
+    let stdin_reads = args.repeat * inputs.iter().filter(|input| input.path == Path::new("-")).count();
     ensure!(stdin_reads <= 1, Misuse("stdin can be read only once".into()));
     ensure!(args.dump_dir.is_none() || inputs.len() == 1, Misuse("--dump-dir takes one recording".into()));
-    let Some(output) = &args.output else { return Ok(()) };
-    let mut sources = inputs.iter().map(PathBuf::as_path).chain([model]).chain(args.batch.as_deref());
-    let overwrites = output
-        .canonicalize()
-        .is_ok_and(|output| sources.any(|source| source.canonicalize().is_ok_and(|source| source == output)));
-    ensure!(!overwrites, Misuse(format!("-o would overwrite the input {}", output.display())));
-    let folder = std::path::absolute(output)?.with_file_name("");
-    ensure!(folder.is_dir() && !output.is_dir(), "{}: cannot write a file there", output.display());
+    ensure!(
+        !subtitles_in_one || inputs.len() == 1,
+        Misuse("subtitles for several recordings need --output-dir".into())
+    );
     Ok(())
+}
+
+/// The first Ctrl-C keeps what is done; a second does not wait for that.
+pub fn cancel_on_interrupt(cancel: Cancel) {
+    // Without a handler, Ctrl-C just ends the program.
+    let _ = ctrlc::set_handler(
+        move || if cancel.is_cancelled() { std::process::exit(1) } else { cancel.cancel() },
+    );
 }
 
 fn each_event(
     session: &mut Session,
-    inputs: &[PathBuf],
+    args: &RunArgs,
+    inputs: &[Input],
     options: &Options,
-    dump_dir: Option<&Path>,
-    mut handle: impl FnMut(usize, Event) -> io::Result<()>,
+    mut handle: impl FnMut(usize, Event) -> Result<()>,
 ) -> Result<()> {
-    if let Some(folder) = dump_dir {
-        let audio = open(&inputs[0]).with_context(|| inputs[0].display().to_string())?;
-        let trace = gates::trace(session, audio, &Options { plain: true, ..options.clone() });
+    let mut recordings = inputs.iter().map(|input| inputs::open(&input.path, &args.raw));
+    if let Some(folder) = &args.dump_dir
+        && let Some(audio) = recordings.next()
+    {
+        let trace = gates::trace(
+            session,
+            audio.with_context(|| inputs[0].path.display().to_string())?,
+            &Options { plain: true, ..options.clone() },
+        );
         gates::write_dump(folder, &trace)?;
-        let segments = trace
-            .result
-            .clone()
-            .or_else(transcribe::Error::into_partial)
-            .map(|transcript| transcript.segments);
-        let mut events =
-            segments.into_iter().flatten().map(Event::Segment).chain([Event::Finished(trace.result)]);
-        return Ok(events.try_for_each(|event| handle(0, event))?);
+        let segments =
+            trace.result.clone().or_else(Error::into_partial).map(|transcript| transcript.segments);
+        return segments
+            .into_iter()
+            .flatten()
+            .map(Event::Segment)
+            .chain([Event::Finished(trace.result)])
+            .try_for_each(|event| handle(0, event));
     }
-    let flow = session.transcribe_all(inputs.iter().map(|path| open(path)), options, |index, event| {
+    let flow = session.transcribe_all(recordings, options, |index, event| {
         handle(index, event).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     })?;
-    flow.break_value().map_or(Ok(()), |error| Err(error.into()))
+    flow.break_value().map_or(Ok(()), Err)
 }
 
-/// The lines of a UTF-8 text file that are not blank, trimmed.
-pub fn read_lines(path: &Path) -> Result<Vec<String>> {
-    let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-    Ok(lines.filter(|line| !line.is_empty()).map(str::to_owned).collect())
+/// Takes events to the screen and to files.
+struct Results<'a> {
+    setting: &'a Setting<'a>,
+    screen: Option<Printer<'a, Stdout>>,
+    saved: Option<(Destination, Printer<'a, Vec<u8>>)>,
+    progress: Progress,
+    whole: usize,
+    any_transcript: bool,
 }
 
-fn read_list(path: &Path) -> Result<Vec<PathBuf>> {
-    let lines = read_lines(path)?;
-    ensure!(!lines.is_empty(), "{}: the list is empty", path.display());
-    Ok(lines.into_iter().map(PathBuf::from).collect())
+impl<'a> Results<'a> {
+    fn new(setting: &'a Setting, printed: Format, destination: Option<Destination>) -> Result<Self> {
+        let progress = Progress::new(setting.inputs.len());
+        let prints = destination.as_ref().is_none_or(|destination| !destination.is_folder);
+        let mut screen = prints.then(|| Printer::new(printed, setting, io::stdout())).transpose()?;
+        screen.iter_mut().for_each(|screen| screen.whole_lines = progress.shares_screen());
+        let buffer = destination
+            .as_ref()
+            .map(|destination| Printer::new(destination.format, setting, Vec::new()))
+            .transpose()?;
+        Ok(Self {
+            setting,
+            screen,
+            saved: destination.zip(buffer),
+            progress,
+            whole: 0,
+            any_transcript: false,
+        })
+    }
+
+    fn take(&mut self, index: usize, event: &Event) -> Result<()> {
+        if let Event::Progress { done, total } = *event {
+            self.progress.advance(index, done, total);
+            return Ok(());
+        }
+        if let Some((_, buffer)) = &mut self.saved {
+            buffer.print(index, event)?;
+        }
+        if let Some(screen) = &mut self.screen {
+            match self.progress.suspend(|| screen.print(index, event)) {
+                // A reader that has left must not cost the file.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe && self.saved.is_some() => {
+                    self.screen = None
+                }
+                printed => printed?,
+            }
+        }
+        let Event::Finished(result) = event else { return Ok(()) };
+        let has_transcript = matches!(result, Ok(_) | Err(Error::Incomplete(_)));
+        self.any_transcript |= has_transcript;
+        let mut problems = Vec::from_iter(result.as_ref().err().map(Error::to_string));
+        if let Some((destination, buffer)) = self.saved.as_mut().filter(|saved| saved.0.is_folder) {
+            let bytes = std::mem::take(&mut buffer.out);
+            let saved = self
+                .progress
+                .suspend(|| has_transcript.then(|| destination.save(index, &bytes, result.is_ok())));
+            problems.extend(saved.and_then(Result::err).map(|error| format!("{error:#}")));
+        }
+        self.whole += usize::from(problems.is_empty());
+        for problem in problems {
+            self.progress.suspend(|| {
+                tracing::error!("error: {}: {problem}", self.setting.inputs[index].path.display())
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether every input was transcribed whole.
+    fn finish(self) -> Result<bool> {
+        let is_whole = self.whole == self.setting.inputs.len();
+        drop(self.progress);
+        if let Some((destination, buffer)) =
+            self.saved.filter(|saved| !saved.0.is_folder && self.any_transcript)
+        {
+            destination.save(0, &buffer.out, is_whole)?;
+        }
+        Ok(is_whole)
+    }
 }

@@ -8,7 +8,7 @@ use transcribe::gates::{Goldens, Verdict};
 use crate::args::GatesArgs;
 
 pub fn gates(args: &GatesArgs) -> Result<()> {
-    let model = args.engine.model()?;
+    let model = crate::args::resolve(args.engine.model()?)?;
     let goldens = Goldens::open(&args.dir, args.audio.as_deref(), args.tolerances.as_deref())?;
     let (report, out) =
         (goldens.check(&model, args.engine.kernels, &args.engine.options()?)?, &mut io::stdout().lock());

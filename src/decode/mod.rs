@@ -3,9 +3,11 @@
 //! A job is admitted, advanced a step at a time together with all the others, and evicted by
 //! dropping its [`Ticket`].
 
+mod align;
 mod row;
 mod search;
 mod tasks;
+mod vocabulary;
 
 use std::cell::{RefCell, RefMut};
 use std::rc::{Rc, Weak};
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 use row::Row;
 pub use search::Search;
 pub use tasks::{InOrder, until, yield_now};
+pub use vocabulary::Vocabulary;
 
 use crate::error::Result;
 use crate::graph::{Array, Cache, Heads, Positions, Reach, Runner, Span, Taps, Tensor};
@@ -124,6 +127,8 @@ impl Job {
 pub struct Outcome {
     /// Without the prompt and the end token.
     pub tokens: Vec<u32>,
+    /// One for each token, if the job is scored.
+    pub log_probs: Vec<f32>,
     /// False if the token limit came before the end token.
     pub ended: bool,
     /// Over the tokens, the end token included.
@@ -133,6 +138,12 @@ pub struct Outcome {
     /// Its share of the steps that it took part in.
     pub elapsed: Duration,
     pub first_token: Option<Instant>,
+}
+
+impl Outcome {
+    pub fn scored_tokens(&self) -> Vec<(u32, f32)> {
+        self.tokens.iter().copied().zip(self.log_probs.iter().copied()).collect()
+    }
 }
 
 /// An admitted job. Dropping it cancels the job.

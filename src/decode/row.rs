@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::search::{Hypothesis, Search, Searcher};
+use super::search::{Hypothesis, Searcher};
 use super::{DecoderShape, Encoded, Job, Outcome};
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Array, Runner, Span};
@@ -84,10 +84,7 @@ impl Row {
 
     /// The tokens that no later step can change.
     pub fn certain_tokens(&self) -> &[u32] {
-        match (self.job.search, self.searcher.open.first()) {
-            (Search::Beam(_), _) | (_, None) => &[],
-            (_, Some(only)) => &only.tokens,
-        }
+        self.searcher.open.first().filter(|_| self.job.search.beams() == 1).map_or(&[], |only| &only.tokens)
     }
 
     pub fn so_far(&self) -> Outcome {

@@ -12,12 +12,31 @@ pub enum Search {
     Sample(f32),
     /// With this many beams, ranked and stopped as transformers does by default.
     Beam(usize),
+    /// The same, but ranked by the sum of the log-probabilities. With bonuses in them, a mean would
+    /// reward dropping words.
+    SummedBeam(usize),
+}
+
+impl Search {
+    pub fn beams(self) -> usize {
+        if let Self::Beam(beams) | Self::SummedBeam(beams) = self { beams } else { 1 }
+    }
 }
 
 pub struct Hypothesis {
     pub tokens: Vec<u32>,
     pub cache: Cache,
+    /// Of each token, and of them all.
+    log_probs: Vec<f32>,
     log_prob: f32,
+}
+
+impl Hypothesis {
+    /// Its tokens and their log-probabilities, and those of `next`.
+    fn with(&self, next: Option<&Candidate>) -> (Vec<u32>, Vec<f32>) {
+        let own = self.tokens.iter().copied().zip(self.log_probs.iter().copied());
+        own.chain(next.map(|next| (next.token, next.own_log_prob))).unzip()
+    }
 }
 
 /// An open hypothesis with one more token.
@@ -25,6 +44,8 @@ pub struct Hypothesis {
 struct Candidate {
     parent: usize,
     token: u32,
+    /// The token's own, whatever the rules made of it; and the hypothesis's with it.
+    own_log_prob: f32,
     log_prob: f32,
 }
 
@@ -32,7 +53,7 @@ pub struct Searcher {
     /// The search is over when none is left.
     pub open: Vec<Hypothesis>,
     /// Best first.
-    finished: Vec<Outcome>,
+    finished: Vec<(f32, Outcome)>,
     spare_caches: Vec<Cache>,
     end_token: u32,
     adjusted: Vec<f32>,
@@ -41,8 +62,10 @@ pub struct Searcher {
 
 impl Searcher {
     pub fn new(cache: Cache, end_token: u32) -> Self {
-        let (open, rng) =
-            (vec![Hypothesis { tokens: Vec::new(), cache, log_prob: 0.0 }], fastrand::Rng::with_seed(0));
+        let (open, rng) = (
+            vec![Hypothesis { tokens: Vec::new(), cache, log_probs: Vec::new(), log_prob: 0.0 }],
+            fastrand::Rng::with_seed(0),
+        );
         Self { open, finished: Vec::new(), spare_caches: Vec::new(), end_token, adjusted: Vec::new(), rng }
     }
 
@@ -54,30 +77,28 @@ impl Searcher {
         }
         candidates.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
 
-        let beams = if let Search::Beam(beams) = job.search { beams } else { 1 };
+        let (beams, is_summed) = (job.search.beams(), matches!(job.search, Search::SummedBeam(_)));
         let (length, mut survivors) = (self.open[0].tokens.len() + 1, Vec::new());
+        let merit = |candidate: &Candidate| candidate.log_prob / if is_summed { 1.0 } else { length as f32 };
         for (rank, candidate) in candidates.into_iter().enumerate() {
             let ended = candidate.token == self.end_token;
             if !ended && length < job.max_tokens {
                 survivors.extend((survivors.len() < beams).then_some(candidate));
             } else if rank < beams {
-                let tokens = self.open[candidate.parent]
-                    .tokens
-                    .iter()
-                    .copied()
-                    .chain((!ended).then_some(candidate.token))
-                    .collect();
-                self.finished.push(Outcome {
-                    tokens,
-                    ended,
-                    mean_log_prob: candidate.log_prob / length as f32,
-                    ..Outcome::default()
-                });
+                let (tokens, log_probs) = self.open[candidate.parent].with((!ended).then_some(&candidate));
+                let mean_log_prob = (self.open[candidate.parent].log_probs.iter().sum::<f32>()
+                    + candidate.own_log_prob)
+                    / length as f32;
+                self.finished.push((
+                    merit(&candidate),
+                    Outcome { tokens, log_probs, ended, mean_log_prob, ..Outcome::default() },
+                ));
             }
         }
-        self.finished.sort_by(|a, b| b.mean_log_prob.total_cmp(&a.mean_log_prob));
-        if let (Some(worst), Some(best_open)) = (self.finished.get(beams - 1), survivors.first())
-            && worst.mean_log_prob >= best_open.log_prob / length as f32
+        self.finished.sort_by(|a, b| b.0.total_cmp(&a.0));
+        if let (Some(bar), Some(best_open)) =
+            (self.finished.get(if is_summed { 0 } else { beams - 1 }), survivors.first())
+            && bar.0 >= merit(best_open)
         {
             survivors.clear();
         }
@@ -86,7 +107,7 @@ impl Searcher {
 
     /// The result, once the search is over.
     pub fn best(&mut self) -> Option<Outcome> {
-        self.open.is_empty().then(|| self.finished.drain(..).next()).flatten()
+        self.open.is_empty().then(|| self.finished.drain(..).next()).flatten().map(|best| best.1)
     }
 
     fn propose(
@@ -112,11 +133,14 @@ impl Searcher {
                 (vec![sample(logits, best, temperature, self.rng.f32())], isa.log_sum_exp(logits))
             }
             // Twice as many, so that enough go on even if every beam can end here.
-            Search::Beam(beams) => (largest(logits, 2 * beams), isa.log_sum_exp(raw)),
+            Search::Beam(beams) | Search::SummedBeam(beams) => {
+                (largest(logits, 2 * beams), isa.log_sum_exp(raw))
+            }
         };
         let candidate = |token: usize| Candidate {
             parent,
             token: token as u32,
+            own_log_prob: raw[token] - total,
             log_prob: hypothesis.log_prob + logits[token] - total,
         };
         candidates.extend(tokens.into_iter().map(candidate));
@@ -129,17 +153,14 @@ impl Searcher {
         let childless = (0..parents.len()).filter(|&i| survivors.iter().all(|child| child.parent != i));
         self.spare_caches.extend(childless.map(|i| parents[i].cache.clone()));
         for (i, child) in survivors.iter().enumerate() {
-            let Hypothesis { tokens, cache, .. } = &parents[child.parent];
+            let (cache, (tokens, log_probs)) =
+                (&parents[child.parent].cache, parents[child.parent].with(Some(child)));
             let mut own = cache.clone();
             if survivors[..i].iter().any(|sibling| sibling.parent == child.parent) {
                 own = self.spare_caches.pop().map_or_else(|| Cache::new(cache.layout), Ok)?;
                 own.copy_from(cache, cached);
             }
-            self.open.push(Hypothesis {
-                tokens: [&tokens[..], &[child.token]].concat(),
-                cache: own,
-                log_prob: child.log_prob,
-            });
+            self.open.push(Hypothesis { tokens, cache: own, log_probs, log_prob: child.log_prob });
         }
         Ok(())
     }

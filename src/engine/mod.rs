@@ -1,5 +1,6 @@
 //! The public API: a [`Model`] is loaded once, and a [`Session`] runs it.
 
+mod channels;
 mod model;
 mod recording;
 mod session;

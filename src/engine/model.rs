@@ -12,6 +12,8 @@ use crate::models::{self, Family};
 use crate::options::{Options, Timestamps};
 
 const MAX_BEAMS: usize = 16;
+const MAX_TERMS: usize = 10_000;
+const MAX_TERM_BYTES: usize = 200;
 
 /// A model's weights. Clones are cheap and share them, also between threads.
 #[derive(Clone)]
@@ -91,6 +93,11 @@ impl Model {
         self.0.family.traits().times_segments
     }
 
+    /// Whether it can time each word.
+    pub fn times_words(&self) -> bool {
+        !self.tells_speakers()
+    }
+
     /// Whether it tells speakers apart.
     pub fn tells_speakers(&self) -> bool {
         self.0.family.traits().tells_speakers
@@ -125,13 +132,24 @@ impl Model {
             Unsupported,
             "a window must be at least 10 s long"
         );
+        let is_modest = options.vocabulary.len() <= MAX_TERMS
+            && options.vocabulary.iter().all(|term| term.len() <= MAX_TERM_BYTES);
+        ensure!(
+            is_modest,
+            Unsupported,
+            "a vocabulary has at most {MAX_TERMS} terms of at most {MAX_TERM_BYTES} bytes"
+        );
         ensure!(options.beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
         ensure!(
             (0.0..=2.0).contains(&options.temperature),
             Unsupported,
             "the temperature must be from 0 to 2"
         );
-        ensure!(options.timestamps != Timestamps::Word, Unsupported, "{name} gives no word times");
+        ensure!(
+            options.timestamps != Timestamps::Word || self.times_words(),
+            Unsupported,
+            "{name} gives no word times"
+        );
         ensure!(options.max_tokens != Some(0), Unsupported, "the token limit must be at least 1");
         Ok(())
     }

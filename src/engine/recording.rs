@@ -14,6 +14,9 @@ use crate::transcript::{Gap, Transcript};
 /// More text than any prompt has room for, in bytes.
 const RECENT_TEXT: usize = 2_000;
 
+/// Less audio than this many seconds is rounding in the length of a clip.
+const ROUNDING: f64 = 0.01;
+
 /// Limits how many pieces are being read at once, over all recordings.
 pub struct Seats {
     taken: Rc<()>,
@@ -43,92 +46,101 @@ pub struct Workshop<'a> {
     pub seats: &'a Seats,
     pub options: &'a Options,
     pub rules: &'a [Rc<dyn Rules>],
+    pub bias: Option<Rc<dyn Rules>>,
 }
 
 impl Workshop<'_> {
-    pub async fn transcribe(&self, audio: Audio, mut report: impl FnMut(Event)) -> Result<Transcript> {
+    pub async fn transcribe(&self, audio: Audio, report: impl FnMut(Event)) -> Result<Transcript> {
+        let mut transcript = match self.options.separate_channels {
+            true => self.transcribe_channels(audio, report).await?,
+            false => self.transcribe_mono(audio, report).await?,
+        };
+        transcript.gaps.sort_by(|a, b| a.start.total_cmp(&b.start));
+        if transcript.gaps.is_empty() { Ok(transcript) } else { Err(Error::Incomplete(Box::new(transcript))) }
+    }
+
+    pub async fn transcribe_mono(&self, audio: Audio, mut report: impl FnMut(Event)) -> Result<Transcript> {
         let Self { model, decoding, options, rules, .. } = *self;
-        let (context, traits) =
-            (Context::new(options, &model.0.tokenizer, decoding, rules), model.0.family.traits());
-        let whole =
-            Cutting { shortest: traits.window, longest: traits.window, whole: traits.window, overlap: 0 };
-        let mut cutter =
-            Cutter::new(audio, if options.plain { whole } else { model.0.family.cutting(options) });
-        let mut transcript = Transcript::default();
-        self.read_pieces(&context, &mut cutter, |Findings { segments, gaps }| {
-            let is_empty = segments.is_empty();
+        let (mut context, window) =
+            (Context::new(options, &model.0.tokenizer, decoding, rules), model.0.family.traits().window);
+        context.bias.clone_from(&self.bias);
+        let uncut = Cutting { shortest: window, longest: window, whole: window, overlap: 0 };
+        let (total, mut cutter) = (
+            audio.duration(),
+            Cutter::new(audio, if options.plain { uncut } else { model.0.family.cutting(options) }),
+        );
+        let (mut transcript, mut done) = (Transcript::default(), 0.0);
+        let is_whole = self.read_pieces(&context, &mut cutter, |Findings { segments, gaps }, reached| {
             for mut segment in segments {
                 segment.speaker = segment.speaker.filter(|_| !options.hide_speakers);
                 transcript.push(segment.clone());
                 report(Event::Segment(segment));
+                let recent =
+                    transcript.text.ceil_char_boundary(transcript.text.len().saturating_sub(RECENT_TEXT));
+                context.recent_text.replace(transcript.text[recent..].to_owned());
             }
             transcript.gaps.extend(gaps);
-            if !options.condition_on_previous || is_empty {
-                return;
+            if reached > done {
+                done = reached;
+                report(Event::Progress { done, total });
             }
-            let recent =
-                transcript.text.ceil_char_boundary(transcript.text.len().saturating_sub(RECENT_TEXT));
-            context.recent_text.replace(transcript.text[recent..].to_owned());
-        })
-        .await?;
+        });
 
-        let read = cutter.position();
-        // Less than a spectrogram's frame is rounding in the length of a clip.
-        if cutter.by_ref().map(|piece| piece.duration()).sum::<f64>() >= 0.01 {
-            let reason = format!("plain decoding takes only the first {} s", seconds(traits.window));
-            transcript.gaps.push(Gap { start: read, end: cutter.position(), reason });
+        if !is_whole.await? {
+            transcript.gaps.push(Gap {
+                start: done,
+                end: total.unwrap_or(done),
+                reason: "the work was cancelled".into(),
+            });
+        } else if cutter.by_ref().map(|piece| piece.duration()).sum::<f64>() >= ROUNDING {
+            let reason = format!("plain decoding takes only the first {} s", seconds(window));
+            transcript.gaps.push(Gap { start: done, end: cutter.position(), reason });
         }
-        let end = cutter.position();
-        match cutter.damage {
-            Some(damage) if end == 0.0 => return Err(damage),
-            damage => transcript.gaps.extend(damage.map(|damage| Gap {
-                start: end,
-                end,
-                reason: damage.to_string(),
-            })),
-        }
+        transcript.gaps.append(&mut cutter.audio.damage);
         let only_language = model.languages().first().filter(|_| model.languages().len() == 1);
         transcript.language = context.language.take().map(|language| language.0).or(only_language.cloned());
         transcript.raw_text = Some(context.raw_text.take().join("\n")).filter(|raw| !raw.is_empty());
-        (transcript.duration, transcript.timings) = (end, context.timings.take());
-        if transcript.gaps.is_empty() { Ok(transcript) } else { Err(Error::Incomplete(Box::new(transcript))) }
+        (transcript.duration, transcript.timings) = (cutter.position(), context.timings.take());
+        Ok(transcript)
     }
 
-    /// Reads as many pieces at once as there are seats for, and hands on their findings in order.
+    /// Reads as many pieces at once as there are seats for, and hands on their findings in order, with
+    /// the time that they reach. False if it was cancelled.
     async fn read_pieces(
         &self,
         context: &Context<'_>,
         cutter: &mut Cutter,
-        mut found: impl FnMut(Findings),
-    ) -> Result<()> {
-        let mut pieces = cutter.take(if self.options.plain { 1 } else { usize::MAX }).peekable();
-        let traits = self.model.0.family.traits();
+        mut found: impl FnMut(Findings, f64),
+    ) -> Result<bool> {
+        let (family, options) = (&*self.model.0.family, self.options);
         let at_once =
-            if self.options.condition_on_previous || traits.tells_speakers { 1 } else { usize::MAX };
-        let mut reading = InOrder::<Result<Findings>>::default();
+            if options.condition_on_previous || family.traits().tells_speakers { 1 } else { usize::MAX };
+        let (mut reading, mut next) = (InOrder::<Result<(Findings, f64)>>::default(), cutter.next());
         std::future::poll_fn(|_| {
             reading.poll();
             loop {
-                found(context.found.take());
-                if let Some(findings) = reading.take() {
-                    found(findings?);
+                let early = context.found.take();
+                let reached = early.segments.last().map_or(0.0, |segment| segment.start);
+                found(early, reached);
+                if let Some(result) = reading.take() {
+                    let (findings, reached) = result?;
+                    found(findings, reached);
+                } else if reading.len() == 0 && next.is_none() || options.cancel.is_cancelled() {
+                    return Poll::Ready(Ok(reading.len() == 0 && next.is_none()));
                 } else if reading.len() < at_once
-                    && self.seats.any_free()
-                    && let Some(seat) = pieces
-                        .peek()
-                        .and_then(|piece| self.seats.take(piece.samples.len().div_ceil(traits.seat)))
-                    && let Some(piece) = pieces.next()
+                    && !cutter.audio.is_ahead()
+                    && let Some(seat) = next
+                        .as_ref()
+                        .and_then(|piece| self.seats.take(piece.samples.len().div_ceil(family.traits().seat)))
+                    && let Some(piece) = next.take()
                 {
                     reading.start(async move {
-                        let _seat = seat;
-                        self.model.0.family.read(context, piece).await
+                        let (_seat, end) = (seat, piece.end());
+                        Ok((family.read(context, piece).await?, end))
                     });
+                    next = if options.plain { None } else { cutter.next() };
                 } else {
-                    return if reading.len() == 0 && pieces.peek().is_none() {
-                        Poll::Ready(Ok(()))
-                    } else {
-                        Poll::Pending
-                    };
+                    return Poll::Pending;
                 }
             }
         })

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::Model;
 use super::recording::{Seats, Workshop};
 use crate::audio::Audio;
-use crate::decode::{DecodeLoop, InOrder, Rules};
+use crate::decode::{DecodeLoop, InOrder, Rules, Vocabulary};
 use crate::error::{Error, Result};
 use crate::ggml::DType;
 use crate::graph::{Lowering, Runner};
@@ -49,6 +49,13 @@ pub enum CacheType {
 pub enum Event {
     /// The next segment. It will not change.
     Segment(Segment),
+    /// How far the work has come.
+    Progress {
+        /// Seconds of the recording.
+        done: f64,
+        /// Its length, if its header says.
+        total: Option<f64>,
+    },
     /// The last event of a recording: what [`Session::transcribe`] would return.
     Finished(Result<Transcript>),
 }
@@ -134,7 +141,13 @@ impl Session {
         let family = &*self.model.0.family;
         let (decoding, seats) =
             (DecodeLoop::new(family, &self.runner), Seats::new(self.batch_size.max(family.traits().batch)));
-        let workshop = &Workshop { model: &self.model, decoding: &decoding, seats: &seats, options, rules };
+        let is_biased = !options.vocabulary.is_empty() && !family.traits().tells_speakers;
+        let bias = is_biased.then(|| {
+            Rc::new(Vocabulary::new(&options.vocabulary, &self.model.0.tokenizer, family.shape().vocabulary))
+                as _
+        });
+        let workshop =
+            &Workshop { model: &self.model, decoding: &decoding, seats: &seats, options, rules, bias };
         let (mut inputs, mut recordings, mut outboxes) =
             (inputs.into_iter().fuse(), InOrder::default(), VecDeque::new());
         let mut oldest = 0;
@@ -150,6 +163,7 @@ impl Session {
                 oldest += 1;
             } else if has_room
                 && seats.any_free()
+                && (!options.cancel.is_cancelled() || oldest + recordings.len() == 0)
                 && let Some(audio) = inputs.next()
             {
                 let outbox = Rc::new(RefCell::default());

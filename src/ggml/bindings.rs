@@ -364,6 +364,8 @@ unsafe extern "C" {
         a: *mut ggml_tensor,
         b: *mut ggml_tensor,
     ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_scale"]
+    pub fn ggml_scale(ctx: *mut ggml_context, a: *mut ggml_tensor, s: f32) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_set_rows"]
     pub fn ggml_set_rows(
         ctx: *mut ggml_context,

@@ -178,6 +178,10 @@ impl<'c> Node<'c> {
         op!(ggml_mul_mat(self, x.raw))
     }
 
+    pub fn scale(self, factor: f32) -> Self {
+        op!(ggml_scale(self, factor))
+    }
+
     pub fn tanh(self) -> Self {
         op!(ggml_tanh(self))
     }

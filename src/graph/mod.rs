@@ -40,6 +40,8 @@ enum Op {
     Columns(usize),
     Store(Site),
     Attend(Site),
+    /// Of this head, before the softmax.
+    Scores(Site, usize),
 }
 
 /// The caches and the layer that attention works on.

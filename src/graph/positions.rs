@@ -90,6 +90,24 @@ impl<'g> Positions<'g> {
         queries.then(Op::Attend(self.site(queries, heads)), queries.rows, queries.width)
     }
 
+    /// What one head's softmax took in, when the rows of a single sequence attended here: a column
+    /// for each of the first `keys`. `None` if there is no such head.
+    pub fn scores(self, head: usize, keys: usize) -> Option<Tensor<'g>> {
+        let (queries, rows, site) =
+            self.graph.record.borrow().nodes.iter().find_map(|node| match node.op {
+                Op::Attend(site) if (site.batch, site.layer) == (self.batch, self.layer) => {
+                    Some((node.sources[0], node.rows, site))
+                }
+                _ => None,
+            })?;
+        self.graph.check(
+            self.with_batch(|batch| matches!(&batch.spans[..], [only] if keys <= only.keys)),
+            "scores need one sequence",
+        );
+        (head < site.heads.queries)
+            .then(|| self.graph.push(Op::Scores(site, head), [queries, None], rows, keys))
+    }
+
     pub fn rotate(self, x: Tensor<'g>, rope: Rope) -> Tensor<'g> {
         let pairs = rope.dims.is_multiple_of(2) && (2..=rope.head_dim).contains(&rope.dims);
         let fits = x.width.is_multiple_of(rope.head_dim) && x.rows == self.with_batch(Batch::rows);

@@ -51,6 +51,15 @@ impl<'c> Stock<'_, 'c> {
                 self.store(x[1], *site, 1);
                 x[0]
             }
+            Op::Scores(site, head) => {
+                let (span, Heads { queries, keys, dim, padded_dim }) =
+                    (&self.0.record.batches[site.batch].spans[0], site.heads);
+                let cached = self
+                    .cached(span, site.layer, 0, width)
+                    .view([head / (queries / keys) * padded_dim, 0, 0], [dim, width, 1]);
+                let own = x[0].view([head * dim, 0, 0], [dim, rows, 1]).dense([dim, rows]);
+                cached.dense([dim, width]).mul_mat(own).scale(1.0 / (dim as f32).sqrt())
+            }
             Op::Attend(site) => self.attend(x[0], *site, rows),
         }
     }

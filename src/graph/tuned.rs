@@ -8,7 +8,9 @@ use super::feed::{Feed, Feeds};
 use super::runner::Place;
 use super::{Cache, Id, NormKind, Op, Record, Site, Window};
 use crate::ggml::{Node, Slot};
-use crate::kernels::{Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Step, Store, View};
+use crate::kernels::{
+    Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Scores, Step, Store, View,
+};
 
 /// A custom op has at most nine sources, and `Store` reads two chains of steps.
 const MAX_STEPS: usize = 3;
@@ -96,6 +98,12 @@ impl<'c> Tuned<'_, 'c> {
                     positions,
                 });
                 return;
+            }
+            Op::Scores(site, head) => {
+                let (queries, cache) = (self.finished(source(0)), self.sequences(site).remove(0).0);
+                let scores = Scores { queries, cache, layer: site.layer, head: *head, keys: node.width };
+                let view = View { stride: scores.size()[0], slot: self.emit(scores), offset: 0 };
+                Rows { view, count: node.rows, width: node.width, steps: vec![] }
             }
             Op::Attend(site) => self.stored(id, |tuned| tuned.attend(source(0), site)),
         };

@@ -12,7 +12,7 @@ use super::cache::Cache;
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
 use super::math::{exp2, largest};
-use super::rows::Rows;
+use super::rows::{Rows, own_rows};
 use super::scratch::Scratch;
 use super::tile::{Float, FloatTiles, TILE_ROWS, Target};
 use crate::ggml::{Call, DType, Slot};
@@ -132,15 +132,7 @@ impl Attend {
         let end = queries.iter().map(|query| query.visible.end).max().unwrap_or(0);
         for start in (first..end).step_by(KEYS) {
             let len = KEYS.min(end - start);
-            let panels = &keys[start * dim..];
-            let tiles = FloatTiles {
-                rows: scaled,
-                row_stride: stride,
-                panels,
-                panel_stride: dim * LANES,
-                step: LANES,
-                depth: dim,
-            };
+            let tiles = key_tiles(scaled, stride, &keys[start * dim..], dim);
             Target::new(scores, KEYS, count, len.div_ceil(LANES)).fill::<V, _>(&tiles);
 
             for ((query, scores), sums) in
@@ -190,4 +182,53 @@ impl Query {
         update!(V, sums, sum => sum * shrink);
         (self.top, self.total) = (top, self.total * shrink.to_array()[0] + total.sum());
     }
+}
+
+/// The scaled products of one head's queries with the first `keys` of one cache.
+pub struct Scores {
+    pub queries: Rows,
+    pub cache: Cache,
+    pub layer: usize,
+    pub head: usize,
+    pub keys: usize,
+}
+
+impl Kernel for Scores {
+    fn sources(&self) -> Vec<Slot> {
+        self.queries.sources()
+    }
+
+    fn size(&self) -> [usize; 2] {
+        [self.keys.next_multiple_of(LANES), self.queries.count]
+    }
+
+    #[inline(always)]
+    fn run<V: Lanes>(&self, call: &Call) {
+        let (layout, width) = (self.cache.layout, self.size()[0]);
+        let (dim, head) = (layout.width, self.head / (self.queries.width / layout.width / layout.strips));
+        let mut query = vec![0.0; dim];
+        for (row, scores) in own_rows(call, self.size()) {
+            self.queries.read::<V>(call, row, self.head * dim, &mut query);
+            update!(V, query, x => x / V::splat((dim as f32).sqrt()));
+            let target = Target::new(scores, width, 1, width / LANES);
+            match layout.dtype {
+                DType::F16 => target.fill::<V, _>(&key_tiles(
+                    &query,
+                    dim,
+                    self.cache.head::<f16>(self.layer, head)[0],
+                    dim,
+                )),
+                _ => target.fill::<V, _>(&key_tiles(
+                    &query,
+                    dim,
+                    self.cache.head::<f32>(self.layer, head)[0],
+                    dim,
+                )),
+            }
+        }
+    }
+}
+
+fn key_tiles<'a, E>(rows: &'a [f32], row_stride: usize, panels: &'a [E], dim: usize) -> FloatTiles<'a, E> {
+    FloatTiles { rows, row_stride, panels, panel_stride: dim * LANES, step: LANES, depth: dim }
 }

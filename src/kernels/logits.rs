@@ -29,6 +29,20 @@ impl Isa {
         self.vectorize(Argmax(values))
     }
 
+    pub fn softmax(self, values: &mut [f32]) {
+        struct Exp<'a>(&'a mut [f32], f32);
+        impl Vectorized for Exp<'_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn run<V: Lanes>(self) {
+                update!(V, self.0, x => exp2((x - V::splat(self.1)) * V::splat(LOG2_E)));
+            }
+        }
+        let total = self.log_sum_exp(values);
+        self.vectorize(Exp(values, total));
+    }
+
     /// The logarithm of the sum of the exponentials.
     pub fn log_sum_exp(self, values: &[f32]) -> f32 {
         struct LogSumExp<'a>(&'a [f32]);

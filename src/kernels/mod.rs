@@ -46,7 +46,7 @@ mod tests;
 mod tile;
 mod weights;
 
-pub use attention::{Attend, Reach};
+pub use attention::{Attend, Reach, Scores};
 pub use cache::{Cache, CacheLayout, Store};
 pub use isa::{Isa, Kernel};
 pub use lanes::LANES;

@@ -45,8 +45,9 @@ pub async fn read_checked(
     let gap =
         |piece: &Piece, reason: &str| Gap { start: piece.start(), end: piece.end(), reason: reason.into() };
     if context.options.plain {
-        let Reading { segments, fault, .. } = read(&piece).await?;
-        return Ok(Findings { segments, gaps: Vec::from_iter(fault.map(|fault| gap(&piece, fault))) });
+        let reading = read(&piece).await?;
+        let gaps = Vec::from_iter(reading.fault.map(|fault| gap(&piece, fault)));
+        return Ok(Findings { segments: reading.accept(context, &piece)?, gaps });
     }
     let (mut findings, mut unread) =
         (Findings::default(), vec![Unread { piece, splits: 0, passed_over: false }]);
@@ -78,7 +79,7 @@ pub async fn read_checked(
                 context.recent_text.take();
                 continue;
             }
-            findings.segments.extend(reading.segments);
+            findings.segments.extend(reading.accept(context, &part)?);
             findings.gaps.extend(
                 flaws.into_iter().filter_map(|flaw| Some(gap(&piece.part(flaw.range), flaw.reason?))),
             );

@@ -17,12 +17,17 @@ use crate::transcript::Timings;
 /// A piece that fails is split only while it is longer than this.
 const SHORTEST_SPLIT: usize = samples(2.5);
 
+/// A term has to stay in the running until it is spelt out.
+const BIASED_BEAMS: usize = 4;
+
 pub struct Context<'a> {
     pub options: &'a Options,
     pub tokenizer: &'a Tokenizer,
     pub decoding: &'a DecodeLoop<'a>,
     /// Rules that every transcript follows.
     rules: &'a [Rc<dyn Rules>],
+    /// Toward the caller's vocabulary.
+    pub bias: Option<Rc<dyn Rules>>,
     started: Instant,
     pub timings: RefCell<Timings>,
     /// The language, and whether that is settled.
@@ -55,6 +60,7 @@ impl<'a> Context<'a> {
             tokenizer,
             decoding,
             rules,
+            bias: None,
             started: Instant::now(),
             timings,
             language,
@@ -82,6 +88,13 @@ impl<'a> Context<'a> {
         encoded
     }
 
+    /// Runs an alignment, and counts its time.
+    pub fn align<T>(&self, align: impl FnOnce(&DecodeLoop) -> T) -> T {
+        let (started, aligned) = (Instant::now(), align(self.decoding));
+        self.timings.borrow_mut().decode += started.elapsed();
+        aligned
+    }
+
     /// A job for a transcript of at most `plausible` tokens, with the search and the limits that the
     /// caller chose.
     pub fn job(&self, audio: Encoded, prompt: Vec<u32>, plausible: usize) -> Job {
@@ -90,10 +103,12 @@ impl<'a> Context<'a> {
         let room = context.map_or(usize::MAX, |positions| positions.saturating_sub(prompt.len()));
         let search = match beam_size {
             _ if temperature > 0.0 => Search::Sample(temperature),
+            beams if self.bias.is_some() => Search::SummedBeam(beams.max(BIASED_BEAMS)),
             0 | 1 => Search::Greedy,
             beams => Search::Beam(beams),
         };
         Job {
+            rules: Vec::from_iter(self.bias.clone().filter(|_| temperature == 0.0)),
             search,
             scored: true,
             gated: true,
@@ -110,11 +125,13 @@ impl<'a> Context<'a> {
     pub async fn decode_live(&self, mut job: Job, take: impl FnMut(u32) -> bool) -> Result<Outcome> {
         job.rules.extend(self.rules.iter().cloned());
         let outcome = self.decoding.admit(job)?.follow(take).await?;
-        let timings = &mut *self.timings.borrow_mut();
-        timings.decode += outcome.elapsed;
-        timings.tokens += outcome.tokens.len();
         let first_token = outcome.first_token.map(|instant| instant - self.started);
-        timings.first_token = [timings.first_token, first_token].into_iter().flatten().min();
+        self.timings.borrow_mut().add(Timings {
+            decode: outcome.elapsed,
+            tokens: outcome.tokens.len(),
+            first_token,
+            ..Timings::default()
+        });
         Ok(outcome)
     }
 

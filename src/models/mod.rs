@@ -6,6 +6,7 @@ mod moonshine;
 mod moss;
 mod reading;
 mod whisper;
+mod words;
 
 use std::pin::Pin;
 

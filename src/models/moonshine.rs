@@ -2,6 +2,7 @@
 
 use super::checks::read_checked;
 use super::reading::{Reading, plausible_tokens};
+use super::words::Alignable;
 use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece, SAMPLE_RATE, samples};
 use crate::decode::{Decoder, DecoderShape, Encoded, Step};
@@ -49,7 +50,7 @@ impl Stem {
             conv3: conv(2, channels[1])?,
         };
         ensure!(
-            stem.fewest_samples() <= samples(1.0),
+            stem.samples_for(1) <= samples(1.0),
             Model,
             "the convolutions' strides are too long for speech"
         );
@@ -63,9 +64,9 @@ impl Stem {
         self.conv3.forward(x).gelu_erf().tap("enc.conv3.out")
     }
 
-    /// What one frame of output needs: 895 samples.
-    fn fewest_samples(&self) -> usize {
-        self.conv1.inputs_for(self.conv2.inputs_for(self.conv3.inputs_for(1)))
+    /// One frame of output needs 895 samples, and each further one 384.
+    fn samples_for(&self, frames: usize) -> usize {
+        self.conv1.inputs_for(self.conv2.inputs_for(self.conv3.inputs_for(frames)))
     }
 }
 
@@ -96,7 +97,7 @@ impl Moonshine {
     /// The group norm spans all of time, so each piece is encoded alone, never in a padded batch.
     fn encode(&self, runner: &mut Runner, pcm: &[f32]) -> Result<Encoded> {
         let mut pcm = pcm.to_vec();
-        pcm.resize(pcm.len().max(self.stem.fewest_samples()), 0.0);
+        pcm.resize(pcm.len().max(self.stem.samples_for(1)), 0.0);
         let graph = runner.graph();
         let x = self.stem.forward(graph.input(pcm, 1).tap("enc.audio.in"));
 
@@ -156,9 +157,18 @@ impl Family for Moonshine {
     fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
         Box::pin(read_checked(context, piece, false, async move |piece| {
             let audio = context.encode(|runner| self.encode(runner, &piece.samples))?;
+            let (prompt, samples_per_frame) =
+                (vec![self.start_token], self.stem.samples_for(2) - self.stem.samples_for(1));
             let outcome =
-                context.decode(context.job(audio, vec![self.start_token], plausible_tokens(piece))).await?;
-            Ok(Reading::untimed(context, piece, &outcome))
+                context.decode(context.job(audio.clone(), prompt.clone(), plausible_tokens(piece))).await?;
+            let alignable = Alignable {
+                audio,
+                samples_per_frame,
+                prompt,
+                heads: Vec::new(),
+                tokens: vec![outcome.scored_tokens()],
+            };
+            Ok(Reading { alignable: Some(alignable), ..Reading::untimed(context, piece, &outcome) })
         }))
     }
 }

@@ -1,8 +1,11 @@
 //! One attempt of an encoder-decoder model at a piece, and the signs in its text that it went wrong.
 
 use super::Context;
+use super::words::Alignable;
 use crate::audio::Piece;
 use crate::decode::Outcome;
+use crate::error::Result;
+use crate::options::Timestamps;
 use crate::transcript::Segment;
 
 /// No language comes near this many tokens or characters a second, so a decode that does is inventing.
@@ -22,9 +25,21 @@ pub struct Reading {
     pub fault: Option<&'static str>,
     /// The model is unsure of the text, or that there was speech at all.
     pub doubtful: bool,
+    pub alignable: Option<Alignable>,
 }
 
 impl Reading {
+    /// The segments, with their words if the caller wants those.
+    pub fn accept(mut self, context: &Context, piece: &Piece) -> Result<Vec<Segment>> {
+        if let Some(alignable) = self
+            .alignable
+            .filter(|_| context.options.timestamps == Timestamps::Word && !self.segments.is_empty())
+        {
+            alignable.time_words(context, piece, &mut self.segments)?;
+        }
+        Ok(self.segments)
+    }
+
     /// For a model that gives no times: all the text as one segment.
     pub fn untimed(context: &Context, piece: &Piece, outcome: &Outcome) -> Self {
         let segment = Segment {
@@ -35,7 +50,7 @@ impl Reading {
         };
         let segments = Vec::from_iter((!segment.text.is_empty()).then_some(segment));
         let doubtful = outcome.mean_log_prob < SURE_LOG_PROB || outcome.probed > SURE_OF_SPEECH;
-        Self { segments, doubtful, fault: fault(context, piece, outcome) }
+        Self { segments, doubtful, alignable: None, fault: fault(context, piece, outcome) }
     }
 }
 

@@ -1,8 +1,12 @@
-//! Transcripts as text and JSON.
+//! Transcripts as text, JSON, subtitles and RTTM.
+
+mod subtitles;
 
 use serde_json::{Value, json};
 
-use crate::transcript::{Segment, Transcript, separator};
+pub use subtitles::{srt, vtt};
+
+use crate::transcript::{Segment, Transcript, Word, separator};
 
 /// Turns segments into running text as they arrive.
 #[derive(Default)]
@@ -37,25 +41,48 @@ pub fn without_nulls(mut object: Value) -> Value {
     object
 }
 
-fn milliseconds(seconds: f64) -> f64 {
+fn thousandths(seconds: f64) -> f64 {
     (seconds * 1e3).round() / 1e3
 }
 
 /// The object that `--format json` prints, without `file`.
 pub fn json(transcript: &Transcript) -> Value {
-    let segment = |segment: &Segment| json!({ "start": milliseconds(segment.start), "end": milliseconds(segment.end), "text": segment.text, "speaker": segment.speaker });
+    let word = |word: &Word| {
+        let confidence = thousandths(word.confidence.into());
+        json!({ "word": word.word, "start": thousandths(word.start), "end": thousandths(word.end), "confidence": confidence })
+    };
+    let segment = |Segment { start, end, speaker, text, words }: &Segment| {
+        let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
+        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "words": words })
+    };
     let mut object = json!({
         "text": transcript.text,
         "language": transcript.language,
-        "duration": milliseconds(transcript.duration),
+        "duration": thousandths(transcript.duration),
         "segments": transcript.segments.iter().map(segment).map(without_nulls).collect::<Value>(),
     });
     if let Some(raw_text) = &transcript.raw_text {
         object["raw_text"] = raw_text.as_str().into();
     }
     if !transcript.gaps.is_empty() {
-        let gaps = transcript.gaps.iter().map(|gap| json!({ "start": milliseconds(gap.start), "end": milliseconds(gap.end), "reason": gap.reason }));
+        let gaps = transcript.gaps.iter().map(|gap| json!({ "start": thousandths(gap.start), "end": thousandths(gap.end), "reason": gap.reason }));
         object["gaps"] = gaps.collect();
     }
     object
+}
+
+/// All of what a [`TextWriter`] prints.
+pub fn text(transcript: &Transcript) -> String {
+    let mut writer = TextWriter::default();
+    transcript.segments.iter().map(|segment| writer.next(segment)).collect()
+}
+
+/// Who speaks when, as NIST's RTTM. `name` identifies the recording.
+pub fn rttm(name: &str, transcript: &Transcript) -> String {
+    let name = name.replace(|c: char| c.is_whitespace() || c.is_control(), "_");
+    let line = |Segment { start, end, speaker, .. }: &Segment| {
+        let speaker = speaker.map_or("<NA>".into(), |speaker| format!("S{speaker}"));
+        format!("SPEAKER {name} 1 {start:.3} {:.3} <NA> <NA> {speaker} <NA> <NA>\n", end - start)
+    };
+    transcript.segments.iter().map(line).collect()
 }

@@ -95,7 +95,7 @@ fn unreadable_audio() {
         (folder.wav("infinite.wav", &[f32::INFINITY; 16_000]), "not numbers"),
         (folder.file("slow.wav", wav(&[0.0; 100], 3, 1)), "sample rate"),
     ] {
-        assert_eq!(cli(["-m", &tiny(), &path]).failed_with(cause), "");
+        assert_eq!(cli(["-m", &tiny(), &path]).failed_with(cause).trim(), "");
     }
 }
 
@@ -115,6 +115,8 @@ fn a_cut_file_gives_the_text_that_can_be_had() {
     let folder = Folder::new();
     let cut = folder.file("cut.wav", &std::fs::read(CLIP).unwrap()[..170_000]);
     assert!(
-        cli(["-m", &tiny(), &cut]).failed_with("at 5.").starts_with("The morning train left the station")
+        cli(["-m", &tiny(), &cut])
+            .failed_with("from 5.26 s to 10.38 s")
+            .starts_with("The morning train left the station")
     );
 }

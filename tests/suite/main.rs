@@ -3,10 +3,14 @@
 mod bad_input;
 mod cli;
 mod common;
+mod formats;
 mod gates;
+mod hub;
 mod library;
 #[cfg(target_os = "linux")]
 mod linking;
 mod moss;
+mod outputs;
+mod trust;
 mod weights;
 mod whisper;

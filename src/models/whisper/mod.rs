@@ -28,6 +28,8 @@ pub struct Whisper {
     head: Linear,
     shape: DecoderShape,
     tokens: Tokens,
+    /// The layers and heads whose attention follows the speech, if the file names them.
+    alignment_heads: Vec<[usize; 2]>,
 }
 
 impl Whisper {
@@ -52,7 +54,10 @@ impl Whisper {
             gated_step: 20,
             gates_whole_prompt: true,
         };
-        Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens })
+        let pairs = keys.or("alignment_heads", Vec::<u32>::new())?;
+        let pairs = pairs.as_chunks::<2>().0.iter().map(|pair| pair.map(|index| index as usize));
+        let alignment_heads = pairs.filter(|&[layer, head]| layer < layers && head < heads.queries).collect();
+        Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens, alignment_heads })
     }
 
     fn encode(&self, context: &Context, pcm: &[f32]) -> Result<Encoded> {

@@ -7,6 +7,7 @@ use crate::decode::{Encoded, Job, Outcome, Probe, Search};
 use crate::error::{Error, Result};
 use crate::models::Context;
 use crate::models::reading::{Reading, fault, plausible_tokens};
+use crate::models::words::Alignable;
 use crate::options::Timestamps;
 use crate::transcript::Segment;
 
@@ -26,25 +27,22 @@ pub async fn read(model: &Whisper, context: &Context<'_>, piece: &Piece) -> Resu
         let verb = tokens.translate.filter(|_| options.translate).unwrap_or(tokens.transcribe);
         task.extend([language(model, context, &audio).await?, verb]);
     }
-    task.extend((!timed).then_some(tokens.no_timestamps));
-
-    let job = Job {
-        rules: tokens.transcript_rules(timed.then_some(model.encoder.frames)),
-        probe: Some(Probe { position: earlier_text.len(), token: tokens.no_speech }),
-        ..context.job(audio, [earlier_text, task].concat(), plausible_tokens(piece))
-    };
+    let untimed_task = [&task[..], &[tokens.no_timestamps]].concat();
+    let prompt = [&earlier_text[..], if timed { &task } else { &untimed_task }].concat();
+    let mut job = context.job(audio.clone(), prompt, plausible_tokens(piece));
+    job.rules.extend(tokens.transcript_rules(timed.then_some(model.encoder.frames)));
+    job.probe = Some(Probe { position: earlier_text.len(), token: tokens.no_speech });
     let outcome = if options.plain {
         Some(context.decode(job).await?)
     } else {
         decode_with_fallback(context, job, piece).await?
     };
     let Some(outcome) = outcome else { return Ok(Reading::default()) };
-    let untimed = Reading::untimed(context, piece, &outcome);
-    Ok(if timed {
-        Reading { segments: segments(model, context, piece, &outcome.tokens), ..untimed }
-    } else {
-        untimed
-    })
+    let (segments, tokens) = segments(model, context, piece, &outcome.scored_tokens());
+    let heads = model.alignment_heads.clone();
+    let alignable =
+        Some(Alignable { audio, samples_per_frame: SAMPLES_PER_FRAME, prompt: untimed_task, heads, tokens });
+    Ok(Reading { segments, alignable, ..Reading::untimed(context, piece, &outcome) })
 }
 
 async fn language(model: &Whisper, context: &Context<'_>, audio: &Encoded) -> Result<u32> {
@@ -115,23 +113,39 @@ async fn decode_with_fallback(context: &Context<'_>, mut job: Job, piece: &Piece
                 .max_by(|a, b| a.0.cmp(&b.0).then(a.1.mean_log_prob.total_cmp(&b.1.mean_log_prob)));
             return Ok(best.map(|best| best.1));
         }
+        // Without a search to undo them, the vocabulary's false starts would stand.
+        job.rules.retain(|rules| context.bias.as_ref().is_none_or(|bias| !std::rc::Rc::ptr_eq(bias, rules)));
         job.search = Search::Sample(temperature);
     }
 }
 
-/// Splits the tokens at their timestamps. Text that lacks one reaches as far as it can.
-fn segments(model: &Whisper, context: &Context, piece: &Piece, tokens: &[u32]) -> Vec<Segment> {
-    let time = |token: &u32| {
-        let frame = token.checked_sub(model.tokens.first_time)?;
+/// Splits the tokens at their timestamps, into segments and the tokens of each. Text that lacks a
+/// timestamp reaches as far as it can.
+fn segments(
+    model: &Whisper,
+    context: &Context,
+    piece: &Piece,
+    tokens: &[(u32, f32)],
+) -> (Vec<Segment>, Vec<Vec<(u32, f32)>>) {
+    let time = |(token, _): &(u32, f32)| {
+        let frame = token
+            .checked_sub(model.tokens.first_time)
+            .filter(|_| context.options.timestamps != Timestamps::None)?;
         Some(piece.end().min(piece.start() + seconds(frame as usize * SAMPLES_PER_FRAME)))
     };
-    let (mut segments, mut start) = (Vec::new(), piece.start());
-    for run in tokens.split_inclusive(|token| time(token).is_some()) {
-        let end = run.last().and_then(time).unwrap_or(piece.end());
-        if !context.tokenizer.text(run).is_empty() {
-            segments.push(Segment { start, end, text: context.text(run), ..Segment::default() });
-        }
-        start = end;
-    }
-    segments
+    let mut reached = piece.start();
+    let segment = |run: &[(u32, f32)]| {
+        let (end, ids) = (
+            run.last().and_then(time).unwrap_or(piece.end()),
+            Vec::from_iter(run.iter().map(|token| token.0)),
+        );
+        let segment = Segment {
+            start: std::mem::replace(&mut reached, end),
+            end,
+            text: context.text(&ids),
+            ..Segment::default()
+        };
+        (!context.tokenizer.text(&ids).is_empty()).then(|| (segment, run.to_vec()))
+    };
+    tokens.split_inclusive(|token| time(token).is_some()).filter_map(segment).unzip()
 }

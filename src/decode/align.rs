@@ -1,0 +1,128 @@
+//! When each token was spoken, from where cross-attention looks during one teacher-forced pass.
+
+use super::{DecodeLoop, Encoded, Step};
+use crate::error::Result;
+use crate::graph::{Array, Reach, Span, Taps};
+use crate::kernels::Isa;
+
+/// Without known alignment heads, the candidates are the sharpest of the last layers.
+const SEARCHED_LAYERS: usize = 6;
+const CANDIDATES: usize = 18;
+const CHOSEN: usize = 6;
+
+impl DecodeLoop<'_> {
+    /// The frame at which each of `tokens` starts, and at which the last one ends.
+    ///
+    /// Only the first `frames` of the audio count. `heads` are layers and heads known to follow the speech.
+    pub fn align(
+        &self,
+        audio: &Encoded,
+        frames: usize,
+        prompt: &[u32],
+        tokens: &[u32],
+        heads: &[[usize; 2]],
+    ) -> Result<Vec<usize>> {
+        let Encoded::Attended { cache, frames: keys } = audio else { return Ok(Vec::new()) };
+        let (runner, shape, all) =
+            (&mut *self.runner.borrow_mut(), self.decoder.shape(), [prompt, tokens].concat());
+        let (graph, own) =
+            (runner.graph_with(Taps::Off), runner.cache(shape.heads, shape.layers, all.len())?);
+        let at = graph.positions(vec![Span::append(&own, 0, all.len())], Reach::CAUSAL);
+        let audio = graph.positions(
+            vec![Span { cache: cache.clone(), start: 0, rows: all.len(), keys: *keys }],
+            Reach::ALL,
+        );
+        self.decoder.decode(&Step { tokens: all, at, audio, injected: Vec::new() });
+
+        let searched = (shape.layers.saturating_sub(SEARCHED_LAYERS)..shape.layers)
+            .flat_map(|layer| (0..shape.heads.queries).map(move |head| [layer, head]));
+        let heads = if heads.is_empty() { searched.collect() } else { heads.to_vec() };
+        let frames = frames.clamp(1, *keys);
+        let scores: Vec<_> =
+            heads.iter().filter_map(|&[layer, head]| audio.layer(layer).scores(head, frames)).collect();
+        runner.run(&graph, &scores)?;
+
+        // A token's row is the one that predicts it; the last row predicts the end.
+        let weights = (0..scores.len()).map(|i| softmax(runner.rows(i).skip(prompt.len() - 1), frames));
+        let mut ranked: Vec<_> = weights.map(|weights| (sharpness(&weights), weights)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let candidates: Vec<_> = ranked.into_iter().take(CANDIDATES).map(|(_, weights)| weights).collect();
+        let mut likeness = Array { values: vec![0.0; (tokens.len() + 1) * frames], width: frames };
+        for weights in furthest_ahead(&candidates) {
+            likeness.values.iter_mut().zip(&weights.values).for_each(|(sum, weight)| *sum += weight);
+        }
+        // Each frame goes to the token that looks at it most, however little that is.
+        let norms = column_norms(&likeness);
+        likeness.values.iter_mut().zip(norms.iter().cycle()).for_each(|(value, norm)| *value /= norm + 1e-12);
+        Ok(best_path(&likeness))
+    }
+}
+
+/// Some heads look at the token just written and some at the one to come, which are the ones to follow.
+fn furthest_ahead(heads: &[Array]) -> impl Iterator<Item = &Array> {
+    let peaks = |head: &Array| {
+        Vec::from_iter(head.values.chunks(head.width).map(|row| Isa::best().argmax(row).unwrap_or(0) as i64))
+    };
+    let peaks: Vec<_> = heads.iter().map(peaks).collect();
+    let median = |mut values: Vec<i64>| {
+        let middle = values.len() / 2;
+        *values.select_nth_unstable(middle).1
+    };
+    let usual: Vec<_> = (0..peaks.first().map_or(0, Vec::len))
+        .map(|row| median(peaks.iter().map(|head| head[row]).collect()))
+        .collect();
+    let mut order = Vec::from_iter(0..heads.len());
+    order.sort_by_cached_key(|&head| {
+        let leads: Vec<_> = peaks[head].iter().zip(&usual).map(|(peak, usual)| peak - usual).collect();
+        (median(leads.clone()), leads.iter().map(|lead| lead.clamp(&-9, &9)).sum::<i64>())
+    });
+    order.into_iter().rev().take(CHOSEN).map(|head| &heads[head])
+}
+
+fn softmax<'a>(rows: impl Iterator<Item = &'a [f32]>, width: usize) -> Array {
+    let (isa, mut values) = (Isa::best(), Vec::new());
+    for row in rows {
+        let start = values.len();
+        values.extend_from_slice(row);
+        isa.softmax(&mut values[start..]);
+    }
+    Array { values, width }
+}
+
+fn column_norms(array: &Array) -> Vec<f32> {
+    let mut sums = vec![0.0; array.width];
+    array
+        .values
+        .chunks(array.width)
+        .for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value));
+    sums.into_iter().map(f32::sqrt).collect()
+}
+
+/// High for a head whose tokens each look at a few frames, and at different ones.
+fn sharpness(weights: &Array) -> f32 {
+    column_norms(weights).into_iter().sum()
+}
+
+/// Dynamic time warping: the column at which the best monotonic path enters each row.
+fn best_path(likeness: &Array) -> Vec<usize> {
+    let (width, mut totals) = (likeness.width, likeness.values.clone());
+    let total = |totals: &[f32], row: usize, column: usize| totals[row * width + column];
+    // The steps that lead to a cell, as how far back their rows and columns lie.
+    let best_step = |totals: &[f32], row: usize, column: usize| {
+        let steps = [(1, 1), (1, 0), (0, 1)].into_iter().filter(|&(up, left)| row >= up && column >= left);
+        steps
+            .map(|(up, left)| (total(totals, row - up, column - left), up, left))
+            .reduce(|a, b| if b.0 > a.0 { b } else { a })
+    };
+    for i in 0..totals.len() {
+        totals[i] += best_step(&totals, i / width, i % width).map_or(0.0, |step| step.0);
+    }
+    let (mut row, mut column) = (totals.len() / width - 1, width - 1);
+    let mut entries = vec![0; row + 1];
+    while let Some((_, up, left)) = best_step(&totals, row, column) {
+        entries[row] = column;
+        (row, column) = (row - up, column - left);
+    }
+    entries[0] = 0;
+    entries
+}
