@@ -7,6 +7,7 @@ from pathlib import Path
 from recordings import clips_near, joined_chapters
 from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
+from streaming import streaming
 from wer import read_manifest, wer
 
 UNTIMED = ("-l", "en", "--timestamps", "none")

@@ -18,6 +18,8 @@ class Run:
     """From samples in memory to text, warm."""
     wall_ms: float
     rows: list[dict[str, Any]]
+    summary: dict[str, Any]
+    """The last line."""
 
     @property
     def total_ms(self) -> float:
@@ -33,7 +35,7 @@ def run(name: str, command: Iterable[object]) -> Run:
     if not rows or (done.returncode and "incomplete" not in done.stderr):
         sys.exit(f"{name} failed: {done.stderr}")
     texts = {Path(row["file"]): row["text"] for row in rows}
-    return Run(name, texts, {Path(row["file"]): row["ms"] for row in rows if "ms" in row}, wall_ms, rows)
+    return Run(name, texts, {Path(row["file"]): row["ms"] for row in rows if "ms" in row}, wall_ms, rows, json.loads(done.stdout.splitlines()[-1]))
 
 
 @dataclass

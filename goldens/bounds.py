@@ -9,7 +9,7 @@ import numpy as np
 Table = dict[str, tuple[float, float]]
 """The largest and the mean absolute difference, by gate."""
 
-LOOKUPS = ("enc.audio.in", "enc.pos_emb", "dec.token_emb", "dec.pos_emb", "dec.embed_sum")
+LOOKUPS = ("enc.audio.in", "enc.pos_emb", "adapter.pos_emb", "dec.token_emb", "dec.pos_emb", "dec.embed_sum")
 
 TABLES: dict[str, Table] = {
     "moonshine": {
@@ -29,6 +29,26 @@ TABLES: dict[str, Table] = {
         "dec.logits_raw": (1.3e-3, 7.2e-5),
         "dec.logits": (2.7e-3, 2.1e-4),
         "dec.logits_raw.gen20": (1.6e-3, 9.4e-5),
+    },
+    "moonshine_streaming": {
+        "enc.embedder.cmvn.out": (2.2e-4, 9.9e-6),
+        "enc.embedder.comp.out": (1.2e-4, 5.7e-6),
+        "enc.embedder.linear.out": (2.8e-4, 6.0e-6),
+        "enc.embedder.conv1.out": (1.1e-4, 3.1e-6),
+        "enc.embedder.conv2.out": (9.4e-5, 1.9e-6),
+        "enc.block.0.out": (1.1e-3, 1.2e-5),
+        "enc.block.3.out": (1.7e-3, 4.2e-5),
+        "enc.block.5.out": (6.1e-3, 2.2e-4),
+        "enc.block.13.out": (5.5e-2, 1.6e-3),
+        "enc.final": (2.6e-4, 8.8e-6),
+        "adapter.out": (2.7e-4, 9.1e-6),
+        "dec.block.0.out": (1.0e-3, 4.3e-5),
+        "dec.block.5.out": (2.8e-3, 2.0e-4),
+        "dec.block.9.out": (8.7e-3, 6.7e-4),
+        "dec.out_before_head": (2.4e-4, 9.0e-6),
+        "dec.logits_raw": (1.4e-3, 9.0e-5),
+        "dec.logits": (2.6e-3, 2.0e-4),
+        "dec.logits_raw.gen20": (1.8e-3, 1.2e-4),
     },
 }
 

@@ -115,6 +115,31 @@ def moonshine(folder: Path, pcm: np.ndarray) -> Reference:
     return reference.spell(folder)
 
 
+@torch.no_grad()
+def moonshine_streaming(folder: Path, pcm: np.ndarray) -> Reference:
+    model, reference = load(transformers.MoonshineStreamingForConditionalGeneration, folder), Reference()
+    encoder, embedder, decoder = model.model.encoder, model.model.encoder.embedder, model.model.decoder
+    audio = torch.from_numpy(np.pad(pcm, (0, -len(pcm) % embedder.frame_len)))[None]
+    reference.keep("enc.audio.in", audio)
+    reference.after(embedder.cmvn, "enc.embedder.cmvn.out")
+    reference.after(embedder.comp, "enc.embedder.comp.out")
+    reference.after(embedder.linear, "enc.embedder.linear.out", torch.nn.functional.silu)
+    reference.after(embedder.conv1, "enc.embedder.conv1.out", lambda x: torch.nn.functional.silu(x).mT)
+    reference.after(embedder.conv2, "enc.embedder.conv2.out", lambda x: x.mT)
+    reference.after_blocks(encoder.layers, "enc")
+    reference.after(encoder.final_norm, "enc.final")
+    reference.after(decoder.pos_emb, "adapter.pos_emb")
+    reference.after(decoder.proj, "adapter.out")
+    # The windows apply only with a mask, and the decoder adds to the encoder's output in place.
+    encoded = encoder(audio, attention_mask=torch.ones_like(audio, dtype=torch.long))
+
+    def encode() -> Any:
+        return type(encoded)(last_hidden_state=encoded.last_hidden_state.clone())
+
+    decode_moonshine(reference, model, encode, int(6.5 * len(pcm) / 16000) + 24)
+    return reference.spell(folder)
+
+
 def log_mel(pcm: np.ndarray, bins: int) -> torch.Tensor:
     extractor = transformers.WhisperFeatureExtractor(feature_size=bins)
     return extractor(pcm, sampling_rate=16000, return_tensors="pt").input_features
@@ -193,6 +218,7 @@ def moss(folder: Path, pcm: np.ndarray) -> Reference:
 
 FAMILIES: dict[str, Callable[[Path, np.ndarray], Reference]] = {
     "moonshine": moonshine,
+    "moonshine_streaming": moonshine_streaming,
     "whisper": whisper,
     "moss_transcribe_diarize": moss,
 }

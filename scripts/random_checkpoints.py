@@ -90,9 +90,33 @@ def full_moss() -> Files:
     return moss(tokenizer, (1024, 24, 16, 4096), (1024, 28, 16, 3072, 8, 128, 151936))
 
 
+def streaming(layers: int, widths: tuple[int, int], heads: int, head: int, vocabulary: int) -> Files:
+    """The encoder's width, then the decoder's."""
+    windows = [[16, 4 if i < 2 or i >= layers - 2 else 0] for i in range(layers)]
+    common = {"num_hidden_layers": layers, "num_attention_heads": heads, "num_key_value_heads": heads, "head_dim": head}
+    encoder, config = (common | {"hidden_size": width, "intermediate_size": 4 * width} for width in widths)
+    rope = {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": min(32 / head, 0.8)}
+    settings = {
+        "model_type": "moonshine_streaming",
+        "encoder_config": encoder | {"frame_ms": 5.0, "sliding_windows": windows},
+        "vocab_size": vocabulary,
+        "max_position_embeddings": 4096,
+        "rope_parameters": rope,
+    }
+    ids = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "decoder_start_token_id": 1}
+    tokenizer = Tokenizer(models.BPE({f"▁w{i}": i for i in range(3, vocabulary)} | {"<unk>": 0, "<s>": 1, "</s>": 2}, []))
+    tokenizer.decoder = decoders.Metaspace()
+    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
+    return {"config.json": config | settings | ids, "tokenizer.json": json.loads(tokenizer.to_str())}
+
+
 CHECKPOINTS: dict[str, Callable[[], Files]] = {
     "random-whisper-en": lambda: whisper(english=True),
     "random-whisper-v3": lambda: whisper(english=False),
+    "random-streaming-tiny": lambda: streaming(6, (320, 320), 8, 40, 32768),
+    "random-streaming-small": lambda: streaming(10, (620, 512), 8, 64, 32768),
+    "random-streaming-medium": lambda: streaming(14, (768, 640), 10, 64, 32768),
+    "random-streaming-unequal": lambda: streaming(5, (108, 64), 2, 32, 512),
     "random-moss": small_moss,
     "random-moss-outliers": small_moss,
     "random-moss-full": full_moss,
@@ -101,10 +125,10 @@ CHECKPOINTS: dict[str, Callable[[], Files]] = {
 
 def draw(random: np.random.RandomState, tensor: Tensor) -> np.ndarray:
     """No bias is zero and no gain is one, so that leaving either out shows."""
-    values = random.standard_normal(tensor.shape).astype(np.float32)
+    values = np.asarray(random.standard_normal(tensor.shape), np.float32)
     if len(tensor.shape) > 1:
         return np.asarray(values / np.float32(np.sqrt(np.prod(tensor.shape[1:]))))
-    return np.float32(tensor.name.endswith(".weight")) + np.float32(0.1) * values
+    return np.asarray(np.float32(tensor.source.endswith(".weight")) + np.float32(0.1) * values)
 
 
 def add_outliers(weights: dict[str, np.ndarray]) -> None:

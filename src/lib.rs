@@ -37,7 +37,7 @@ mod testing;
 mod transcript;
 
 pub use audio::{Audio, RawFormat, SAMPLE_RATE};
-pub use engine::{CacheType, Event, Model, Session, SessionOptions};
+pub use engine::{CacheType, Event, Model, Session, SessionOptions, Stream, StreamEvent, StreamOptions};
 pub use error::{Error, Result};
 pub use files::write_atomically;
 pub use ggml::DType;

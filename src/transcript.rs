@@ -79,6 +79,8 @@ pub struct Timings {
     pub first_token: Option<Duration>,
     /// How many tokens were decoded, retries included.
     pub tokens: usize,
+    /// How many of those a stream took over from its previous hypothesis.
+    pub reused_tokens: usize,
 }
 
 impl Timings {
@@ -86,12 +88,14 @@ impl Timings {
         (self.mel, self.encode, self.decode) =
             (self.mel + other.mel, self.encode + other.encode, self.decode + other.decode);
         self.first_token = self.first_token.into_iter().chain(other.first_token).min();
-        self.tokens += other.tokens;
+        (self.tokens, self.reused_tokens) =
+            (self.tokens + other.tokens, self.reused_tokens + other.reused_tokens);
     }
 }
 
 impl Transcript {
-    pub(crate) fn push(&mut self, segment: Segment) {
+    /// Appends a segment, and its text.
+    pub fn push(&mut self, segment: Segment) {
         self.text += separator(&self.text, &segment.text);
         self.text += &segment.text;
         self.segments.push(segment);
@@ -116,6 +120,13 @@ pub(crate) fn separator(before: &str, after: &str) -> &'static str {
 /// Chinese and Japanese characters, and their punctuation.
 pub(crate) fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{3000}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ff00}'..='\u{ffef}')
+}
+
+impl Gap {
+    /// What is left of a recording, `duration` long if that is known, when its work stops at `start`.
+    pub fn cancelled(start: f64, duration: Option<f64>) -> Self {
+        Self { start, end: duration.unwrap_or(start), reason: "the work was cancelled".into() }
+    }
 }
 
 impl fmt::Display for Gap {

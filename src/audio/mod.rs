@@ -20,7 +20,7 @@ pub(crate) use cutter::{Cutter, Cutting, Piece};
 use decoder::{Decoded, Decoder};
 pub(crate) use mel::Mel;
 use mixer::Mixer;
-use resampler::Resampler;
+pub(crate) use resampler::Resampler;
 pub(crate) use speech::Speech;
 pub use wav::RawFormat;
 
@@ -153,8 +153,13 @@ impl Audio {
         matches!(&self.origin, Origin::Channel(channel) if channel.is_ahead())
     }
 
-    /// Appends more samples, or returns false at the end. What is damaged reads as silence.
-    pub(crate) fn read(&mut self, output: &mut Vec<f32>) -> bool {
+    /// Where the file has turned out to be damaged, so far.
+    pub fn damage(&self) -> &[Gap] {
+        &self.damage
+    }
+
+    /// Appends more samples at [`SAMPLE_RATE`], or returns false at the end. What is damaged reads as silence.
+    pub fn read(&mut self, output: &mut Vec<f32>) -> bool {
         let (before, more) = (output.len(), !self.ended);
         if self.silence > 0 {
             output.resize(before + self.silence.min(SAMPLE_RATE as usize), 0.0);

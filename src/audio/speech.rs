@@ -74,6 +74,8 @@ pub struct Speech<'a> {
     pcm: &'a [f32],
     power: Vec<f32>,
     lively: Vec<bool>,
+    /// No band has risen above its floor in the frames before. Unlike `lively`, that needs no future.
+    still: Vec<bool>,
     /// The power of the loudest lively frame.
     loudest: f32,
 }
@@ -102,19 +104,19 @@ impl<'a> Speech<'a> {
         let floor = |near: &[[f32; BANDS]]| {
             near.iter().fold([f32::MAX; BANDS], |low, bands| from_fn(|i| low[i].min(bands[i])))
         };
-        let is_lively = |t: usize| {
+        let classify = |t: usize| {
             let near = around(t, FLOOR_FRAMES, frames.len());
             let (before, after) = (floor(&smooth[near.start..=t]), floor(&smooth[t..near.end]));
-            let rises = |band: usize| {
-                frames[t].bands[band].min(smooth[t][band]) > RISE * before[band].max(after[band])
+            let rises = |floor: [f32; BANDS]| {
+                (0..BANDS).any(|band| frames[t].bands[band].min(smooth[t][band]) > RISE * floor[band])
             };
-            !frames[t].tonal && (0..BANDS).any(rises)
+            (!frames[t].tonal && rises(from_fn(|band| before[band].max(after[band]))), !rises(before))
         };
         let power: Vec<f32> = frames.iter().map(|frame| frame.bands.iter().sum()).collect();
-        let lively: Vec<_> = (0..frames.len()).map(is_lively).collect();
+        let (lively, still): (Vec<_>, Vec<_>) = (0..frames.len()).map(classify).unzip();
         let loudest =
             power.iter().zip(&lively).filter(|frame| *frame.1).map(|frame| *frame.0).fold(0.0, f32::max);
-        Self { pcm, power, lively, loudest }
+        Self { pcm, power, lively, still, loudest }
     }
 
     /// All of the audio, less its long stretches with no sign of speech.
@@ -180,6 +182,19 @@ impl<'a> Speech<'a> {
             }
         }
         pcm
+    }
+
+    /// Where to start an utterance, if speech has begun.
+    pub fn onset(&self) -> Option<usize> {
+        let first = self.lively.iter().position(|&lively| lively)?;
+        let start = (first - self.margin((0..first).rev()).min(MARGIN)) * FRAME;
+        self.has_voice(start..self.pcm.len()).then_some(start)
+    }
+
+    /// For how many samples the end has been at its floor, or far below the speech before.
+    pub fn trailing_pause(&self) -> usize {
+        let is_still = |&t: &usize| self.still[t] || self.power[t] < 2e-3 * self.loudest;
+        (0..self.power.len()).rev().take_while(is_still).count() * FRAME
     }
 
     /// `range` without the pauses at its ends; all of it if it is one pause.

@@ -41,6 +41,9 @@ pub enum Command {
     Bench(BenchArgs),
     /// Print a script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
+    /// Transcribe the microphone until Ctrl-C
+    #[command(mut_arg("audio", |audio| audio.hide(true)))]
+    Listen(Box<RunArgs>),
     /// List, download and delete the published models
     Models {
         #[command(subcommand)]
@@ -102,7 +105,7 @@ pub struct RawArgs {
 #[derive(Args)]
 pub struct RunArgs {
     /// Recordings, or folders of them; - is stdin
-    #[arg(required_unless_present_any = ["batch", "list_devices"], conflicts_with = "batch")]
+    #[arg(conflicts_with = "batch")]
     pub audio: Vec<PathBuf>,
     /// A file that lists recordings, one on each line
     #[arg(long, value_name = "LIST")]
@@ -125,6 +128,12 @@ pub struct RunArgs {
     /// Transcribe this many times, and report the last
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = positive())]
     pub repeat: usize,
+    /// Run the audio through the streaming API, this many milliseconds at a time; 0 is off
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "dump_dir", value_parser = RangedU64ValueParser::<usize>::new().range(..=600_000))]
+    pub stream_chunk_ms: usize,
+    /// Milliseconds of audio between two partials of a stream
+    #[arg(long, value_name = "N", default_value_t = 240)]
+    pub partial_interval_ms: u32,
     /// Write every gate there; implies --plain
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
@@ -147,6 +156,9 @@ pub struct BenchArgs {
     /// Timed runs of each recording
     #[arg(short, long, value_name = "N", default_value_t = 5, value_parser = positive())]
     pub repeat: usize,
+    /// Time the streaming API, fed this many milliseconds at a time
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = RangedU64ValueParser::<usize>::new().range(..=600_000))]
+    pub stream_chunk_ms: usize,
     /// Print a JSON line for each recording, then one that sums up
     #[arg(long)]
     pub json: bool,

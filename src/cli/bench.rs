@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde_json::json;
-use transcribe::{Audio, Error, SAMPLE_RATE, Timings, Transcript};
+use serde_json::{Value, json};
+use transcribe::{Audio, Error, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Timings, Transcript, output};
 
 use crate::args::BenchArgs;
 use crate::formats::milliseconds;
@@ -13,6 +13,27 @@ use crate::formats::milliseconds;
 struct Run {
     time: Duration,
     transcript: Transcript,
+    /// A stream's, each with the time at which it would have come if fed in real time.
+    events: Vec<Value>,
+}
+
+fn stream(session: &mut Session, options: &Options, samples: &[f32], chunk_ms: usize) -> Result<Run> {
+    let (mut stream, rate) = (session.stream(options, &StreamOptions::default())?, f64::from(SAMPLE_RATE));
+    let (mut run, mut clock) = (Run { time: Duration::ZERO, transcript: Transcript::default(), events: Vec::new() }, 0.0);
+    for chunk in samples.chunks(chunk_ms * SAMPLE_RATE as usize / 1000).chain([&[][..]]) {
+        let (started, events) = (Instant::now(), if chunk.is_empty() { stream.finish() } else { stream.feed(chunk) }?);
+        let spent = started.elapsed();
+        (run.time, run.transcript.duration) = (run.time + spent, run.transcript.duration + chunk.len() as f64 / rate);
+        clock = run.transcript.duration.max(clock) + spent.as_secs_f64();
+        for event in events {
+            run.events.push(json!({ "event": output::stream_json(&event), "at": clock, "ms": milliseconds(spent) }));
+            if let StreamEvent::Final(segment) = event {
+                run.transcript.push(segment);
+            }
+        }
+    }
+    run.transcript.timings = stream.timings();
+    Ok(run)
 }
 
 pub fn bench(args: &BenchArgs) -> Result<bool> {
@@ -23,9 +44,12 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
         let samples =
             Audio::open(path).and_then(Audio::into_samples).with_context(|| path.display().to_string())?;
         let mut run = |samples: &[f32]| -> Result<Run> {
+            if args.stream_chunk_ms > 0 {
+                return stream(&mut session, &options, samples, args.stream_chunk_ms);
+            }
             let (audio, started) = (Audio::from_samples(samples, SAMPLE_RATE)?, Instant::now());
             let transcript = session.transcribe(audio, &options).or_else(Error::into_partial)?;
-            Ok(Run { time: started.elapsed(), transcript })
+            Ok(Run { time: started.elapsed(), transcript, events: Vec::new() })
         };
         if i == 0 {
             run(&samples[..samples.len().min(2 * SAMPLE_RATE as usize)])?;
@@ -37,7 +61,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
             writeln!(
                 out,
                 "{}",
-                json!({ "file": path.to_string_lossy(), "text": text, "seconds": duration, "ms": percentile(&own, 50) })
+                json!({ "file": path.to_string_lossy(), "text": text, "seconds": duration, "ms": percentile(&own, 50), "events": own[0].events })
             )?;
         }
         runs.extend(own);
@@ -64,6 +88,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
         "encode_ms": stage(|timings| timings.encode),
         "decode_ms": stage(|timings| timings.decode),
         "tokens": runs.iter().map(|run| run.transcript.timings.tokens).sum::<usize>() / runs.len(),
+        "reused_tokens": runs.iter().map(|run| run.transcript.timings.reused_tokens).sum::<usize>() / runs.len(),
         "real_time_factor": (spent / heard * 1e5).round() / 1e5,
         "peak_memory_mb": peak_memory_mb(),
     });

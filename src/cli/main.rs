@@ -5,6 +5,9 @@ mod bench;
 mod formats;
 mod inputs;
 mod inspect;
+mod live;
+#[cfg(feature = "microphone")]
+mod microphone;
 mod models;
 mod progress;
 mod run;
@@ -46,13 +49,14 @@ fn main() -> ExitCode {
 /// Whether all went well. What did not has been reported.
 fn execute(cli: Cli) -> anyhow::Result<bool> {
     match cli.command {
-        None => return run::transcribe(&cli.run),
+        None => return run::transcribe(&cli.run, None),
         Some(Command::Bench(args)) => return bench::bench(&args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "transcribe-cli", &mut script);
             io::stdout().write_all(&script)?;
         }
+        Some(Command::Listen(args)) => return run::listen(&args),
         Some(Command::Models { command }) => models::models(command)?,
         Some(Command::Gates(args)) => verify::gates(&args)?,
         Some(Command::Inspect { model, tensors }) => inspect::inspect(&args::resolve(&model)?, tensors)?,

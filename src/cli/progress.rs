@@ -42,8 +42,10 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(count: usize) -> Self {
-        let bar = bar("{msg} {wide_bar} {percent}%, {eta} left");
+    /// A stream shows its partial text instead.
+    pub fn new(count: usize, is_live: bool) -> Self {
+        let bar =
+            if is_live { ProgressBar::hidden() } else { bar("{msg} {wide_bar} {percent}%, {eta} left") };
         bar.set_length((count as f64 * STEPS) as u64);
         Self { shares_screen: !bar.is_hidden() && io::stdout().is_terminal(), bar, count }
     }

@@ -1,26 +1,37 @@
 //! The main command: transcribe the inputs, and print or write the results.
 
-use std::io::{self, Stdout, Write};
+use std::io::{self, IsTerminal, Stdout, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use transcribe::{Cancel, Error, Event, Options, Session, Timestamps, gates};
+use anyhow::{Result, ensure};
+use transcribe::{Audio, Cancel, Error, Event, Options, Session, StreamOptions, Timestamps, gates};
 
 use crate::args::{Misuse, RunArgs};
 use crate::formats::{Format, Printer, Setting};
 use crate::inputs::{self, Input};
+use crate::live::{Display, Streaming};
 use crate::progress::Progress;
 use crate::saving::Destination;
 
-pub fn transcribe(args: &RunArgs) -> Result<bool> {
+const LIVE_CHUNK_MS: usize = 80;
+
+/// Transcribes the inputs that `args` name, or else the `microphone`.
+pub fn transcribe(args: &RunArgs, mut microphone: Option<Audio>) -> Result<bool> {
     if args.list_devices {
         writeln!(io::stdout(), "0: cpu")?;
         return Ok(true);
     }
-    let (mut inputs, mut options) =
-        (inputs::gather(&args.audio, args.batch.as_deref())?, args.decoding.options()?);
+    let names_none = args.audio.is_empty() && args.batch.is_none();
+    ensure!(
+        names_none == microphone.is_some(),
+        Misuse(
+            if names_none { "name a recording, or - for stdin" } else { "listen takes no recording" }.into()
+        )
+    );
+    let paths = if names_none { &["microphone".into()] } else { &args.audio[..] };
+    let (mut inputs, mut options) = (inputs::gather(paths, args.batch.as_deref())?, args.decoding.options()?);
     let destination = Destination::plan(args, &mut inputs, args.engine.model()?)?;
     let printed = if args.batch_jsonl { Format::BatchJsonl } else { args.format.unwrap_or(Format::Text) };
     let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
@@ -39,8 +50,9 @@ pub fn transcribe(args: &RunArgs) -> Result<bool> {
     }
     model.check(&options)?;
     cancel_on_interrupt(options.cancel.clone());
+    let open = |input: &Input| inputs::open(&input.path, &args.raw);
     for _ in 1..args.repeat {
-        each_event(&mut session, args, &inputs, &options, |_, _| Ok(()))?;
+        each_event(&mut session, args, inputs.iter().map(open), &options, |_, _| Ok(()))?;
     }
 
     let setting = Setting {
@@ -50,16 +62,46 @@ pub fn transcribe(args: &RunArgs) -> Result<bool> {
         options: &options,
         load_time,
     };
-    let mut results = Results::new(&setting, printed, destination)?;
-    let finished =
-        each_event(&mut session, args, &inputs, &options, |index, event| results.take(index, &event));
+    let chunk_ms =
+        if microphone.is_some() && args.stream_chunk_ms == 0 { LIVE_CHUNK_MS } else { args.stream_chunk_ms };
+    let mut results = Results::new(&setting, printed, destination, chunk_ms > 0)?;
+    let recordings = inputs.iter().map(|input| microphone.take().map_or_else(|| open(input), Ok));
+    let finished = if chunk_ms > 0 {
+        let display = results.screen.as_ref().map_or(Display::Nothing, |_| Display::for_format(printed));
+        let settings = StreamOptions {
+            partial_interval: f64::from(args.partial_interval_ms) / 1e3,
+            ..StreamOptions::default()
+        };
+        let streaming = Streaming { chunk_ms, options: settings, display };
+        let mut wanted =
+            recordings.enumerate().take_while(|(index, _)| *index == 0 || !options.cancel.is_cancelled());
+        wanted.try_for_each(|(index, audio)| {
+            streaming.run(&mut session, audio, &options, |event| results.take(index, &event))
+        })
+    } else {
+        each_event(&mut session, args, recordings, &options, |index, event| results.take(index, &event))
+    };
     let is_whole = results.finish()?;
     finished.map(|()| is_whole)
+}
+
+#[cfg(feature = "microphone")]
+pub fn listen(args: &RunArgs) -> Result<bool> {
+    let (audio, _capture) = crate::microphone::open()?;
+    transcribe(args, Some(audio))
+}
+
+#[cfg(not(feature = "microphone"))]
+pub fn listen(_: &RunArgs) -> Result<bool> {
+    anyhow::bail!(
+        "this build has no microphone support: install it with --features microphone, or pipe PCM in with --raw --stream-chunk-ms 80 -"
+    )
 }
 
 fn check(args: &RunArgs, inputs: &[Input], subtitles_in_one: bool) -> Result<()> {
     let stdin_reads = args.repeat * inputs.iter().filter(|input| input.path == Path::new("-")).count();
     ensure!(stdin_reads <= 1, Misuse("stdin can be read only once".into()));
+    ensure!(args.repeat == 1 || args.stream_chunk_ms == 0, Misuse("a stream cannot be repeated".into()));
     ensure!(args.dump_dir.is_none() || inputs.len() == 1, Misuse("--dump-dir takes one recording".into()));
     ensure!(
         !subtitles_in_one || inputs.len() == 1,
@@ -79,19 +121,14 @@ pub fn cancel_on_interrupt(cancel: Cancel) {
 fn each_event(
     session: &mut Session,
     args: &RunArgs,
-    inputs: &[Input],
+    mut recordings: impl Iterator<Item = transcribe::Result<Audio>>,
     options: &Options,
     mut handle: impl FnMut(usize, Event) -> Result<()>,
 ) -> Result<()> {
-    let mut recordings = inputs.iter().map(|input| inputs::open(&input.path, &args.raw));
     if let Some(folder) = &args.dump_dir
         && let Some(audio) = recordings.next()
     {
-        let trace = gates::trace(
-            session,
-            audio.with_context(|| inputs[0].path.display().to_string())?,
-            &Options { plain: true, ..options.clone() },
-        );
+        let trace = gates::trace(session, audio?, &Options { plain: true, ..options.clone() });
         gates::write_dump(folder, &trace)?;
         let segments =
             trace.result.clone().or_else(Error::into_partial).map(|transcript| transcript.segments);
@@ -119,11 +156,18 @@ struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    fn new(setting: &'a Setting, printed: Format, destination: Option<Destination>) -> Result<Self> {
-        let progress = Progress::new(setting.inputs.len());
+    fn new(
+        setting: &'a Setting,
+        printed: Format,
+        destination: Option<Destination>,
+        is_live: bool,
+    ) -> Result<Self> {
+        let progress = Progress::new(setting.inputs.len(), is_live);
         let prints = destination.as_ref().is_none_or(|destination| !destination.is_folder);
         let mut screen = prints.then(|| Printer::new(printed, setting, io::stdout())).transpose()?;
-        screen.iter_mut().for_each(|screen| screen.whole_lines = progress.shares_screen());
+        screen.iter_mut().for_each(|screen| {
+            screen.whole_lines = progress.shares_screen() || is_live && io::stdout().is_terminal()
+        });
         let buffer = destination
             .as_ref()
             .map(|destination| Printer::new(destination.format, setting, Vec::new()))

@@ -97,6 +97,9 @@ pub struct Job {
     /// Whether a greedy search works out its `mean_log_prob`.
     pub scored: bool,
     pub probe: Option<Probe>,
+    /// Tokens that a greedy search will probably choose. They are checked many at a time, and never
+    /// change the outcome.
+    pub draft: Vec<u32>,
     /// Whether its tensors are the gates, if those are being recorded.
     pub gated: bool,
 }
@@ -118,6 +121,7 @@ impl Job {
             rules: Vec::new(),
             scored: false,
             probe: None,
+            draft: Vec::new(),
             gated: false,
         }
     }
@@ -135,6 +139,8 @@ pub struct Outcome {
     pub mean_log_prob: f32,
     /// The answer to the job's probe.
     pub probed: f32,
+    /// How many tokens came from the draft.
+    pub drafted: usize,
     /// Its share of the steps that it took part in.
     pub elapsed: Duration,
     pub first_token: Option<Instant>,
@@ -218,8 +224,8 @@ impl<'a> DecodeLoop<'a> {
             let first = tokens.len();
             wanted.extend(row.probed_row().map(|row| (first + row) as u32));
             for (span, new) in row.feed() {
-                tokens.extend_from_slice(new);
-                wanted.extend(row.needs_logits().then_some(tokens.len() as u32 - 1));
+                tokens.extend(new.iter().chain(&row.guess));
+                wanted.extend((tokens.len() - row.logit_rows()..tokens.len()).map(|row| row as u32));
                 own.push(span);
             }
             injected.extend(row.embeddings().map(|(row, embedding)| (first + row, embedding)));
@@ -243,7 +249,7 @@ impl<'a> DecodeLoop<'a> {
         // What is only tapped is not computed unless gates are being recorded.
         if self.decoder.shape().gates_whole_prompt {
             head.forward(x).tap("dec.logits_raw");
-        } else if rows[0].needs_logits() {
+        } else if rows[0].logit_rows() > 0 {
             head.forward(x.pick(&[x.rows as u32 - 1])).tap("dec.logits_raw");
         }
         runner.run(&graph, (!wanted.is_empty()).then(|| head.forward(x.pick(&wanted))).as_slice())

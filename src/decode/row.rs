@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::search::{Hypothesis, Searcher};
+use super::search::{Hypothesis, Search, Searcher};
 use super::{DecoderShape, Encoded, Job, Outcome};
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Array, Runner, Span};
 use crate::kernels::Isa;
+
+/// A draft that has been wrong once is tried this many tokens at a time.
+const LATER_GUESS: usize = 17;
 
 pub struct Row {
     pub job: Job,
@@ -15,6 +18,9 @@ pub struct Row {
     /// How many positions are in the caches, and how many the current step adds.
     fed: usize,
     feeding: usize,
+    /// What the draft says comes after those; it is fed too.
+    pub guess: Vec<u32>,
+    drafted: usize,
     elapsed: Duration,
     first_token: Option<Instant>,
     probed: f32,
@@ -36,6 +42,8 @@ impl Row {
             searcher,
             fed: 0,
             feeding: 0,
+            guess: Vec::new(),
+            drafted: 0,
             elapsed,
             first_token: None,
             probed: 0.0,
@@ -54,16 +62,37 @@ impl Row {
         let unfed = self.job.prompt.len().saturating_sub(self.fed);
         self.feeding = if unfed == 0 { 1 } else { unfed.min(*budget) };
         *budget -= unfed.min(*budget);
+        self.guess =
+            if self.fed + self.feeding >= self.job.prompt.len() { self.next_guess() } else { Vec::new() };
         self.feeding > 0
+    }
+
+    /// At first the whole draft. Where the search has left it, the draft is taken up again after the
+    /// nearest place that has the latest token.
+    fn next_guess(&self) -> Vec<u32> {
+        let (draft, generated) = (&self.job.draft, self.certain_tokens());
+        let resume = |last| {
+            (0..draft.len())
+                .filter(|&i| draft[i] == last && i.abs_diff(generated.len()) < 4)
+                .min_by_key(|i| i.abs_diff(generated.len() - 1))
+        };
+        let rest = match generated.last() {
+            _ if self.job.search != Search::Greedy => &[],
+            None => &draft[..],
+            Some(&last) => {
+                resume(last).map_or(&[][..], |i| &draft[i + 1..draft.len().min(i + 1 + LATER_GUESS)])
+            }
+        };
+        rest[..rest.len().min(self.job.max_tokens - generated.len() - 1)].to_vec()
     }
 
     pub fn is_in_prompt(&self) -> bool {
         self.fed < self.job.prompt.len()
     }
 
-    /// Whether this step reaches the end of the prompt, or lies past it.
-    pub fn needs_logits(&self) -> bool {
-        self.fed + self.feeding >= self.job.prompt.len()
+    /// How many of each hypothesis's last rows need logits: none before the end of the prompt.
+    pub fn logit_rows(&self) -> usize {
+        if self.fed + self.feeding >= self.job.prompt.len() { 1 + self.guess.len() } else { 0 }
     }
 
     /// Its rows in this step that are audio, with their embeddings.
@@ -92,7 +121,13 @@ impl Row {
     }
 
     fn completed(&self, outcome: Outcome) -> Outcome {
-        Outcome { elapsed: self.elapsed, first_token: self.first_token, probed: self.probed, ..outcome }
+        Outcome {
+            elapsed: self.elapsed,
+            first_token: self.first_token,
+            probed: self.probed,
+            drafted: self.drafted,
+            ..outcome
+        }
     }
 
     /// Which of its rows in this step the probe asks about, if any.
@@ -107,7 +142,7 @@ impl Row {
                 Some(generated) => &tokens[generated..],
                 None => &self.job.prompt[self.fed..][..self.feeding],
             };
-            (Span::append(cache, self.fed, self.feeding), new)
+            (Span::append(cache, self.fed, self.feeding + self.guess.len()), new)
         })
     }
 
@@ -123,9 +158,19 @@ impl Row {
         }
         self.fed += self.feeding;
         let generated = self.fed.checked_sub(self.job.prompt.len())?;
-        let logits: Vec<_> = logits.take(self.searcher.open.len()).collect();
+        let beams = self.searcher.open.len();
+        let logits: Vec<_> = logits.take(beams * (1 + self.guess.len())).collect();
         self.first_token.get_or_insert_with(Instant::now);
-        self.failure = self.searcher.advance(&self.job, &logits, self.fed).err();
+        for (i, rows) in logits.chunks(beams).enumerate() {
+            self.failure = self.searcher.advance(&self.job, rows, self.fed).err();
+            // The next row of logits holds only if the guess was right; what it left in the cache is overwritten.
+            if self.failure.is_some()
+                || self.guess.get(i).is_none_or(|guess| self.certain_tokens().last() != Some(guess))
+            {
+                break;
+            }
+            (self.fed, self.drafted) = (self.fed + 1, self.drafted + 1);
+        }
         let gate = || {
             (
                 format!("dec.logits_raw.gen{generated}"),

@@ -9,9 +9,10 @@ use super::Rules;
 use crate::gguf::Tokenizer;
 use crate::transcript::is_unspaced;
 
-/// A term's bonus in nats: for being one, and for each of its bytes up to a limit.
-const BONUS: f32 = 2.0;
-const BONUS_PER_BYTE: f32 = 0.6;
+/// A term's bonus in nats: for being one, and for each of its bytes up to a limit. Half as
+/// much again, and names start to appear where nobody said them.
+const BONUS: f32 = 0.8;
+const BONUS_PER_BYTE: f32 = 0.45;
 const COUNTED_BYTES: usize = 10;
 
 /// The start of one or more terms.

@@ -1,9 +1,14 @@
 //! The public API: a [`Model`] is loaded once, and a [`Session`] runs it.
 
 mod channels;
+mod commits;
+mod listener;
 mod model;
 mod recording;
 mod session;
+mod stream;
 
+pub use listener::{StreamEvent, StreamOptions};
 pub use model::Model;
 pub use session::{CacheType, Event, Session, SessionOptions};
+pub use stream::Stream;

@@ -1,9 +1,11 @@
 //! A loaded model.
 
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Session, SessionOptions};
+use crate::decode::{Rules, Vocabulary};
 use crate::error::{Result, ensure};
 use crate::ggml::DType;
 use crate::gguf::{Gguf, Loader, Tokenizer};
@@ -109,6 +111,22 @@ impl Model {
             Lowering::Stock => "ggml",
             Lowering::Tuned(isa) => isa.name(),
         }
+    }
+
+    /// The language of a transcript, given the one that was asked for or detected.
+    pub(super) fn language(&self, found: Option<(String, bool)>) -> Option<String> {
+        found
+            .map(|found| found.0)
+            .or_else(|| self.languages().first().filter(|_| self.languages().len() == 1).cloned())
+    }
+
+    /// The rules that favour the caller's vocabulary. MOSS takes that in its prompt instead.
+    pub(super) fn bias(&self, options: &Options) -> Option<Rc<dyn Rules>> {
+        let is_biased = !options.vocabulary.is_empty() && !self.tells_speakers();
+        is_biased.then(|| {
+            Rc::new(Vocabulary::new(&options.vocabulary, &self.0.tokenizer, self.0.family.shape().vocabulary))
+                as _
+        })
     }
 
     /// Refuses options that this model cannot honour.

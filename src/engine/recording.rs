@@ -87,18 +87,13 @@ impl Workshop<'_> {
         });
 
         if !is_whole.await? {
-            transcript.gaps.push(Gap {
-                start: done,
-                end: total.unwrap_or(done),
-                reason: "the work was cancelled".into(),
-            });
+            transcript.gaps.push(Gap::cancelled(done, total));
         } else if cutter.by_ref().map(|piece| piece.duration()).sum::<f64>() >= ROUNDING {
             let reason = format!("plain decoding takes only the first {} s", seconds(window));
             transcript.gaps.push(Gap { start: done, end: cutter.position(), reason });
         }
         transcript.gaps.append(&mut cutter.audio.damage);
-        let only_language = model.languages().first().filter(|_| model.languages().len() == 1);
-        transcript.language = context.language.take().map(|language| language.0).or(only_language.cloned());
+        transcript.language = model.language(context.language.take());
         transcript.raw_text = Some(context.raw_text.take().join("\n")).filter(|raw| !raw.is_empty());
         (transcript.duration, transcript.timings) = (cutter.position(), context.timings.take());
         Ok(transcript)

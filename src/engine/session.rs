@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::Model;
 use super::recording::{Seats, Workshop};
 use crate::audio::Audio;
-use crate::decode::{DecodeLoop, InOrder, Rules, Vocabulary};
+use crate::decode::{DecodeLoop, InOrder, Rules};
 use crate::error::{Error, Result};
 use crate::ggml::DType;
 use crate::graph::{Lowering, Runner};
@@ -141,11 +141,7 @@ impl Session {
         let family = &*self.model.0.family;
         let (decoding, seats) =
             (DecodeLoop::new(family, &self.runner), Seats::new(self.batch_size.max(family.traits().batch)));
-        let is_biased = !options.vocabulary.is_empty() && !family.traits().tells_speakers;
-        let bias = is_biased.then(|| {
-            Rc::new(Vocabulary::new(&options.vocabulary, &self.model.0.tokenizer, family.shape().vocabulary))
-                as _
-        });
+        let bias = self.model.bias(options);
         let workshop =
             &Workshop { model: &self.model, decoding: &decoding, seats: &seats, options, rules, bias };
         let (mut inputs, mut recordings, mut outboxes) =

@@ -42,8 +42,14 @@ pub fn trace(session: &mut Session, audio: Audio, options: &Options) -> Trace {
 }
 
 fn trace_by(session: &mut Session, audio: Audio, options: &Options, rules: &[Rc<dyn Rules>]) -> Trace {
+    let (result, gates, ops) = record(session, |session| session.transcribe_by(audio, options, rules));
+    Trace { result, gates, ops }
+}
+
+/// Records the gates and the ops of any `work`, such as a stream.
+pub fn record<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> (T, Vec<Gate>, Vec<String>) {
     session.runner.get_mut().log = Some(Default::default());
-    let result = session.transcribe_by(audio, options, rules);
+    let result = work(session);
     let log = session.runner.get_mut().log.take().unwrap_or_default();
     let mut gates = Vec::new();
     for (name, Array { values, width }) in log.taps {
@@ -54,7 +60,7 @@ fn trace_by(session: &mut Session, audio: Audio, options: &Options, rules: &[Rc<
         });
         gates.extend([Gate { name, shape, values }].into_iter().chain(normalised));
     }
-    Trace { result, gates, ops: log.ops }
+    (result, gates, log.ops)
 }
 
 fn log_softmax(logits: &[f32]) -> impl Iterator<Item = f32> {

@@ -28,6 +28,8 @@ enum Op {
     Indices(usize),
     Lookup(Matrix),
     Pick,
+    /// The rows of one, then of the other.
+    Stack,
     /// A linear layer or a convolution.
     Product(Matrix, Option<Vector>, Window),
     Norm(Norm),
@@ -131,6 +133,13 @@ impl Graph {
         self.check(values.len().is_multiple_of(width), "an input is not a whole number of rows");
         let rows = values.len() / width.max(1);
         self.push(Op::Floats(self.add_input(bytemuck::cast_vec(values))), [None; 2], rows, width)
+    }
+
+    /// Marks a gate that is computed outside the graph.
+    pub fn tap_values(&self, name: &str, values: &[f32], width: usize) {
+        if self.is_tapping() {
+            self.input(values.to_vec(), width).tap(name);
+        }
     }
 
     /// Whether `tap` keeps tensors.

@@ -116,6 +116,9 @@ impl Runner {
         if let Some(problem) = &record.mismatch {
             return Err(Error::Model(format!("the model's dimensions are inconsistent: {problem}")));
         }
+        if record.nodes.is_empty() {
+            return Ok(());
+        }
         let program = match self.program.take().filter(|program| self.serves(program, &record)) {
             Some(program) => Program { record, ..program },
             None => self.lower(record)?,
@@ -173,7 +176,7 @@ impl Runner {
             Op::Store(site) | Op::Attend(site) => 16 * (1 + record.batches[site.batch].spans.len()),
             _ => 12,
         };
-        let context = Context::new(record.nodes.iter().map(most_tensors).sum())?;
+        let context = Context::new(record.nodes.iter().map(most_tensors).sum::<usize>() + 1)?;
         let mut feeds = Feeds { context: &context, record: &record, made: Vec::new() };
         let places = match self.lowering {
             Lowering::Stock => stock::lower(&mut feeds),

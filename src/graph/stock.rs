@@ -31,6 +31,7 @@ impl<'c> Stock<'_, 'c> {
             Op::Indices(input) => self.0.get(Feed::Indices(*input)),
             Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
             Op::Pick => x[0].get_rows(x[1]),
+            Op::Stack => x[0].concat_rows(x[1]),
             Op::Product(weight, bias, window) => {
                 self.biased(self.product(weight, x[0], *window, rows), bias.as_ref())
             }

@@ -79,6 +79,17 @@ impl Tensor<'_> {
         self.graph.push(Op::Pick, sources, indices.len(), self.width)
     }
 
+    /// The first `count` rows, unless that is none.
+    pub fn first_rows(self, count: usize) -> Option<Self> {
+        (count > 0).then(|| self.pick(&Vec::from_iter(0..count as u32)))
+    }
+
+    /// These rows, then those of `below`.
+    pub fn above(self, below: Self) -> Self {
+        self.graph.check(self.width == below.width, "two widths differ");
+        self.graph.push(Op::Stack, [Some(self.id), Some(below.id)], self.rows + below.rows, self.width)
+    }
+
     fn combine(self, op: Op, other: Self) -> Self {
         self.graph.check((self.rows, self.width) == (other.rows, other.width), "two shapes differ");
         self.graph.push(op, [Some(self.id), Some(other.id)], self.rows, self.width)

@@ -9,7 +9,7 @@ use super::runner::Place;
 use super::{Cache, Id, NormKind, Op, Record, Site, Window};
 use crate::ggml::{Node, Slot};
 use crate::kernels::{
-    Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Scores, Step, Store, View,
+    Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Scores, Stack, Step, Store, View,
 };
 
 /// A custom op has at most nine sources, and `Store` reads two chains of steps.
@@ -59,6 +59,10 @@ impl<'c> Tuned<'_, 'c> {
             Op::Pick => {
                 let (rows, indices) = (self.value(source(0)), Some(self.value(source(1)).view.slot));
                 self.stored(id, |tuned| tuned.emit(Gather { rows, indices, count: node.rows }))
+            }
+            Op::Stack => {
+                let stack = Stack([self.value(source(0)), self.value(source(1))]);
+                self.stored(id, |tuned| tuned.emit(stack))
             }
             Op::Product(_, _, window) => return self.product(remaining, *window),
             Op::Norm(norm) => {

@@ -52,5 +52,5 @@ pub use isa::{Isa, Kernel};
 pub use lanes::LANES;
 pub use math::Activation;
 pub use product::{Product, Window};
-pub use rows::{Gather, Moments, Norm, NormKind, Rope, Rows, Step, View};
+pub use rows::{Gather, Moments, Norm, NormKind, Rope, Rows, Stack, Step, View};
 pub use weights::{Lookup, Matrix, Vector};

@@ -195,6 +195,27 @@ impl Kernel for Gather {
     }
 }
 
+/// Writes the finished rows of one matrix, then of another.
+pub struct Stack(pub [Rows; 2]);
+
+impl Kernel for Stack {
+    fn sources(&self) -> Vec<Slot> {
+        self.0.iter().flat_map(Rows::sources).collect()
+    }
+
+    fn size(&self) -> [usize; 2] {
+        [self.0[0].width, self.0[0].count + self.0[1].count]
+    }
+
+    #[inline(always)]
+    fn run<V: Lanes>(&self, call: &Call) {
+        for (i, values) in own_rows(call, self.size()) {
+            let (rows, row) = i.checked_sub(self.0[0].count).map_or((&self.0[0], i), |row| (&self.0[1], row));
+            rows.read::<V>(call, row, 0, values);
+        }
+    }
+}
+
 /// This thread's share of the output's rows, with their numbers.
 pub(super) fn own_rows<'a>(
     call: &'a Call,

@@ -44,6 +44,16 @@ pub async fn read_checked(
 ) -> Result<Findings> {
     let gap =
         |piece: &Piece, reason: &str| Gap { start: piece.start(), end: piece.end(), reason: reason.into() };
+    let (is_live, is_partial) = (context.live.borrow().is_live, context.live.borrow().is_partial);
+    if is_partial {
+        let reading = read(&piece).await?;
+        // Text that runs on would be the same in each partial, and so be committed.
+        let is_sound = reading.fault.is_none() || context.options.plain;
+        return Ok(Findings {
+            segments: if is_sound { reading.segments } else { Vec::new() },
+            gaps: Vec::new(),
+        });
+    }
     if context.options.plain {
         let reading = read(&piece).await?;
         let gaps = Vec::from_iter(reading.fault.map(|fault| gap(&piece, fault)));
@@ -54,7 +64,10 @@ pub async fn read_checked(
     while let Some(Unread { piece, splits, passed_over }) = unread.pop() {
         let speech = Speech::new(&piece.samples);
         let mut regions = speech.regions();
-        if spans_pauses {
+        if is_live && splits == 0 {
+            // The same audio as in the partials, so that their work is of use.
+            regions = Vec::from_iter(regions.first().map(|_| 0..piece.samples.len()));
+        } else if spans_pauses {
             regions = Vec::from_iter(regions.into_iter().reduce(|first, last| first.start..last.end));
         }
         for region in regions {

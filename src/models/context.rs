@@ -43,6 +43,17 @@ pub struct Context<'a> {
     /// The output of each pass, if it holds more than the transcript.
     pub raw_text: RefCell<Vec<String>>,
     pub ledger: RefCell<Ledger>,
+    pub live: RefCell<Live>,
+}
+
+/// What a stream keeps between two readings of its open utterance.
+#[derive(Default)]
+pub struct Live {
+    pub is_live: bool,
+    /// The utterance goes on, so this reading is not checked.
+    pub is_partial: bool,
+    pub draft: Vec<u32>,
+    pub encoder: Option<super::moonshine::Progress>,
 }
 
 impl<'a> Context<'a> {
@@ -53,7 +64,7 @@ impl<'a> Context<'a> {
         rules: &'a [Rc<dyn Rules>],
     ) -> Self {
         let language = RefCell::new(options.language.clone().map(|code| (code, true)));
-        let (timings, detecting, recent_text, first_piece_end, warned, found, raw_text, ledger) =
+        let (timings, detecting, recent_text, first_piece_end, warned, found, raw_text, ledger, live) =
             Default::default();
         Self {
             options,
@@ -71,6 +82,7 @@ impl<'a> Context<'a> {
             found,
             raw_text,
             ledger,
+            live,
         }
     }
 
@@ -124,11 +136,16 @@ impl<'a> Context<'a> {
     /// The same, handing each token to `take`, which stops the job by returning false.
     pub async fn decode_live(&self, mut job: Job, take: impl FnMut(u32) -> bool) -> Result<Outcome> {
         job.rules.extend(self.rules.iter().cloned());
+        job.draft = std::mem::take(&mut self.live.borrow_mut().draft);
         let outcome = self.decoding.admit(job)?.follow(take).await?;
+        if self.live.borrow().is_partial && !self.options.plain {
+            self.live.borrow_mut().draft.clone_from(&outcome.tokens);
+        }
         let first_token = outcome.first_token.map(|instant| instant - self.started);
         self.timings.borrow_mut().add(Timings {
             decode: outcome.elapsed,
             tokens: outcome.tokens.len(),
+            reused_tokens: outcome.drafted,
             first_token,
             ..Timings::default()
         });

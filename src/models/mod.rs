@@ -10,7 +10,7 @@ mod words;
 
 use std::pin::Pin;
 
-pub use context::Context;
+pub use context::{Context, Live};
 
 use crate::audio::{Cutting, Piece};
 use crate::decode::Decoder;
@@ -56,10 +56,13 @@ pub struct Findings {
 pub fn load<'a>(file: &Gguf, loader: &'a Loader<'a>) -> Result<Box<dyn Family>> {
     let general = file.keys("general");
     match general.get("architecture")? {
-        "moonshine" => Ok(Box::new(moonshine::Moonshine::load(file, loader)?)),
+        "moonshine" => Ok(Box::new(moonshine::Moonshine::load(file, loader, false)?)),
+        "moonshine_streaming" => Ok(Box::new(moonshine::Moonshine::load(file, loader, true)?)),
         "whisper" => Ok(Box::new(whisper::Whisper::load(file, loader)?)),
         "moss" => Ok(Box::new(moss::Moss::load(file, loader)?)),
-        other => Err(general
-            .invalid("architecture", &format!("is {other:?}; supported are moonshine, whisper and moss"))),
+        other => Err(general.invalid(
+            "architecture",
+            &format!("is {other:?}; supported are moonshine, moonshine_streaming, whisper and moss"),
+        )),
     }
 }

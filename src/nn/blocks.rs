@@ -61,7 +61,7 @@ impl BlockShape {
     }
 }
 
-struct EncoderBlock {
+pub struct EncoderBlock {
     norm_attn: LayerNorm,
     attn: Attention,
     norm_ffn: LayerNorm,
@@ -70,15 +70,28 @@ struct EncoderBlock {
 
 impl EncoderBlock {
     fn forward<'g>(&self, x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
-        let x = x + self.attn.forward(self.norm_attn.forward(x), at);
+        self.feed_forward(x + self.attn.forward(self.norm_attn.forward(x), at))
+    }
+
+    /// The first half of `forward`, for frames that arrive before those they must see. It takes no RoPE.
+    pub fn remember<'g>(&self, x: Tensor<'g>, at: Positions<'g>) {
+        self.attn.remember(self.norm_attn.forward(x), at);
+    }
+
+    /// The second half.
+    pub fn recall<'g>(&self, x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
+        self.feed_forward(x + self.attn.recall(self.norm_attn.forward(x), at))
+    }
+
+    fn feed_forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
         x + self.ffn.forward(self.norm_ffn.forward(x))
     }
 }
 
 pub struct Encoder {
     pub shape: BlockShape,
-    blocks: Vec<EncoderBlock>,
-    final_norm: LayerNorm,
+    pub blocks: Vec<EncoderBlock>,
+    pub final_norm: LayerNorm,
 }
 
 impl Encoder {

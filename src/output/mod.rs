@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 pub use subtitles::{srt, vtt};
 
-use crate::transcript::{Segment, Transcript, Word, separator};
+use crate::engine::StreamEvent;
+use crate::transcript::{Gap, Segment, Transcript, Word, separator};
 
 /// Turns segments into running text as they arrive.
 #[derive(Default)]
@@ -47,26 +48,17 @@ fn thousandths(seconds: f64) -> f64 {
 
 /// The object that `--format json` prints, without `file`.
 pub fn json(transcript: &Transcript) -> Value {
-    let word = |word: &Word| {
-        let confidence = thousandths(word.confidence.into());
-        json!({ "word": word.word, "start": thousandths(word.start), "end": thousandths(word.end), "confidence": confidence })
-    };
-    let segment = |Segment { start, end, speaker, text, words }: &Segment| {
-        let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
-        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "words": words })
-    };
     let mut object = json!({
         "text": transcript.text,
         "language": transcript.language,
         "duration": thousandths(transcript.duration),
-        "segments": transcript.segments.iter().map(segment).map(without_nulls).collect::<Value>(),
+        "segments": transcript.segments.iter().map(segment_json).collect::<Value>(),
     });
     if let Some(raw_text) = &transcript.raw_text {
         object["raw_text"] = raw_text.as_str().into();
     }
     if !transcript.gaps.is_empty() {
-        let gaps = transcript.gaps.iter().map(|gap| json!({ "start": thousandths(gap.start), "end": thousandths(gap.end), "reason": gap.reason }));
-        object["gaps"] = gaps.collect();
+        object["gaps"] = transcript.gaps.iter().map(gap_json).collect();
     }
     object
 }
@@ -85,4 +77,31 @@ pub fn rttm(name: &str, transcript: &Transcript) -> String {
         format!("SPEAKER {name} 1 {start:.3} {:.3} <NA> <NA> {speaker} <NA> <NA>\n", end - start)
     };
     transcript.segments.iter().map(line).collect()
+}
+
+fn segment_json(Segment { start, end, speaker, text, words }: &Segment) -> Value {
+    let word = |Word { word, start, end, confidence }: &Word| json!({ "word": word, "start": thousandths(*start), "end": thousandths(*end), "confidence": thousandths((*confidence).into()) });
+    let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
+    without_nulls(
+        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "words": words }),
+    )
+}
+
+fn gap_json(gap: &Gap) -> Value {
+    json!({ "start": thousandths(gap.start), "end": thousandths(gap.end), "reason": gap.reason })
+}
+
+/// An event of a stream as an object with a `type`.
+pub fn stream_json(event: &StreamEvent) -> Value {
+    let (kind, mut object) = match event {
+        StreamEvent::Started { time } => ("started", json!({ "time": thousandths(*time) })),
+        StreamEvent::Partial { committed, tentative, time } => {
+            ("partial", json!({ "committed": committed, "tentative": tentative, "time": thousandths(*time) }))
+        }
+        StreamEvent::Final(segment) => ("final", segment_json(segment)),
+        StreamEvent::Dropped { time } => ("dropped", json!({ "time": thousandths(*time) })),
+        StreamEvent::Gap(gap) => ("gap", gap_json(gap)),
+    };
+    object.as_object_mut().map(|fields| fields.shift_insert(0, "type".into(), kind.into()));
+    object
 }

@@ -7,6 +7,7 @@ mod formats;
 mod gates;
 mod hub;
 mod library;
+mod live;
 #[cfg(target_os = "linux")]
 mod linking;
 mod moss;

@@ -8,11 +8,11 @@ import numpy as np
 
 from gguf import GGMLQuantizationType, GGUFValueType, GGUFWriter, LlamaFileType
 
-from . import moonshine, moss, whisper
+from . import moonshine, moonshine_streaming, moss, whisper
 from .checkpoint import Checkpoint, ConversionError
 from .schema import Keys, Plan, Tensor
 
-FAMILIES = {"moonshine": moonshine.plan, "whisper": whisper.plan, "moss_transcribe_diarize": moss.plan}
+FAMILIES = {"moonshine": moonshine.plan, "moonshine_streaming": moonshine_streaming.plan, "whisper": whisper.plan, "moss_transcribe_diarize": moss.plan}
 FLOATS: dict[str, np.dtype] = {
     "F32": np.dtype(np.float32),
     "F16": np.dtype(np.float16),
@@ -68,7 +68,7 @@ def convert(checkpoint: Checkpoint, output: Path) -> None:
         for tensor in planned.tensors:
             name = stored_type(tensor, matrix_type)
             size = int(np.prod(tensor.shape)) * FLOATS[name].itemsize
-            writer.add_tensor_info(tensor.name, tensor.shape, FLOATS[name], size, GGMLQuantizationType[name])
+            writer.add_tensor_info(tensor.name, tensor.shape or (1,), FLOATS[name], size, GGMLQuantizationType[name])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()

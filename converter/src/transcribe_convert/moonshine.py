@@ -87,7 +87,7 @@ def stem(channels: list[int]) -> Iterator[Tensor]:
 
 
 def attention(scope: Scope, half: Keys) -> Iterator[Tensor]:
-    head = half["d_model"] // half["n_heads"]
+    head = half.get("head_dim", half["d_model"] // half["n_heads"])
     return scope.attention(half["d_model"], half["n_heads"] * head, half["n_kv_heads"] * head, out="o_proj")
 
 

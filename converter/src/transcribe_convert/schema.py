@@ -1,6 +1,6 @@
 """What a family's module returns: the keys of its GGUF file, and a table of its tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,9 +20,10 @@ class Tensor:
     shape: tuple[int, ...]
     values: np.ndarray | None = None
     """For a table that is computed, and has no source."""
+    change: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def read(self, checkpoint: Checkpoint) -> np.ndarray:
-        return checkpoint.tensor(self.source) if self.values is None else self.values
+        return self.change(checkpoint.tensor(self.source)) if self.values is None else self.values
 
 
 @dataclass

@@ -32,7 +32,8 @@ pub async fn read(model: &Whisper, context: &Context<'_>, piece: &Piece) -> Resu
     let mut job = context.job(audio.clone(), prompt, plausible_tokens(piece));
     job.rules.extend(tokens.transcript_rules(timed.then_some(model.encoder.frames)));
     job.probe = Some(Probe { position: earlier_text.len(), token: tokens.no_speech });
-    let outcome = if options.plain {
+    let is_single_try = options.plain || context.live.borrow().is_partial;
+    let outcome = if is_single_try {
         Some(context.decode(job).await?)
     } else {
         decode_with_fallback(context, job, piece).await?

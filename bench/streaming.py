@@ -1,0 +1,76 @@
+"""The suite for live speech: accuracy, latency and cost."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from recordings import RATE, clips_near, joined_chapters
+from runners import Runners
+from wer import read_manifest, wer
+from word_times import forced_starts
+
+STREAM = ("--stream-chunk-ms", "80")
+V1, V2 = "moonshine-tiny-Q8_0", "random-streaming-tiny-Q8_0"
+
+
+def accuracy(runners: Runners, speech: Path) -> None:
+    files = joined_chapters(speech, runners.scratch)
+    whole, live = runners.ours(V1, files), runners.ours(V1, files, *STREAM)
+    reused = live.summary["reused_tokens"] / live.summary["tokens"]
+    print(f"\nJoined chapters: WER {wer(files, whole.texts):.2f} as files, {wer(files, live.texts):.2f} streamed,")
+    print(f"in {live.total_ms / 1000:.1f} s, with {reused:.0%} of the tokens taken from the previous hypothesis")
+
+
+def latency(runners: Runners, speech: Path) -> None:
+    """Each utterance with 2 s of faint noise after it. A forced alignment says when its speech starts."""
+    files = dict(list(read_manifest(speech / "test-clean.tsv").items())[::3])
+    starts, noise = forced_starts(files, runners.scratch / "forced.json"), np.random.RandomState(0)
+    for file in files:
+        soundfile.write(runners.scratch / file.name, np.r_[soundfile.read(file)[0], noise.normal(0, 1e-3, 2 * RATE)], RATE)
+    words = runners.ours_batched(V1, files, "--timestamps", "word").rows
+    first, last = [], []
+    for row, whole in zip(runners.ours(V1, [runners.scratch / f.name for f in files], *STREAM).rows, words, strict=True):
+        partials, finals = ([e["at"] for e in row["events"] if e["event"]["type"] == t] for t in ("partial", "final"))
+        first.append(partials[0] - starts[Path(row["file"]).name][0])
+        last.append(finals[-1] - whole["segments"][-1]["end"])
+    for name, delays in (("First partial after speech starts", first), ("Final after the last word", last)):
+        print(f"{name}: {1000 * np.median(delays):.0f} ms, p95 {1000 * np.percentile(delays, 95):.0f} ms")
+
+
+def finishing(runners: Runners, speech: Path) -> None:
+    """Only utterances that no pause divides count."""
+    files = clips_near(speech, 10, count=30)
+    for model in (V1, V2):
+        whole, live = runners.ours(model, files, "--max-tokens", "40"), runners.ours(model, files, *STREAM, "--max-tokens", "40")
+        ends = {Path(r["file"]): [e["ms"] for e in r["events"] if e["event"]["type"] == "final"] for r in live.rows}
+        once, final = np.median([(whole.ms[file], ms[0]) for file, ms in ends.items() if len(ms) == 1], axis=0)
+        print(f"{model}, 10 s: {final:.1f} ms from its end to its final text; {once:.1f} ms in one shot")
+
+
+def peer_stream(model: Path, pcm: np.ndarray, threads: int) -> float:
+    os.environ["TRANSCRIBE_NO_REPETITION_GUARD"] = "1"
+    import transcribe_cpp as peer
+
+    peer.set_log_callback(None)
+    session = peer.Model(model, backend="cpu").session(n_threads=threads)
+    started = time.perf_counter()
+    with session.stream(family=peer.MoonshineStreamingOptions(min_decode_interval_ms=240)) as stream:
+        for start in range(0, len(pcm), 1280):
+            stream.feed(pcm[start : start + 1280])
+        stream.finalize()
+    return time.perf_counter() - started
+
+
+def cost(runners: Runners, speech: Path) -> None:
+    """Random weights run to the same token limit on both sides. `--plain` keeps 30 s as one utterance, without drafts."""
+    pcm = soundfile.read(next(iter(joined_chapters(speech, runners.scratch))), dtype="float32", frames=30 * RATE)[0]
+    soundfile.write(path := runners.scratch / "30s.wav", pcm, RATE)
+    ours, theirs = runners.ours(V2, [path], *STREAM, "--plain"), peer_stream(runners.gguf(V2), pcm, runners.threads)
+    print(f"{V2}, 30 s streamed: {ours.total_ms / 1000:.1f} s; transcribe-cpp {theirs:.1f} s")
+
+
+def streaming(runners: Runners, speech: Path) -> None:
+    for part in (accuracy, latency, finishing, cost):
+        part(runners, speech)

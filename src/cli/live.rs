@@ -1,0 +1,119 @@
+//! Running audio through a stream, and showing its events.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+use serde_json::json;
+use transcribe::{
+    Audio, Error, Event, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Transcript, output,
+};
+
+use crate::formats::Format;
+
+/// What is shown of a stream beyond its final segments.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Display {
+    Nothing,
+    /// The open utterance, updated in place.
+    Line,
+    /// Every event.
+    JsonLines,
+    /// transcribe.cpp's line for each partial.
+    Report,
+}
+
+impl Display {
+    pub fn for_format(format: Format) -> Self {
+        match format {
+            Format::Text if io::stdout().is_terminal() => Self::Line,
+            Format::Json => Self::JsonLines,
+            Format::Report => Self::Report,
+            _ => Self::Nothing,
+        }
+    }
+
+    fn show(self, event: &StreamEvent, chunk: usize) -> io::Result<()> {
+        let out = &mut io::stdout().lock();
+        match (self, event) {
+            (Self::JsonLines, event) => writeln!(out, "{}", output::stream_json(event))?,
+            (Self::Report, StreamEvent::Partial { committed, tentative, time }) => {
+                writeln!(
+                    out,
+                    "  feed[{chunk:2}]: input={:.0} ms buffered=0 ms  partial={}",
+                    time * 1e3,
+                    json!(format!("{committed}{tentative}"))
+                )?;
+            }
+            (Self::Line, StreamEvent::Partial { committed, tentative, .. }) => {
+                // Only the end is shown, since a line that wraps could not be wiped.
+                let (mut line, columns) =
+                    (format!("{committed}\0{tentative}"), usize::from(console::Term::stdout().size().1));
+                while console::measure_text_width(&line) >= columns.max(2) {
+                    line.remove(0);
+                }
+                let (committed, tentative) = line.split_once('\0').unwrap_or(("", &line));
+                write!(out, "\r\x1b[K{committed}{}", console::style(tentative).dim())?;
+            }
+            (Self::Line, StreamEvent::Final(_) | StreamEvent::Dropped { .. }) => write!(out, "\r\x1b[K")?,
+            _ => {}
+        }
+        out.flush()
+    }
+}
+
+/// How recordings are streamed.
+pub struct Streaming {
+    pub chunk_ms: usize,
+    pub options: StreamOptions,
+    pub display: Display,
+}
+
+impl Streaming {
+    /// Gives `handle` the same events as transcribing the recording whole would.
+    pub fn run(
+        &self,
+        session: &mut Session,
+        audio: transcribe::Result<Audio>,
+        options: &Options,
+        mut handle: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut audio = match audio {
+            Ok(audio) => audio,
+            Err(error) => return handle(Event::Finished(Err(error))),
+        };
+        let (mut stream, len) =
+            (session.stream(options, &self.options)?, self.chunk_ms * SAMPLE_RATE as usize / 1000);
+        let (mut transcript, mut samples, mut chunk) = (Transcript::default(), Vec::new(), 0);
+        loop {
+            while samples.len() < len && !options.cancel.is_cancelled() && audio.read(&mut samples) {}
+            let fed: Vec<_> = samples.drain(..len.min(samples.len())).collect();
+            transcript.duration += fed.len() as f64 / f64::from(SAMPLE_RATE);
+            for event in if fed.is_empty() { stream.finish() } else { stream.feed(&fed) }? {
+                self.display.show(&event, chunk)?;
+                match event {
+                    StreamEvent::Final(segment) => {
+                        transcript.push(segment.clone());
+                        handle(Event::Segment(segment))?;
+                    }
+                    StreamEvent::Gap(gap) => transcript.gaps.push(gap),
+                    _ => {}
+                }
+            }
+            if fed.is_empty() {
+                break;
+            }
+            chunk += 1;
+        }
+        transcript.gaps.extend_from_slice(audio.damage());
+        // Ctrl-C is how live input ends, but it leaves a recording unfinished.
+        if audio.duration().is_some() && options.cancel.is_cancelled() {
+            transcript.gaps.push(transcribe::Gap::cancelled(transcript.duration, audio.duration()));
+        }
+        (transcript.timings, transcript.language) = (stream.timings(), stream.language());
+        handle(Event::Finished(if transcript.gaps.is_empty() {
+            Ok(transcript)
+        } else {
+            Err(Error::Incomplete(Box::new(transcript)))
+        }))
+    }
+}

@@ -1,0 +1,141 @@
+//! Which words of an open utterance are certain enough never to be revised.
+
+use crate::transcript::{Segment, Transcript, Word, is_unspaced};
+
+/// A word is committed once every partial of this many seconds has had it, and words after it too.
+const STABLE_SECONDS: f64 = 1.6;
+const WORDS_AFTER: usize = 2;
+
+#[derive(Default)]
+pub struct Commits {
+    /// Each word has the space before it, if there is one.
+    committed: Vec<String>,
+    /// With the time since which it, and all before it, have stood.
+    tentative: Vec<(String, f64)>,
+}
+
+/// Splits before each space, and each character of a script without spaces.
+fn words(text: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    for c in " ".chars().filter(|_| !text.is_empty() && !text.starts_with(is_unspaced)).chain(text.chars()) {
+        match words
+            .last_mut()
+            .filter(|last| c != ' ' && (*last == " " || !(is_unspaced(c) && c.is_alphanumeric())))
+        {
+            Some(last) => last.push(c),
+            None => words.push(c.into()),
+        }
+    }
+    words
+}
+
+/// Case and punctuation come and go as a sentence grows.
+fn letters(word: &str) -> impl Iterator<Item = char> {
+    word.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
+impl Commits {
+    /// Takes a new hypothesis at `time`. If anything changed, gives the committed and the tentative text.
+    pub fn update(&mut self, text: &str, time: f64) -> Option<(String, String)> {
+        let (before, mut new) = (self.texts(), words(text));
+        new.drain(..self.covered(&new));
+        let agreed =
+            new.iter().zip(&self.tentative).take_while(|(new, old)| letters(new).eq(letters(&old.0))).count();
+        self.tentative = new
+            .into_iter()
+            .enumerate()
+            .map(|(i, word)| (word, if i < agreed { self.tentative[i].1 } else { time }))
+            .collect();
+        let stable = self.tentative.iter().take_while(|word| time - word.1 >= STABLE_SECONDS).count();
+        self.committed.extend(self.tentative.drain(..stable.saturating_sub(WORDS_AFTER)).map(|word| word.0));
+        Some(self.texts()).filter(|texts| *texts != before)
+    }
+
+    fn texts(&self) -> (String, String) {
+        let tentative: String = self.tentative.iter().map(|word| word.0.as_str()).collect();
+        let tentative = if self.committed.is_empty() { tentative.trim_start().to_owned() } else { tentative };
+        (self.committed.concat().trim_start().to_owned(), tentative)
+    }
+
+    /// The committed words, then what the final hypothesis has after them.
+    pub fn finish(self, heard: &Transcript, start: f64, end: f64) -> Option<Segment> {
+        let new = words(&heard.text);
+        let (covered, count) = (self.covered(&new), self.committed.len());
+        let all = [&self.committed[..], &new[covered..]].concat();
+        let timed: Vec<_> = heard.segments.iter().flat_map(|segment| &segment.words).collect();
+        let time = |(i, word): (usize, &String)| {
+            let place = if i < count { i * covered / count } else { i - count + covered };
+            Some(Word {
+                word: word.trim().to_owned(),
+                ..(*timed.get(place * timed.len() / new.len().max(1))?).clone()
+            })
+        };
+        let (text, words) =
+            (all.concat().trim_start().to_owned(), all.iter().enumerate().filter_map(time).collect());
+        (!text.is_empty()).then_some(Segment { start, end, speaker: None, text, words })
+    }
+
+    /// How many words of a hypothesis say what is committed: the start that takes the fewest changes of letters.
+    fn covered(&self, hypothesis: &[String]) -> usize {
+        let committed: Vec<_> = self.committed.iter().flat_map(|word| letters(word)).collect();
+        // The edit distances from each start of the committed letters to the hypothesis so far.
+        let mut distances = Vec::from_iter(0..=committed.len());
+        let mut best = (committed.len(), 0);
+        for (i, word) in hypothesis.iter().enumerate() {
+            for letter in letters(word) {
+                let mut diagonal = distances[0];
+                distances[0] += 1;
+                for j in 0..committed.len() {
+                    let changed = diagonal + usize::from(committed[j] != letter);
+                    diagonal = distances[j + 1];
+                    distances[j + 1] = changed.min(diagonal + 1).min(distances[j] + 1);
+                }
+            }
+            best = best.min((distances[committed.len()], i + 1));
+        }
+        best.1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn finish(commits: Commits, text: &str) -> String {
+        commits
+            .finish(&Transcript { text: text.into(), ..Transcript::default() }, 0.0, 1.0)
+            .map(|segment| segment.text)
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn a_final_that_respells_committed_words_neither_doubles_nor_loses_any() {
+        let mut commits = Commits::default();
+        commits.update("We met any one there at noon", 1.0);
+        assert_eq!(
+            commits.update("We met any one there, at noon", 9.0).unwrap(),
+            ("We met any one there,".into(), " at noon".into())
+        );
+        assert_eq!(
+            finish(commits, "He met anyone their at noon today."),
+            "We met any one there, at noon today."
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(300))]
+
+        #[test]
+        fn committed_text_only_grows(hypotheses in prop::collection::vec("(a |b |cc, |你|好。){0,9}", 1..20), repeats in 1..9usize) {
+            let (mut commits, mut committed) = (Commits::default(), String::new());
+            for (i, text) in hypotheses.iter().flat_map(|text| std::iter::repeat_n(text.trim(), repeats)).enumerate() {
+                if let Some((grown, _)) = commits.update(text, i as f64 * 0.4) {
+                    prop_assert!(grown.starts_with(&std::mem::replace(&mut committed, grown.clone())));
+                }
+            }
+            prop_assert!(finish(commits, hypotheses[0].trim()).starts_with(&committed));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The first Moonshine's encoder: three convolutions over the raw waveform, then blocks with RoPE.
+
+use crate::audio::samples;
+use crate::error::{Result, ensure};
+use crate::gguf::{Keys, Weights};
+use crate::graph::{Graph, NormKind, Reach, Runner, Span, Tensor, Window};
+use crate::nn::{BlockShape, Conv1d, Encoder, LayerNorm, tap_rope_tables};
+
+pub struct WaveformEncoder {
+    conv1: Conv1d,
+    norm: LayerNorm,
+    conv2: Conv1d,
+    conv3: Conv1d,
+    encoder: Encoder,
+}
+
+impl WaveformEncoder {
+    pub fn load(w: &Weights, keys: &Keys, shape: BlockShape) -> Result<Self> {
+        let (stem, keys) = (w.at("conv"), keys.at("conv_stem"));
+        let (channels, taps, strides) =
+            (keys.sizes::<3>("channels")?, keys.sizes::<3>("kernel_sizes")?, keys.sizes::<3>("strides")?);
+        let conv = |i: usize, inputs| {
+            Conv1d::load(
+                stem.at(i),
+                [inputs, channels[i], taps[i]],
+                Window { stride: strides[i], padding: 0 },
+                i > 0,
+            )
+        };
+        keys.only("groupnorm_num_groups", 1)?;
+        let eps = keys.or("groupnorm_eps", 1e-5)?;
+        let loaded = Self {
+            conv1: conv(0, 1)?,
+            norm: LayerNorm::load_kind(stem.at("norm"), NormKind::Group, channels[0], eps, true)?,
+            conv2: conv(1, channels[0])?,
+            conv3: conv(2, channels[1])?,
+            encoder: Encoder::load(w, shape)?,
+        };
+        ensure!(
+            loaded.samples_for(2) <= samples(1.0),
+            Model,
+            "the convolutions' strides are too long for speech"
+        );
+        Ok(loaded)
+    }
+
+    /// The group norm spans all of time, so each piece is encoded alone, never in a padded batch.
+    pub fn forward<'g>(&self, graph: &'g Graph, runner: &Runner, pcm: &[f32]) -> Result<Tensor<'g>> {
+        let mut pcm = pcm.to_vec();
+        pcm.resize(pcm.len().max(self.samples_for(1)), 0.0);
+        let x = self.stem(graph.input(pcm, 1).tap("enc.audio.in"));
+        let scratch = runner.cache(self.encoder.shape.heads, 1, x.rows)?;
+        let at = graph.positions(vec![Span::append(&scratch, 0, x.rows)], Reach::ALL);
+        self.encoder.shape.rope.inspect(|&rope| tap_rope_tables("enc.rope", rope, at));
+        Ok(self.encoder.forward(x, at).tap("enc.final"))
+    }
+
+    fn stem<'g>(&self, pcm: Tensor<'g>) -> Tensor<'g> {
+        let x = self.conv1.forward(pcm).tanh().tap("enc.conv1.out");
+        let x = self.norm.forward(x).tap("enc.groupnorm.out");
+        let x = self.conv2.forward(x).gelu_erf().tap("enc.conv2.out");
+        self.conv3.forward(x).gelu_erf().tap("enc.conv3.out")
+    }
+
+    /// One frame needs 895 samples, and each further one 384.
+    fn samples_for(&self, frames: usize) -> usize {
+        self.conv1.inputs_for(self.conv2.inputs_for(self.conv3.inputs_for(frames)))
+    }
+
+    pub fn samples_per_frame(&self) -> usize {
+        self.samples_for(2) - self.samples_for(1)
+    }
+}
