@@ -4,9 +4,11 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from moss import moss
 from recordings import clips_near, joined_chapters
 from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
+from serving import server, soak
 from streaming import streaming
 from wer import read_manifest, wer
 
@@ -84,6 +86,10 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         long_recordings,
         word_times,
         vocabulary,
+        streaming,
+        moss,
+        server,
+        soak,
     )
 }
 

@@ -35,7 +35,14 @@ def run(name: str, command: Iterable[object]) -> Run:
     if not rows or (done.returncode and "incomplete" not in done.stderr):
         sys.exit(f"{name} failed: {done.stderr}")
     texts = {Path(row["file"]): row["text"] for row in rows}
-    return Run(name, texts, {Path(row["file"]): row["ms"] for row in rows if "ms" in row}, wall_ms, rows, json.loads(done.stdout.splitlines()[-1]))
+    return Run(
+        name,
+        texts,
+        {Path(row["file"]): row["ms"] for row in rows if "ms" in row},
+        wall_ms,
+        rows,
+        json.loads(done.stdout.splitlines()[-1]),
+    )
 
 
 @dataclass

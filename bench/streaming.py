@@ -28,10 +28,14 @@ def latency(runners: Runners, speech: Path) -> None:
     files = dict(list(read_manifest(speech / "test-clean.tsv").items())[::3])
     starts, noise = forced_starts(files, runners.scratch / "forced.json"), np.random.RandomState(0)
     for file in files:
-        soundfile.write(runners.scratch / file.name, np.r_[soundfile.read(file)[0], noise.normal(0, 1e-3, 2 * RATE)], RATE)
+        soundfile.write(
+            runners.scratch / file.name, np.r_[soundfile.read(file)[0], noise.normal(0, 1e-3, 2 * RATE)], RATE
+        )
     words = runners.ours_batched(V1, files, "--timestamps", "word").rows
     first, last = [], []
-    for row, whole in zip(runners.ours(V1, [runners.scratch / f.name for f in files], *STREAM).rows, words, strict=True):
+    for row, whole in zip(
+        runners.ours(V1, [runners.scratch / f.name for f in files], *STREAM).rows, words, strict=True
+    ):
         partials, finals = ([e["at"] for e in row["events"] if e["event"]["type"] == t] for t in ("partial", "final"))
         first.append(partials[0] - starts[Path(row["file"]).name][0])
         last.append(finals[-1] - whole["segments"][-1]["end"])
@@ -43,7 +47,10 @@ def finishing(runners: Runners, speech: Path) -> None:
     """Only utterances that no pause divides count."""
     files = clips_near(speech, 10, count=30)
     for model in (V1, V2):
-        whole, live = runners.ours(model, files, "--max-tokens", "40"), runners.ours(model, files, *STREAM, "--max-tokens", "40")
+        whole, live = (
+            runners.ours(model, files, "--max-tokens", "40"),
+            runners.ours(model, files, *STREAM, "--max-tokens", "40"),
+        )
         ends = {Path(r["file"]): [e["ms"] for e in r["events"] if e["event"]["type"] == "final"] for r in live.rows}
         once, final = np.median([(whole.ms[file], ms[0]) for file, ms in ends.items() if len(ms) == 1], axis=0)
         print(f"{model}, 10 s: {final:.1f} ms from its end to its final text; {once:.1f} ms in one shot")

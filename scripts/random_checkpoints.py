@@ -104,7 +104,9 @@ def streaming(layers: int, widths: tuple[int, int], heads: int, head: int, vocab
         "rope_parameters": rope,
     }
     ids = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "decoder_start_token_id": 1}
-    tokenizer = Tokenizer(models.BPE({f"▁w{i}": i for i in range(3, vocabulary)} | {"<unk>": 0, "<s>": 1, "</s>": 2}, []))
+    tokenizer = Tokenizer(
+        models.BPE({f"▁w{i}": i for i in range(3, vocabulary)} | {"<unk>": 0, "<s>": 1, "</s>": 2}, [])
+    )
     tokenizer.decoder = decoders.Metaspace()
     tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
     return {"config.json": config | settings | ids, "tokenizer.json": json.loads(tokenizer.to_str())}

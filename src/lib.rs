@@ -32,16 +32,21 @@ mod models;
 mod nn;
 mod options;
 pub mod output;
+#[cfg(feature = "server")]
+pub mod server;
 #[cfg(test)]
 mod testing;
 mod transcript;
 
 pub use audio::{Audio, RawFormat, SAMPLE_RATE};
-pub use engine::{CacheType, Event, Model, Session, SessionOptions, Stream, StreamEvent, StreamOptions};
+pub use engine::{
+    CacheType, Event, Model, ScheduledStream, Scheduler, Session, SessionOptions, Stream, StreamEvent,
+    StreamOptions,
+};
 pub use error::{Error, Result};
 pub use files::write_atomically;
 pub use ggml::DType;
 pub use gguf::{Gguf, Preset, StoredTensor, quantize};
 pub use graph::Kernels;
 pub use options::{Cancel, Options, Timestamps};
-pub use transcript::{Gap, Segment, Timings, Transcript, Word};
+pub use transcript::{Decoding, Gap, Segment, Timings, Transcript, Word};

@@ -24,7 +24,7 @@ pub struct Transcript {
 }
 
 /// A stretch of speech.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Segment {
     /// When it starts.
@@ -36,11 +36,29 @@ pub struct Segment {
     /// Never empty, and trimmed.
     pub text: String,
     /// Empty unless word times were asked for.
+    #[serde(default)]
     pub words: Vec<Word>,
+    /// How the model came to it.
+    #[serde(skip)]
+    pub decoding: Decoding,
+}
+
+/// How a segment was decoded. It is all zero for MOSS, and for streams.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Decoding {
+    /// The segment's tokens.
+    pub tokens: Vec<u32>,
+    /// Over the tokens of its whole piece.
+    pub mean_log_prob: f32,
+    /// Whisper's probability that the piece holds no speech.
+    pub no_speech: f32,
+    /// Zero unless the tokens were sampled.
+    pub temperature: f32,
 }
 
 /// A word, with its punctuation.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Word {
     /// Its text, without spaces.
@@ -115,6 +133,11 @@ pub(crate) fn separator(before: &str, after: &str) -> &'static str {
         (Some(last), Some(first)) if !(is_unspaced(last) && is_unspaced(first)) => " ",
         _ => "",
     }
+}
+
+/// How well a text compresses, which tells how much it repeats itself.
+pub(crate) fn compression_ratio(text: &str) -> f32 {
+    text.len() as f32 / miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 6).len() as f32
 }
 
 /// Chinese and Japanese characters, and their punctuation.

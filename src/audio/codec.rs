@@ -84,7 +84,7 @@ impl Codec {
             u16::from_le_bytes([skip_a, skip_b])
         };
         let decoder = OpusMSDecoder::new(OPUS_RATE as i32, channels.into(), family).ok()?;
-        Some(Self::Opus { decoder: decoder, channels: channels.into(), to_skip: skip.into() })
+        Some(Self::Opus { decoder, channels: channels.into(), to_skip: skip.into() })
     }
 
     pub fn decode(&mut self, packet: &Packet) -> Result<Run, String> {

@@ -58,6 +58,9 @@ pub enum Command {
         #[arg(long)]
         tensors: bool,
     },
+    /// Answer OpenAI clients over HTTP, and serve a web page
+    #[cfg(feature = "server")]
+    Serve(crate::serve::ServeArgs),
     /// Rewrite a GGUF file with smaller weights
     Quantize {
         input: PathBuf,
@@ -188,6 +191,13 @@ pub struct EngineArgs {
     /// A GGUF file, or a published name such as moonshine-tiny
     #[arg(short, long)]
     model: Option<PathBuf>,
+    #[command(flatten)]
+    pub machine: MachineArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model and machine")]
+pub struct MachineArgs {
     /// Threads, at most one for each core; 0 is automatic
     #[arg(long, value_name = "N", default_value_t = 0)]
     threads: usize,
@@ -293,6 +303,13 @@ impl EngineArgs {
         Ok(self.model.as_deref().ok_or(Misuse("name a model with -m, such as -m moonshine-tiny".into()))?)
     }
 
+    pub fn session(&self) -> Result<Session> {
+        let (model, options) = (self.model()?, self.machine.options()?);
+        Ok(Model::load_with(resolve(model)?, self.machine.kernels)?.session_with(&options)?)
+    }
+}
+
+impl MachineArgs {
     pub fn options(&self) -> Result<SessionOptions> {
         ensure!(
             self.backend == "auto" || self.backend.starts_with("cpu"),
@@ -301,11 +318,6 @@ impl EngineArgs {
         );
         ensure!(self.device == 0, "there is no device {}; see --list-devices", self.device);
         Ok(SessionOptions { threads: self.threads, batch_size: self.batch_size, cache_type: self.kv_type })
-    }
-
-    pub fn session(&self) -> Result<Session> {
-        let (model, options) = (self.model()?, self.options()?);
-        Ok(Model::load_with(resolve(model)?, self.kernels)?.session_with(&options)?)
     }
 }
 

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use transcribe::{Audio, Error, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Timings, Transcript, output};
+use transcribe::{
+    Audio, Error, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Timings, Transcript, output,
+};
 
 use crate::args::BenchArgs;
 use crate::formats::milliseconds;
@@ -19,14 +21,19 @@ struct Run {
 
 fn stream(session: &mut Session, options: &Options, samples: &[f32], chunk_ms: usize) -> Result<Run> {
     let (mut stream, rate) = (session.stream(options, &StreamOptions::default())?, f64::from(SAMPLE_RATE));
-    let (mut run, mut clock) = (Run { time: Duration::ZERO, transcript: Transcript::default(), events: Vec::new() }, 0.0);
+    let (mut run, mut clock) =
+        (Run { time: Duration::ZERO, transcript: Transcript::default(), events: Vec::new() }, 0.0);
     for chunk in samples.chunks(chunk_ms * SAMPLE_RATE as usize / 1000).chain([&[][..]]) {
-        let (started, events) = (Instant::now(), if chunk.is_empty() { stream.finish() } else { stream.feed(chunk) }?);
+        let (started, events) =
+            (Instant::now(), if chunk.is_empty() { stream.finish() } else { stream.feed(chunk) }?);
         let spent = started.elapsed();
-        (run.time, run.transcript.duration) = (run.time + spent, run.transcript.duration + chunk.len() as f64 / rate);
+        (run.time, run.transcript.duration) =
+            (run.time + spent, run.transcript.duration + chunk.len() as f64 / rate);
         clock = run.transcript.duration.max(clock) + spent.as_secs_f64();
         for event in events {
-            run.events.push(json!({ "event": output::stream_json(&event), "at": clock, "ms": milliseconds(spent) }));
+            run.events.push(
+                json!({ "event": output::stream_json(&event), "at": clock, "ms": milliseconds(spent) }),
+            );
             if let StreamEvent::Final(segment) = event {
                 run.transcript.push(segment);
             }

@@ -12,6 +12,8 @@ mod models;
 mod progress;
 mod run;
 mod saving;
+#[cfg(feature = "server")]
+mod serve;
 mod verify;
 
 use std::io::{self, Write};
@@ -20,17 +22,22 @@ use std::process::ExitCode;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 use transcribe::Gguf;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let level = if cli.quiet { Level::ERROR } else { Level::WARN };
+    let level = if cli.quiet { Level::ERROR } else { Level::INFO };
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_max_level(level)
         .without_time()
         .with_target(false)
         .with_level(false)
+        .finish()
+        // The libraries beneath us report through their errors.
+        .with(Targets::new().with_target("transcribe", level))
         .init();
     match execute(cli) {
         Ok(true) => ExitCode::SUCCESS,
@@ -57,6 +64,8 @@ fn execute(cli: Cli) -> anyhow::Result<bool> {
             io::stdout().write_all(&script)?;
         }
         Some(Command::Listen(args)) => return run::listen(&args),
+        #[cfg(feature = "server")]
+        Some(Command::Serve(args)) => serve::serve(args)?,
         Some(Command::Models { command }) => models::models(command)?,
         Some(Command::Gates(args)) => verify::gates(&args)?,
         Some(Command::Inspect { model, tensors }) => inspect::inspect(&args::resolve(&model)?, tensors)?,

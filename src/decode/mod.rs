@@ -139,6 +139,7 @@ pub struct Outcome {
     pub mean_log_prob: f32,
     /// The answer to the job's probe.
     pub probed: f32,
+    pub temperature: f32,
     /// How many tokens came from the draft.
     pub drafted: usize,
     /// Its share of the steps that it took part in.
@@ -192,13 +193,23 @@ impl<'a> DecodeLoop<'a> {
 
     /// Advances every job by a token, or by a block of its prompt.
     pub fn step(&self) {
+        self.step_within(PREFILL_BLOCK);
+    }
+
+    /// Advances only the jobs that are past their prompts. False if there is none, or one has ended.
+    pub fn step_without_prompts(&self) -> bool {
+        self.step_within(0)
+    }
+
+    fn step_within(&self, mut budget: usize) -> bool {
         self.rows.borrow_mut().retain(|row| row.upgrade().is_some_and(|row| row.borrow().is_running()));
         let shared: Vec<_> = self.rows.borrow().iter().filter_map(Weak::upgrade).collect();
-        let mut budget = PREFILL_BLOCK;
         let mut rows: Vec<_> = shared.iter().map(|row| row.borrow_mut()).collect();
+        // A short prompt does not wait for a long one.
+        rows.sort_by_key(|row| row.unfed_prompt());
         rows.retain_mut(|row| row.plan(&mut budget));
         if rows.is_empty() {
-            return;
+            return false;
         }
         let (started, runner) = (Instant::now(), &mut *self.runner.borrow_mut());
         match self.compute(runner, &rows) {
@@ -215,6 +226,7 @@ impl<'a> DecodeLoop<'a> {
         }
         let share = started.elapsed() / rows.len() as u32;
         rows.iter_mut().for_each(|row| row.settle(share));
+        rows.iter().all(|row| row.is_running())
     }
 
     fn compute(&self, runner: &mut Runner, rows: &[RefMut<Row>]) -> Result<()> {

@@ -59,7 +59,7 @@ impl Row {
 
     /// Takes its part of the next step, within the `budget` for prompts. False if it must wait.
     pub fn plan(&mut self, budget: &mut usize) -> bool {
-        let unfed = self.job.prompt.len().saturating_sub(self.fed);
+        let unfed = self.unfed_prompt();
         self.feeding = if unfed == 0 { 1 } else { unfed.min(*budget) };
         *budget -= unfed.min(*budget);
         self.guess =
@@ -86,8 +86,12 @@ impl Row {
         rest[..rest.len().min(self.job.max_tokens - generated.len() - 1)].to_vec()
     }
 
+    pub fn unfed_prompt(&self) -> usize {
+        self.job.prompt.len().saturating_sub(self.fed)
+    }
+
     pub fn is_in_prompt(&self) -> bool {
-        self.fed < self.job.prompt.len()
+        self.unfed_prompt() > 0
     }
 
     /// How many of each hypothesis's last rows need logits: none before the end of the prompt.
@@ -124,6 +128,7 @@ impl Row {
         Outcome {
             elapsed: self.elapsed,
             first_token: self.first_token,
+            temperature: if let Search::Sample(temperature) = self.job.search { temperature } else { 0.0 },
             probed: self.probed,
             drafted: self.drafted,
             ..outcome

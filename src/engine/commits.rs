@@ -72,7 +72,7 @@ impl Commits {
         };
         let (text, words) =
             (all.concat().trim_start().to_owned(), all.iter().enumerate().filter_map(time).collect());
-        (!text.is_empty()).then_some(Segment { start, end, speaker: None, text, words })
+        (!text.is_empty()).then_some(Segment { start, end, text, words, ..Segment::default() })
     }
 
     /// How many words of a hypothesis say what is committed: the start that takes the fewest changes of letters.

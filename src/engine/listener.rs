@@ -38,6 +38,21 @@ impl Default for StreamOptions {
     }
 }
 
+impl StreamOptions {
+    /// Refuses a stream that the model cannot run.
+    pub fn check(&self, model: &Model, options: &Options) -> Result<()> {
+        model.check(options)?;
+        ensure!(!model.tells_speakers(), Unsupported, "{} cannot stream", model.name());
+        ensure!(!options.separate_channels, Unsupported, "a stream takes one channel");
+        ensure!(
+            self.partial_interval >= 0.0,
+            Unsupported,
+            "the interval between partials cannot be negative"
+        );
+        Resampler::new(self.sample_rate).map(drop)
+    }
+}
+
 /// News from a [`Stream`](super::Stream).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -93,13 +108,7 @@ struct Utterance {
 
 impl Listener {
     pub fn new(model: &Model, options: &Options, settings: &StreamOptions) -> Result<Self> {
-        model.check(options)?;
-        ensure!(!model.tells_speakers(), Unsupported, "{} cannot stream", model.name());
-        ensure!(
-            !options.separate_channels && settings.partial_interval >= 0.0,
-            Unsupported,
-            "a stream takes one channel, and no negative interval"
-        );
+        settings.check(model, options)?;
         let (resampler, heard) =
             (Resampler::new(settings.sample_rate)?, Piece { offset: 0, samples: Vec::new() });
         let (arrived, utterance, debt, timings) = Default::default();

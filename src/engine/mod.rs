@@ -5,10 +5,14 @@ mod commits;
 mod listener;
 mod model;
 mod recording;
+mod scheduler;
+mod seats;
 mod session;
 mod stream;
+mod turns;
 
 pub use listener::{StreamEvent, StreamOptions};
 pub use model::Model;
+pub use scheduler::{ScheduledStream, Scheduler};
 pub use session::{CacheType, Event, Session, SessionOptions};
 pub use stream::Stream;

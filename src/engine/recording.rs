@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::task::Poll;
 
+use super::seats::{Place, Seats};
 use super::{Event, Model};
 use crate::audio::{Audio, Cutter, Cutting, seconds};
 use crate::decode::{DecodeLoop, InOrder, Rules};
@@ -17,28 +18,6 @@ const RECENT_TEXT: usize = 2_000;
 /// Less audio than this many seconds is rounding in the length of a clip.
 const ROUNDING: f64 = 0.01;
 
-/// Limits how many pieces are being read at once, over all recordings.
-pub struct Seats {
-    taken: Rc<()>,
-    count: usize,
-}
-
-impl Seats {
-    pub fn new(count: usize) -> Self {
-        Self { taken: Rc::new(()), count }
-    }
-
-    pub fn any_free(&self) -> bool {
-        Rc::strong_count(&self.taken) <= self.count
-    }
-
-    /// So many seats, or all that there are. They are free again once dropped.
-    fn take(&self, count: usize) -> Option<Vec<Rc<()>>> {
-        let count = count.clamp(1, self.count);
-        (Rc::strong_count(&self.taken) - 1 + count <= self.count).then(|| vec![self.taken.clone(); count])
-    }
-}
-
 /// What the recordings of one call share.
 pub struct Workshop<'a> {
     pub model: &'a Model,
@@ -47,6 +26,8 @@ pub struct Workshop<'a> {
     pub options: &'a Options,
     pub rules: &'a [Rc<dyn Rules>],
     pub bias: Option<Rc<dyn Rules>>,
+    /// How many pieces a recording may start before the others have their turn.
+    pub pieces_per_turn: usize,
 }
 
 impl Workshop<'_> {
@@ -111,7 +92,9 @@ impl Workshop<'_> {
         let at_once =
             if options.condition_on_previous || family.traits().tells_speakers { 1 } else { usize::MAX };
         let (mut reading, mut next) = (InOrder::<Result<(Findings, f64)>>::default(), cutter.next());
+        let mut place = Place::default();
         std::future::poll_fn(|_| {
+            let mut allowed = 0..self.pieces_per_turn;
             reading.poll();
             loop {
                 let early = context.found.take();
@@ -124,9 +107,14 @@ impl Workshop<'_> {
                     return Poll::Ready(Ok(reading.len() == 0 && next.is_none()));
                 } else if reading.len() < at_once
                     && !cutter.audio.is_ahead()
-                    && let Some(seat) = next
-                        .as_ref()
-                        .and_then(|piece| self.seats.take(piece.samples.len().div_ceil(family.traits().seat)))
+                    && allowed.next().is_some()
+                    && let Some(seat) = next.as_ref().and_then(|piece| {
+                        self.seats.take(
+                            piece.samples.len().div_ceil(family.traits().seat),
+                            reading.running() == 0,
+                            &mut place,
+                        )
+                    })
                     && let Some(piece) = next.take()
                 {
                     reading.start(async move {

@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use super::Model;
-use super::recording::{Seats, Workshop};
+use super::recording::Workshop;
+use super::seats::Seats;
 use crate::audio::Audio;
 use crate::decode::{DecodeLoop, InOrder, Rules};
 use crate::error::{Error, Result};
@@ -130,6 +131,10 @@ impl Session {
         self.drive(inputs, options, &[], on_event)
     }
 
+    pub(super) fn seats(&self) -> Seats {
+        Seats::new(self.batch_size.max(self.model.0.family.traits().batch))
+    }
+
     fn drive<B>(
         &mut self,
         inputs: impl IntoIterator<Item = Result<Audio>>,
@@ -139,11 +144,17 @@ impl Session {
     ) -> Result<ControlFlow<B>> {
         self.model.check(options)?;
         let family = &*self.model.0.family;
-        let (decoding, seats) =
-            (DecodeLoop::new(family, &self.runner), Seats::new(self.batch_size.max(family.traits().batch)));
+        let (decoding, seats) = (DecodeLoop::new(family, &self.runner), self.seats());
         let bias = self.model.bias(options);
-        let workshop =
-            &Workshop { model: &self.model, decoding: &decoding, seats: &seats, options, rules, bias };
+        let workshop = &Workshop {
+            model: &self.model,
+            decoding: &decoding,
+            seats: &seats,
+            options,
+            rules,
+            bias,
+            pieces_per_turn: usize::MAX,
+        };
         let (mut inputs, mut recordings, mut outboxes) =
             (inputs.into_iter().fuse(), InOrder::default(), VecDeque::new());
         let mut oldest = 0;
@@ -158,7 +169,7 @@ impl Session {
                 outboxes.pop_front();
                 oldest += 1;
             } else if has_room
-                && seats.any_free()
+                && seats.free() > 0
                 && (!options.cancel.is_cancelled() || oldest + recordings.len() == 0)
                 && let Some(audio) = inputs.next()
             {

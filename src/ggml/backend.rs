@@ -56,8 +56,13 @@ impl Backend {
         self.loaded.as_ref().expect("a graph is loaded before it runs")
     }
 
-    /// Fills the inputs, in the order in which they were made, and computes the graph.
-    pub fn run(&mut self, inputs: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
+    /// Fills the inputs, in the order in which they were made, and computes the graph. With a `pause`,
+    /// it goes a node at a time, and calls that in between.
+    pub fn run(
+        &mut self,
+        inputs: impl ExactSizeIterator<Item = impl AsRef<[u8]>>,
+        pause: Option<impl FnMut()>,
+    ) -> Result<()> {
         let context = self.context();
         assert_eq!(inputs.len(), context.inputs.borrow().len());
         for (&tensor, bytes) in context.inputs.borrow().iter().zip(inputs) {
@@ -66,8 +71,24 @@ impl Backend {
                 unsafe { std::slice::from_raw_parts_mut((*tensor).data.cast(), sys::ggml_nbytes(tensor)) };
             target.copy_from_slice(bytes.as_ref());
         }
-        // SAFETY: the graph is allocated, and the context keeps all that it points into.
-        let status = unsafe { sys::ggml_backend_graph_compute(self.raw, context.graph) };
+        let Some(mut pause) = pause else { return self.compute(context.graph) };
+        let single = Context::new(1)?;
+        // SAFETY: the indices are below the node count, and `single` has room for one node.
+        unsafe {
+            for i in 0..sys::ggml_graph_n_nodes(context.graph) {
+                sys::ggml_graph_clear(single.graph);
+                sys::ggml_graph_add_node(single.graph, sys::ggml_graph_node(context.graph, i));
+                self.compute(single.graph)?;
+                pause();
+            }
+        }
+        Ok(())
+    }
+
+    /// Computes nodes of the loaded graph.
+    fn compute(&self, graph: *mut sys::ggml_cgraph) -> Result<()> {
+        // SAFETY: the nodes are allocated, and the context keeps all that they point into.
+        let (status, context) = (unsafe { sys::ggml_backend_graph_compute(self.raw, graph) }, self.context());
         ensure!(status == sys::GGML_STATUS_SUCCESS, Runtime, "ggml failed with status {status}");
         ensure!(!context.failed.swap(false, Ordering::Relaxed), Runtime, "a kernel failed; this is a bug");
         Ok(())

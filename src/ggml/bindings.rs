@@ -443,6 +443,10 @@ unsafe extern "C" {
     pub fn ggml_new_graph_custom(ctx: *mut ggml_context, size: usize, grads: bool) -> *mut ggml_cgraph;
     #[link_name = "transcribe_ggml_graph_node"]
     pub fn ggml_graph_node(cgraph: *mut ggml_cgraph, i: ::std::os::raw::c_int) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_graph_clear"]
+    pub fn ggml_graph_clear(cgraph: *mut ggml_cgraph);
+    #[link_name = "transcribe_ggml_graph_add_node"]
+    pub fn ggml_graph_add_node(cgraph: *mut ggml_cgraph, tensor: *mut ggml_tensor);
     #[link_name = "transcribe_ggml_graph_n_nodes"]
     pub fn ggml_graph_n_nodes(cgraph: *mut ggml_cgraph) -> ::std::os::raw::c_int;
     #[link_name = "transcribe_ggml_graph_overhead_custom"]

@@ -82,11 +82,8 @@ impl Context {
         assert!(sources.len() <= MAX_SOURCES);
         let mut sources: Vec<_> = sources.iter().map(|node| node.raw).collect();
         // SAFETY: the sources are alive.
-        assert!(
-            sources
-                .iter()
-                .all(|&raw| matches!(unsafe { (*raw).type_ }, sys::GGML_TYPE_F32 | sys::GGML_TYPE_I32))
-        );
+        let mut types = sources.iter().map(|&raw| unsafe { (*raw).type_ });
+        assert!(types.all(|dtype| matches!(dtype, sys::GGML_TYPE_F32 | sys::GGML_TYPE_I32)));
         let custom = Arc::new(Custom { run, failed: self.failed.clone() });
         let data = Arc::as_ptr(&custom).cast_mut().cast();
         self.owned.borrow_mut().push(Box::new(custom));

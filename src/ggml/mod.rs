@@ -53,11 +53,8 @@ fn check_processor() -> Result<()> {
     Ok(())
 }
 
-unsafe extern "C" fn log(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
+unsafe extern "C" fn log(_: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
     // SAFETY: ggml passes a terminated string that lives for the call.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-    match level {
-        sys::GGML_LOG_LEVEL_ERROR | sys::GGML_LOG_LEVEL_WARN => tracing::info!("ggml: {}", text.trim_end()),
-        _ => tracing::debug!("ggml: {}", text.trim_end()),
-    }
+    tracing::debug!("ggml: {}", text.trim_end());
 }

@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use crate::ggml::{self, Backend, Context, DType};
 use crate::kernels::{CacheLayout, Isa, LANES};
 
+/// A graph with no more rows than this is a step, which is too short to pause in.
+const FEW_ROWS: usize = 64;
+
 /// Which code computes a model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kernels {
@@ -75,6 +78,7 @@ pub struct Runner {
     cache_type: DType,
     backend: Backend,
     program: Option<Program>,
+    pause: Option<Box<dyn FnMut() + Send>>,
     /// Present while gates are being recorded.
     pub log: Option<Log>,
 }
@@ -88,7 +92,19 @@ pub struct Log {
 
 impl Runner {
     pub fn new(lowering: Lowering, cache_type: DType, threads: usize) -> Result<Self> {
-        Ok(Self { lowering, cache_type, backend: Backend::cpu(threads)?, program: None, log: None })
+        Ok(Self {
+            lowering,
+            cache_type,
+            backend: Backend::cpu(threads)?,
+            program: None,
+            pause: None,
+            log: None,
+        })
+    }
+
+    /// Has `pause` called every few milliseconds within a large graph.
+    pub fn pause_with(&mut self, pause: impl FnMut() + Send + 'static) {
+        self.pause = Some(Box::new(pause));
     }
 
     pub fn graph(&self) -> Graph {
@@ -124,7 +140,8 @@ impl Runner {
             None => self.lower(record)?,
         };
         let Program { record, feeds, .. } = self.program.insert(program);
-        self.backend.run(feeds.iter().map(|feed| feed.bytes(record)))?;
+        let pause = self.pause.as_mut().filter(|_| record.nodes.iter().any(|node| node.rows > FEW_ROWS));
+        self.backend.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
         for (i, (name, _)) in record.taps.clone().into_iter().enumerate() {
             self.keep_tap(name, self.array(outputs.len() + i), graph.taps);
         }

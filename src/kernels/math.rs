@@ -34,6 +34,7 @@ fn polynomial<V: Lanes, const N: usize>(x: V, c: [f32; N]) -> V {
 
 /// A minimax fit of `(2^x - 1) / x` from -0.5 to 0.5; 2^x comes out within 1e-7.
 #[inline(always)]
+#[expect(clippy::approx_constant, reason = "fitted, and only near ln 2")]
 fn exp2_slope<V: Lanes>(x: V) -> V {
     polynomial(x, [0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_518, 0.001_326_474_2])
 }

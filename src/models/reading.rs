@@ -6,7 +6,7 @@ use crate::audio::Piece;
 use crate::decode::Outcome;
 use crate::error::Result;
 use crate::options::Timestamps;
-use crate::transcript::Segment;
+use crate::transcript::{Decoding, Segment, compression_ratio};
 
 /// No language comes near this many tokens or characters a second, so a decode that does is inventing.
 const MAX_TOKEN_RATE: f64 = 20.0;
@@ -42,16 +42,19 @@ impl Reading {
 
     /// For a model that gives no times: all the text as one segment.
     pub fn untimed(context: &Context, piece: &Piece, outcome: &Outcome) -> Self {
-        let segment = Segment {
-            start: piece.start(),
-            end: piece.end(),
-            text: context.text(&outcome.tokens),
-            ..Segment::default()
-        };
+        let segment = segment(context, outcome, outcome.tokens.clone(), piece.start(), piece.end());
         let segments = Vec::from_iter((!segment.text.is_empty()).then_some(segment));
         let doubtful = outcome.mean_log_prob < SURE_LOG_PROB || outcome.probed > SURE_OF_SPEECH;
         Self { segments, doubtful, alignable: None, fault: fault(context, piece, outcome) }
     }
+}
+
+/// The segment that some of an outcome's tokens make.
+pub fn segment(context: &Context, outcome: &Outcome, tokens: Vec<u32>, start: f64, end: f64) -> Segment {
+    let (text, Outcome { mean_log_prob, probed, temperature, .. }) = (context.text(&tokens), outcome);
+    let decoding =
+        Decoding { tokens, mean_log_prob: *mean_log_prob, no_speech: *probed, temperature: *temperature };
+    Segment { start, end, text, decoding, ..Segment::default() }
 }
 
 /// The most tokens that can be a transcript of the piece.
@@ -62,16 +65,13 @@ pub fn plausible_tokens(piece: &Piece) -> usize {
 /// Why an outcome cannot be trusted. Repeats that persist down to the shortest piece were spoken.
 pub fn fault(context: &Context, piece: &Piece, outcome: &Outcome) -> Option<&'static str> {
     let text = context.tokenizer.text(&outcome.tokens);
-    let repeats = || {
-        text.len() as f32
-            > MAX_COMPRESSION * miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 6).len() as f32
-    };
     match outcome.ended {
         false => Some("the token limit cut the text short"),
         true if context.options.plain => None,
         true if text.chars().count() as f64 > MAX_CHARACTER_RATE * (piece.duration() + 1.0) => {
             Some("the model gave more text than can be spoken")
         }
-        true => (context.may_split(piece) && repeats()).then_some("the text repeats itself"),
+        true => (context.may_split(piece) && compression_ratio(&text) > MAX_COMPRESSION)
+            .then_some("the text repeats itself"),
     }
 }

@@ -42,7 +42,7 @@ pub fn without_nulls(mut object: Value) -> Value {
     object
 }
 
-fn thousandths(seconds: f64) -> f64 {
+pub(crate) fn thousandths(seconds: f64) -> f64 {
     (seconds * 1e3).round() / 1e3
 }
 
@@ -79,7 +79,7 @@ pub fn rttm(name: &str, transcript: &Transcript) -> String {
     transcript.segments.iter().map(line).collect()
 }
 
-fn segment_json(Segment { start, end, speaker, text, words }: &Segment) -> Value {
+pub(crate) fn segment_json(Segment { start, end, speaker, text, words, .. }: &Segment) -> Value {
     let word = |Word { word, start, end, confidence }: &Word| json!({ "word": word, "start": thousandths(*start), "end": thousandths(*end), "confidence": thousandths((*confidence).into()) });
     let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
     without_nulls(

@@ -162,7 +162,7 @@ mod tests {
             end,
             speaker,
             text,
-            words: vec![],
+            ..Segment::default()
         });
         Transcript { segments: segments.collect(), duration: 4_000.0, ..Transcript::default() }
     }

@@ -5,8 +5,14 @@ use transcribe::{Kernels, Model, Options, Session, StreamEvent, StreamOptions};
 use crate::common::*;
 use crate::gates::assert_passes;
 
-fn stream(session: &mut Session, options: &Options, samples: &[f32], mut chunk: impl FnMut() -> usize) -> Vec<StreamEvent> {
-    let (mut stream, mut rest, mut events) = (session.stream(options, &StreamOptions::default()).unwrap(), samples, Vec::new());
+fn stream(
+    session: &mut Session,
+    options: &Options,
+    samples: &[f32],
+    mut chunk: impl FnMut() -> usize,
+) -> Vec<StreamEvent> {
+    let (mut stream, mut rest, mut events) =
+        (session.stream(options, &StreamOptions::default()).unwrap(), samples, Vec::new());
     while !rest.is_empty() {
         events.extend(stream.feed(rest.split_off(..chunk().min(rest.len())).unwrap()).unwrap());
     }
@@ -14,7 +20,9 @@ fn stream(session: &mut Session, options: &Options, samples: &[f32], mut chunk: 
 }
 
 fn text(events: &[StreamEvent]) -> String {
-    let finals = events.iter().filter_map(|event| if let StreamEvent::Final(segment) = event { Some(segment.text.as_str()) } else { None });
+    let finals = events.iter().filter_map(|event| {
+        if let StreamEvent::Final(segment) = event { Some(segment.text.as_str()) } else { None }
+    });
     finals.collect::<Vec<_>>().join(" ")
 }
 
@@ -29,19 +37,33 @@ fn v2_passes_its_gates_on_both_lowerings() {
 
 #[test]
 fn v2_encodes_each_frame_once_and_as_in_one_shot_whatever_the_chunks() {
-    let (samples, options, rng) = (&clip()[..50_123], Options { plain: true, ..Options::default() }, &mut fastrand::Rng::with_seed(2));
+    let (samples, options, rng) =
+        (&clip()[..50_123], Options { plain: true, ..Options::default() }, &mut fastrand::Rng::with_seed(2));
     for (preset, kernels) in [("F32", Kernels::Tuned), ("F32", Kernels::Ggml), ("Q8_0", Kernels::Tuned)] {
-        let mut session = Model::load_with(model(&format!("random-streaming-unequal-{preset}")), kernels).unwrap().session().unwrap();
-        let whole = transcribe::gates::trace(&mut session, transcribe::Audio::from_samples(samples, 16_000).unwrap(), &options);
+        let mut session = Model::load_with(model(&format!("random-streaming-unequal-{preset}")), kernels)
+            .unwrap()
+            .session()
+            .unwrap();
+        let whole = transcribe::gates::trace(
+            &mut session,
+            transcribe::Audio::from_samples(samples, 16_000).unwrap(),
+            &options,
+        );
         let whole_text = whole.result.or_else(transcribe::Error::into_partial).unwrap().text;
         for chunk in [Some(1), Some(160), Some(1_600), Some(16_000), None] {
-            let (events, gates, _) = transcribe::gates::record(&mut session, |session| stream(session, &options, samples, || chunk.unwrap_or(rng.usize(1..9_000))));
+            let (events, gates, _) = transcribe::gates::record(&mut session, |session| {
+                stream(session, &options, samples, || chunk.unwrap_or(rng.usize(1..9_000)))
+            });
             assert!(text(&events) == whole_text && !whole_text.is_empty());
             for name in ["enc.embedder.conv2.out", "enc.block.2.out", "enc.final", "adapter.out"] {
-                let [live, whole] = [&gates, &whole.gates].map(|gates| gates.iter().find(|gate| gate.name == name).unwrap());
+                let [live, whole] =
+                    [&gates, &whole.gates].map(|gates| gates.iter().find(|gate| gate.name == name).unwrap());
                 // Every frame that is computed is recorded, so equal shapes mean that none was computed twice.
                 assert_eq!(live.shape, whole.shape, "{name}");
-                assert!(live.values.iter().zip(&whole.values).all(|(a, b)| (a - b).abs() <= 1e-4), "{name}, {kernels:?}, {chunk:?}");
+                assert!(
+                    live.values.iter().zip(&whole.values).all(|(a, b)| (a - b).abs() <= 1e-4),
+                    "{name}, {kernels:?}, {chunk:?}"
+                );
             }
         }
     }
@@ -50,12 +72,21 @@ fn v2_encodes_each_frame_once_and_as_in_one_shot_whatever_the_chunks() {
 #[test]
 fn committed_and_final_text_is_never_revised() {
     for name in ["moonshine-tiny-Q8_0", "whisper-tiny-Q8_0"] {
-        let events = stream(&mut Model::load(model(name)).unwrap().session().unwrap(), &Options::default(), &clip(), || 1_280);
+        let events = stream(
+            &mut Model::load(model(name)).unwrap().session().unwrap(),
+            &Options::default(),
+            &clip(),
+            || 1_280,
+        );
         let (mut so_far, mut most) = (String::new(), 0);
         for event in &events {
             match event {
-                StreamEvent::Partial { committed, .. } => assert!(committed.starts_with(&std::mem::replace(&mut so_far, committed.clone()))),
-                StreamEvent::Final(segment) => assert!(segment.text.starts_with(&std::mem::take(&mut so_far))),
+                StreamEvent::Partial { committed, .. } => {
+                    assert!(committed.starts_with(&std::mem::replace(&mut so_far, committed.clone())))
+                }
+                StreamEvent::Final(segment) => {
+                    assert!(segment.text.starts_with(&std::mem::take(&mut so_far)))
+                }
                 _ => {}
             }
             most = most.max(so_far.len());
@@ -68,10 +99,24 @@ fn committed_and_final_text_is_never_revised() {
 fn a_pause_ends_an_utterance_a_last_word_is_kept_and_silence_says_nothing() {
     let (mut session, options) = (Model::load(tiny()).unwrap().session().unwrap(), Options::default());
     let clause = &clip()[..44_000];
-    let events = stream(&mut session, &options, &[&[0.0; 80_000][..], clause, &[0.0; 16_000], clause].concat(), || 999);
-    let finals: Vec<_> = events.iter().filter_map(|event| if let StreamEvent::Final(segment) = event { Some(segment) } else { None }).collect();
-    assert_eq!(Vec::from_iter(finals.iter().map(|segment| words(&segment.text))), ["the morning train left the station at seven"; 2]);
-    assert!((5.1..5.3).contains(&finals[0].start) && (7.5..7.9).contains(&finals[0].end) && finals[1].start > 8.7, "{finals:?}");
+    let events = stream(
+        &mut session,
+        &options,
+        &[&[0.0; 80_000][..], clause, &[0.0; 16_000], clause].concat(),
+        || 999,
+    );
+    let finals: Vec<_> = events
+        .iter()
+        .filter_map(|event| if let StreamEvent::Final(segment) = event { Some(segment) } else { None })
+        .collect();
+    assert_eq!(
+        Vec::from_iter(finals.iter().map(|segment| words(&segment.text))),
+        ["the morning train left the station at seven"; 2]
+    );
+    assert!(
+        (5.1..5.3).contains(&finals[0].start) && (7.5..7.9).contains(&finals[0].end) && finals[1].start > 8.7,
+        "{finals:?}"
+    );
 
     let mut rng = fastrand::Rng::with_seed(1);
     let hiss: Vec<_> = (0..160_000).map(|i| if i < 50_000 { 0.0 } else { 0.1 * (rng.f32() - 0.5) }).collect();
@@ -81,7 +126,9 @@ fn a_pause_ends_an_utterance_a_last_word_is_kept_and_silence_says_nothing() {
 #[test]
 fn any_rate_is_taken_and_most_tokens_are_reused() {
     let mut session = Model::load(tiny()).unwrap().session().unwrap();
-    let mut stream = session.stream(&Options::default(), &StreamOptions { sample_rate: 48_000, ..Default::default() }).unwrap();
+    let mut stream = session
+        .stream(&Options::default(), &StreamOptions { sample_rate: 48_000, ..Default::default() })
+        .unwrap();
     let tripled: Vec<_> = clip().into_iter().flat_map(|sample| [sample; 3]).collect();
     assert_eq!(words(&text(&[stream.feed(&tripled).unwrap(), stream.finish().unwrap()].concat())), WORDS);
     assert!(2 * stream.timings().reused_tokens > stream.timings().tokens);
@@ -91,7 +138,8 @@ fn any_rate_is_taken_and_most_tokens_are_reused() {
 fn a_draft_does_not_change_the_text() {
     // Plain streams use no drafts, and within its first pause this clip is one utterance either way.
     let (mut session, clause) = (Model::load(tiny()).unwrap().session().unwrap(), &clip()[..80_000]);
-    let [drafted, plain] = [false, true].map(|plain| stream(&mut session, &Options { plain, ..Options::default() }, clause, || 1_280));
+    let [drafted, plain] = [false, true]
+        .map(|plain| stream(&mut session, &Options { plain, ..Options::default() }, clause, || 1_280));
     assert_eq!(text(&drafted), text(&plain));
 }
 
@@ -100,7 +148,10 @@ fn the_command_streams_files_and_live_pcm() {
     let pcm: Vec<_> = clip().iter().flat_map(|sample| sample.to_le_bytes()).collect();
     let args = ["-m", &tiny(), "-", "--raw=f32le", "--stream-chunk-ms", "80", "--format", "json"];
     let rows = json_lines(&run(command().args(args), pcm).succeeded());
-    assert!(rows.iter().filter(|row| row["type"] == "partial").count() > 10 && rows.iter().any(|row| row["type"] == "final"));
+    assert!(
+        rows.iter().filter(|row| row["type"] == "partial").count() > 10
+            && rows.iter().any(|row| row["type"] == "final")
+    );
     assert_eq!(words(rows.last().unwrap()["text"].as_str().unwrap()), WORDS);
     assert_eq!(words(&cli(["-m", &tiny(), CLIP, "--stream-chunk-ms", "500"]).succeeded()), WORDS);
     cli(["-m", &crate::moss::miniature(), CLIP, "--stream-chunk-ms", "80"]).failed_with("cannot stream");

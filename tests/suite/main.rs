@@ -7,9 +7,9 @@ mod formats;
 mod gates;
 mod hub;
 mod library;
-mod live;
 #[cfg(target_os = "linux")]
 mod linking;
+mod live;
 mod moss;
 mod outputs;
 mod trust;

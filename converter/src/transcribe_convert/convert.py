@@ -12,7 +12,12 @@ from . import moonshine, moonshine_streaming, moss, whisper
 from .checkpoint import Checkpoint, ConversionError
 from .schema import Keys, Plan, Tensor
 
-FAMILIES = {"moonshine": moonshine.plan, "moonshine_streaming": moonshine_streaming.plan, "whisper": whisper.plan, "moss_transcribe_diarize": moss.plan}
+FAMILIES = {
+    "moonshine": moonshine.plan,
+    "moonshine_streaming": moonshine_streaming.plan,
+    "whisper": whisper.plan,
+    "moss_transcribe_diarize": moss.plan,
+}
 FLOATS: dict[str, np.dtype] = {
     "F32": np.dtype(np.float32),
     "F16": np.dtype(np.float16),

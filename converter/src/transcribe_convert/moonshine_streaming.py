@@ -50,7 +50,11 @@ def plan(checkpoint: Checkpoint) -> Plan:
         "encoder_layernorm_unit_offset": True,
     }
     can = {"lang_detect": False, "translate": False, "timestamps": False, "streaming": True}
-    keys = {"general.languages": ["en"], **prefixed("stt.capability", can), **prefixed("stt.moonshine_streaming", model)}
+    keys = {
+        "general.languages": ["en"],
+        **prefixed("stt.capability", can),
+        **prefixed("stt.moonshine_streaming", model),
+    }
     tensors = [*encoder_tensors(encoder), *ADAPTER.at("pos_emb").layer(decoder["max_position_embeddings"], width)]
     tensors += ADAPTER.at("proj").layer(decoder["d_model"], width) if projects else []
     tensors += decoder_tensors(decoder, vocabulary)

@@ -131,7 +131,8 @@ impl Moonshine {
 fn rotating_blocks(keys: &Keys, half: &str, usual_part: f32) -> Result<BlockShape> {
     let mut shape = BlockShape::read(keys.at(half), false)?;
     let (head_dim, multiple) = (shape.heads.dim, keys.or("pad_head_dim_to_multiple_of", 0u32)?);
-    let counted = ((head_dim as f32 * keys.or("partial_rotary_factor", usual_part)?) as usize).min(2 * head_dim);
+    let counted =
+        ((head_dim as f32 * keys.or("partial_rotary_factor", usual_part)?) as usize).min(2 * head_dim);
     // Given an odd count, transformers turns one value more, at the speeds of the odd count.
     let dims = counted.next_multiple_of(2);
     let theta = keys.or("rope_theta", 10_000f32)?.powf(dims as f32 / counted as f32);

@@ -6,7 +6,7 @@ use crate::audio::{Piece, seconds};
 use crate::decode::{Encoded, Job, Outcome, Probe, Search};
 use crate::error::{Error, Result};
 use crate::models::Context;
-use crate::models::reading::{Reading, fault, plausible_tokens};
+use crate::models::reading::{Reading, fault, plausible_tokens, segment};
 use crate::models::words::Alignable;
 use crate::options::Timestamps;
 use crate::transcript::Segment;
@@ -39,7 +39,7 @@ pub async fn read(model: &Whisper, context: &Context<'_>, piece: &Piece) -> Resu
         decode_with_fallback(context, job, piece).await?
     };
     let Some(outcome) = outcome else { return Ok(Reading::default()) };
-    let (segments, tokens) = segments(model, context, piece, &outcome.scored_tokens());
+    let (segments, tokens) = segments(model, context, piece, &outcome);
     let heads = model.alignment_heads.clone();
     let alignable =
         Some(Alignable { audio, samples_per_frame: SAMPLES_PER_FRAME, prompt: untimed_task, heads, tokens });
@@ -126,7 +126,7 @@ fn segments(
     model: &Whisper,
     context: &Context,
     piece: &Piece,
-    tokens: &[(u32, f32)],
+    outcome: &Outcome,
 ) -> (Vec<Segment>, Vec<Vec<(u32, f32)>>) {
     let time = |(token, _): &(u32, f32)| {
         let frame = token
@@ -135,18 +135,14 @@ fn segments(
         Some(piece.end().min(piece.start() + seconds(frame as usize * SAMPLES_PER_FRAME)))
     };
     let mut reached = piece.start();
-    let segment = |run: &[(u32, f32)]| {
+    let timed = |run: &[(u32, f32)]| {
         let (end, ids) = (
             run.last().and_then(time).unwrap_or(piece.end()),
             Vec::from_iter(run.iter().map(|token| token.0)),
         );
-        let segment = Segment {
-            start: std::mem::replace(&mut reached, end),
-            end,
-            text: context.text(&ids),
-            ..Segment::default()
-        };
-        (!context.tokenizer.text(&ids).is_empty()).then(|| (segment, run.to_vec()))
+        let start = std::mem::replace(&mut reached, end);
+        (!context.tokenizer.text(&ids).is_empty())
+            .then(|| (segment(context, outcome, ids, start, end), run.to_vec()))
     };
-    tokens.split_inclusive(|token| time(token).is_some()).filter_map(segment).unzip()
+    outcome.scored_tokens().split_inclusive(|token| time(token).is_some()).filter_map(timed).unzip()
 }

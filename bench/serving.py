@@ -1,0 +1,137 @@
+"""The suites for the server: its overhead, its fairness, and a long run of mixed load."""
+
+import io
+import os
+import random
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import soundfile
+from recordings import RATE, clips_near, joined_chapters
+from runners import Runners
+from wer import read_manifest
+
+TINY, URL = "moonshine-tiny-Q8_0", "/v1/audio/transcriptions"
+
+
+@contextmanager
+def serve(runners: Runners, models: list[str], *flags: str) -> Iterator[tuple[httpx.Client, int]]:
+    """A client, and the server's process id."""
+    command = [str(runners.cli), "serve", "-q", "--port=0", f"--threads={runners.threads}", *flags]
+    command += [f"--model={runners.gguf(model)}" for model in models]
+    with tempfile.TemporaryDirectory() as spool:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": spool}) as server:
+            assert server.stderr
+            try:
+                with httpx.Client(base_url=server.stderr.readline().split()[-1], timeout=600) as client:
+                    yield client, server.pid
+            finally:
+                server.terminate()
+        assert not os.listdir(spool), "a temporary file was left"
+
+
+def wav(pcm: np.ndarray) -> bytes:
+    soundfile.write(file := io.BytesIO(), pcm, RATE, format="WAV")
+    return file.getvalue()
+
+
+def times_ms(action: Callable[[], httpx.Response], count: int, pause: float = 0) -> list[float]:
+    def once() -> float:
+        time.sleep(pause)
+        started = time.perf_counter()
+        action().raise_for_status()
+        return 1000 * (time.perf_counter() - started)
+
+    return [once() for _ in range(count)]
+
+
+def server(runners: Runners, speech: Path) -> None:
+    files, clip = read_manifest(speech / "test-clean.tsv"), next(iter(clips_near(speech, 11)))
+    short, medium = (wav(soundfile.read(file)[0]) for file in (next(iter(clips_near(speech, 3))), clip))
+    hour = wav(
+        np.resize(
+            np.concatenate([soundfile.read(f, dtype="int16")[0] for f in joined_chapters(speech, runners.scratch)]),
+            3600 * RATE,
+        )
+    )
+    with serve(runners, [TINY, "random-moss-full-Q8_0"]) as (client, _):
+
+        def post(audio: bytes) -> httpx.Response:
+            return client.post(URL, files={"file": audio})
+
+        pairs = [
+            (statistics.median(times_ms(lambda: post(medium), 21)), runners.ours(TINY, [clip], repeat=21).total_ms)
+            for _ in range(5)
+        ]
+        print("\nOne request of 11 s: {:.1f} ms; the library call: {:.1f} ms".format(*np.median(pairs, axis=0)))
+        started = time.perf_counter()
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda file: post(file.read_bytes()).raise_for_status(), files))
+        served, batched = time.perf_counter() - started, runners.ours_batched(TINY, files).total_ms / 1000
+        print(f"test-clean from 16 clients: {served:.2f} s; the command line's batch: {batched:.2f} s")
+
+        print(f"A 3 s clip, idle: {statistics.median(times_ms(lambda: post(short), 21)):.1f} ms")
+        for model in ("moonshine-tiny", "random-moss-full"):
+            with client.stream("POST", URL, files={"file": hour}, data={"model": model, "stream": "true"}):
+                clips, health = (
+                    times_ms(lambda: post(short), 20, 0.1),
+                    times_ms(lambda: client.get("/health"), 20, 0.02),
+                )
+            print(
+                f"  beside an hour on {model}: {statistics.median(clips):.0f} ms, at most {max(clips):.0f}; /health at most {max(health):.0f}"
+            )
+
+
+def soak(runners: Runners, speech: Path, minutes: float = 10) -> None:
+    files = [file.read_bytes() for file in read_manifest(speech / "test-clean.tsv")]
+    long, outcomes = next(iter(joined_chapters(speech, runners.scratch))).read_bytes(), Counter[str]()
+    with serve(runners, [TINY, "whisper-tiny-Q8_0"], "--max-upload-mb=20", "--max-requests=7") as (client, pid):
+        end = time.monotonic() + 60 * minutes
+
+        def load(seed: int) -> None:
+            dice = random.Random(seed)
+            while time.monotonic() < end:
+                file, kind = (
+                    dice.choice(files),
+                    dice.choices(["good", "cut", "noise", "large", "hang-up"], [12, 2, 2, 1, 1])[0],
+                )
+                bad = {"cut": file[: len(file) // 2], "noise": dice.randbytes(9000), "large": long * 3, "hang-up": long}
+                form = {
+                    "model": dice.choices(["moonshine-tiny", "whisper-tiny"], [5, 1])[0],
+                    "stream": dice.choice(["true", "false"]),
+                }
+                form["response_format"], status = dice.choice(["json", "srt", "verbose_json"]), "closed"
+                with (
+                    suppress(httpx.TransportError),
+                    client.stream(
+                        "POST",
+                        URL,
+                        files={"file": bad.get(kind, file)},
+                        data=form,
+                        timeout=0.3 if kind == "hang-up" else 600,
+                    ) as response,
+                ):
+                    status = str(response.status_code)
+                    _ = kind == "hang-up" or response.read()
+                outcomes[f"{kind} {status}"] += 1
+                time.sleep(0.2 * (status == "429"))
+
+        with ThreadPoolExecutor(8) as pool:
+            clients, memory = [pool.submit(load, seed) for seed in range(8)], []
+            while time.monotonic() < end:
+                time.sleep(1)
+                memory.append(int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1000)
+            for done in clients:
+                done.result()
+        print(f"\n{minutes} minutes of mixed load: {dict(sorted(outcomes.items()))}")
+        print("Resident MB, the median of each tenth:", *(int(np.median(part)) for part in np.array_split(memory, 10)))

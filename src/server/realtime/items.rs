@@ -1,0 +1,141 @@
+//! A stream's events as the Realtime API's items. An item is an utterance; or, if the client decides
+//! where turns end, everything up to its commit. Its deltas join up to its transcript.
+
+use serde_json::{Value, json};
+
+use crate::output::{segment_json, thousandths};
+use crate::transcript::separator;
+use crate::{Gap, StreamEvent};
+
+const TRANSCRIPTION: &str = "conversation.item.input_audio_transcription";
+
+#[derive(Default)]
+pub struct Items {
+    detects_turns: bool,
+    number: u64,
+    /// Seconds of audio: in all, before the current stream, and before the open item.
+    heard: f64,
+    offset: f64,
+    opened: f64,
+    open: Item,
+}
+
+#[derive(Default)]
+struct Item {
+    has_speech: bool,
+    /// All its deltas, and how many bytes of them are the open utterance's.
+    text: String,
+    sent: usize,
+    segments: Vec<Value>,
+    gaps: Vec<Gap>,
+}
+
+impl Items {
+    pub fn new(detects_turns: bool) -> Self {
+        Self { detects_turns, ..Self::default() }
+    }
+
+    /// For a new stream, whose times start at zero.
+    pub fn restart(&mut self, detects_turns: bool) {
+        let (heard, number) = (self.heard, self.number + u64::from(self.open.has_speech));
+        *self = Self { detects_turns, number, heard, offset: heard, opened: heard, open: Item::default() };
+    }
+
+    /// The events that came of `seconds` more audio.
+    pub fn translate(
+        &mut self,
+        events: Vec<StreamEvent>,
+        seconds: f64,
+        is_end: bool,
+        with_tentative: bool,
+    ) -> Vec<Value> {
+        self.heard += seconds;
+        let (mut replies, mut events) = (Vec::new(), events.into_iter().peekable());
+        while let Some(event) = events.next() {
+            let end = match event {
+                StreamEvent::Started { time } => {
+                    self.open.has_speech = true;
+                    replies.extend(
+                        self.detects_turns.then(|| self.timed("speech_started", "audio_start_ms", time)),
+                    );
+                    continue;
+                }
+                StreamEvent::Partial { committed, tentative, .. } => {
+                    replies.extend(self.delta(&committed));
+                    replies.extend(with_tentative.then(|| {
+                        self.event(&format!("{TRANSCRIPTION}.tentative"), json!({ "text": tentative }))
+                    }));
+                    continue;
+                }
+                StreamEvent::Gap(gap) => {
+                    self.open.gaps.push(gap);
+                    continue;
+                }
+                StreamEvent::Final(segment) => {
+                    replies.extend(self.delta(&segment.text));
+                    self.open.segments.push(segment_json(&segment));
+                    segment.end
+                }
+                StreamEvent::Dropped { time } => time,
+            };
+            while let Some(StreamEvent::Gap(gap)) =
+                events.next_if(|event| matches!(event, StreamEvent::Gap(_)))
+            {
+                self.open.gaps.push(gap);
+            }
+            self.open.sent = 0;
+            if self.detects_turns {
+                replies.push(self.timed("speech_stopped", "audio_end_ms", end));
+                replies.extend(self.complete());
+            }
+        }
+        if is_end && self.open.has_speech {
+            replies.extend(self.complete());
+        }
+        replies
+    }
+
+    /// Closes the open item. One that lacks some of its speech has failed.
+    pub fn complete(&mut self) -> Vec<Value> {
+        let previous = self.number.checked_sub(1).map(|number| format!("item_{number}"));
+        let committed = self.event("input_audio_buffer.committed", json!({ "previous_item_id": previous }));
+        let (Item { text, segments, gaps, .. }, seconds) =
+            (std::mem::take(&mut self.open), self.heard - self.opened);
+        let (outcome, mut fields) = match gaps.first() {
+            None => {
+                ("completed", json!({ "usage": { "type": "duration", "seconds": thousandths(seconds) } }))
+            }
+            Some(gap) => (
+                "failed",
+                json!({ "error": { "type": "transcription_error", "code": "transcript_incomplete", "message": gap.to_string() } }),
+            ),
+        };
+        (fields["content_index"], fields["transcript"], fields["segments"]) =
+            (0.into(), text.into(), segments.into());
+        let result = self.event(&format!("{TRANSCRIPTION}.{outcome}"), fields);
+        (self.number, self.opened) = (self.number + 1, self.heard);
+        vec![committed, result]
+    }
+
+    /// What is new in the open utterance's committed text.
+    fn delta(&mut self, committed: &str) -> Option<Value> {
+        let new = committed.get(self.open.sent..).filter(|new| !new.is_empty())?;
+        let delta =
+            format!("{}{new}", if self.open.sent == 0 { separator(&self.open.text, new) } else { "" });
+        self.open.text += &delta;
+        self.open.sent = committed.len();
+        Some(self.event(&format!("{TRANSCRIPTION}.delta"), json!({ "content_index": 0, "delta": delta })))
+    }
+
+    fn timed(&self, kind: &str, field: &str, time: f64) -> Value {
+        self.event(
+            &format!("input_audio_buffer.{kind}"),
+            json!({ field: ((self.offset + time) * 1e3).round() as u64 }),
+        )
+    }
+
+    fn event(&self, kind: &str, mut fields: Value) -> Value {
+        (fields["type"], fields["item_id"]) = (kind.into(), format!("item_{}", self.number).into());
+        fields
+    }
+}

@@ -1,0 +1,87 @@
+//! Reading a multipart form. Its file goes to disk, unnamed, so nothing can be left behind.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use multer::{Constraints, Multipart, SizeLimit};
+
+use super::ApiError;
+use super::connections::IDLE;
+
+/// What a form may hold besides its file.
+const MAX_FIELDS: usize = 11_000;
+const MAX_TEXT: u64 = 1 << 20;
+
+pub struct Form {
+    pub file: File,
+    pub fields: Fields,
+}
+
+/// Names, without any `[]`, and values.
+#[derive(Default)]
+pub struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    pub fn all(&self, name: &str) -> impl DoubleEndedIterator<Item = &str> {
+        self.0
+            .iter()
+            .filter(move |field| field.0 == name)
+            .map(|field| field.1.trim())
+            .filter(|value| !value.is_empty())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next_back()
+    }
+}
+
+pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
+    let too_large = || ApiError::too_large(format!("the upload is larger than {} MB", max_file / 1_000_000));
+    let (head, body) = request.into_parts();
+    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if header(header::CONTENT_LENGTH).parse().is_ok_and(|length: u64| length > max_file + MAX_TEXT) {
+        return Err(too_large());
+    }
+    let malformed = |error: multer::Error| match error {
+        multer::Error::StreamSizeExceeded { .. } => too_large(),
+        multer::Error::FieldSizeExceeded { field_name, .. } if field_name.as_deref() == Some("file") => {
+            too_large()
+        }
+        error => ApiError::invalid("file", format!("the body is not a whole multipart form: {error}")),
+    };
+    let boundary = multer::parse_boundary(header(header::CONTENT_TYPE)).map_err(malformed)?;
+    let limits =
+        SizeLimit::new().whole_stream(max_file + MAX_TEXT).per_field(MAX_TEXT).for_field("file", max_file);
+    let mut parts =
+        Multipart::with_constraints(body.into_data_stream(), boundary, Constraints::new().size_limit(limits));
+
+    let (mut file, mut fields, mut text_size) = (None, Fields::default(), 0);
+    while let Some(mut part) = patiently(parts.next_field()).await?.map_err(malformed)? {
+        let name = part.name().unwrap_or_default().trim_end_matches("[]").to_owned();
+        if name != "file" {
+            let value = patiently(part.text()).await?.map_err(malformed)?;
+            text_size += (name.len() + value.len()) as u64;
+            fields.0.push((name, value));
+            if fields.0.len() > MAX_FIELDS || text_size > MAX_TEXT {
+                return Err(ApiError::too_large("the form has too much besides its file".into()));
+            }
+        } else if file.is_some() {
+            return Err(ApiError::invalid("file", "send one file at a time"));
+        } else {
+            let spool = file.insert(tempfile::tempfile().map_err(ApiError::internal)?);
+            while let Some(chunk) = patiently(part.chunk()).await?.map_err(malformed)? {
+                spool.write_all(&chunk).map_err(ApiError::internal)?;
+            }
+            spool.rewind().map_err(ApiError::internal)?;
+        }
+    }
+    Ok(Form { file: file.ok_or_else(|| ApiError::invalid("file", "the form has no file"))?, fields })
+}
+
+async fn patiently<T>(reading: impl Future<Output = T>) -> Result<T, ApiError> {
+    tokio::time::timeout(IDLE, reading)
+        .await
+        .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the upload has stalled"))
+}

@@ -1,0 +1,109 @@
+"""The official client, validating strictly, against the real server."""
+
+import json
+
+import numpy as np
+import openai
+import pytest
+from openai.types.audio import TranscriptionStreamEvent
+from pydantic import TypeAdapter
+from serving import CLIP, MOONSHINE, MOSS, PCM, ROOT, WHISPER, WORDS, cli, talk, wav, words
+
+
+@pytest.mark.parametrize("model", [MOONSHINE, WHISPER])
+def test_every_format_gives_what_the_command_line_gives(server, model):
+    def create(response_format, **more):
+        return server.client.audio.transcriptions.create(
+            file=CLIP, model=model, response_format=response_format, **more
+        )
+
+    for name in ("text", "srt", "vtt"):
+        assert create(name) == cli(model, CLIP, "--format", name)
+    expected = json.loads(cli(model, CLIP, "--format", "json", "--timestamps", "word"))
+    assert create("json").text == expected["text"]
+    verbose = create("verbose_json")
+    assert (verbose.text, verbose.language, verbose.words) == (expected["text"], "en", None)
+    assert all(s.tokens and -1 < s.avg_logprob < 0 and s.compression_ratio > 0.5 for s in verbose.segments)
+    timed = create("verbose_json", timestamp_granularities=["word", "segment"])
+    assert [(w.word, w.start) for w in timed.words] == [
+        (w["word"], w["start"]) for s in expected["segments"] for w in s["words"]
+    ]
+    assert create("verbose_json", timestamp_granularities=["word"]).segments is None
+
+
+def test_diarized_json_and_a_prompt_that_is_only_hotwords(server, tmp_path):
+    file, expected = talk("swapped")
+    create = server.client.audio.transcriptions.create
+    turns = create(file=file, model=MOSS, response_format="diarized_json").segments
+    assert [(t.speaker, t.start, t.text) for t in turns] == [
+        (f"S{s['speaker']}", s["start"], s["text"]) for s in expected
+    ]
+
+    def outcome(**hints):
+        try:
+            return create(file=file, model=MOSS, **hints).text
+        except openai.UnprocessableEntityError as error:
+            return error.body["partial"]["raw_text"]
+
+    assert outcome(prompt="Ada, Bo") == outcome(keywords=["Ada", "Bo"])
+
+
+def test_translation_language_prompt_and_keywords(server):
+    audio, german = server.client.audio, ROOT / "samples/german.flac"
+    assert words(audio.translations.create(file=german, model=WHISPER).text).startswith("good morning")
+    assert audio.translations.create(file=german, model=WHISPER, response_format="verbose_json").segments
+    assert audio.transcriptions.create(file=german, model=WHISPER, language="de-DE").text.startswith("Guten Morgen")
+    prompt = "Our favourite harbour is the old harbour, the colour of its neighbour."
+    assert "harbour" in audio.transcriptions.create(file=CLIP, model=WHISPER, prompt=prompt, temperature=0).text
+    assert "harbor" in audio.transcriptions.create(file=CLIP, model=WHISPER).text, "the prompt carried over"
+    assert "harbor" in audio.transcriptions.create(file=CLIP, model="whisper-1", keywords=["harbor"]).text
+    assert "harbour" in audio.transcriptions.create(file=CLIP, model="gpt-4o-transcribe", prompt="Hello.").text
+
+
+@pytest.mark.parametrize(("model", "name"), [(MOONSHINE, "json"), (MOSS, "diarized_json")])
+def test_deltas_join_up_to_the_transcript(server, model, name):
+    file = talk("long")[0] if model == MOSS else wav(np.tile(PCM, 4))
+    events = list(server.client.audio.transcriptions.create(file=file, model=model, response_format=name, stream=True))
+    for event in events:
+        TypeAdapter(TranscriptionStreamEvent).validate_python(event.to_dict())
+    deltas = [event.delta for event in events if event.type == "transcript.text.delta"]
+    assert len(deltas) > 2
+    assert "".join(deltas) == events[-1].text == server.client.audio.transcriptions.create(file=file, model=model).text
+    assert sum(event.type == "transcript.text.segment" for event in events) == (10 if model == MOSS else 0)
+
+
+def test_models_health_and_metrics(server):
+    assert [model.id for model in server.client.models.list()] == [MOONSHINE, WHISPER, MOSS]
+    assert server.client.models.retrieve(WHISPER).id == WHISPER
+    assert server.request("/health") == (200, '{"status":"ok"}')
+    before = server.metric("audio_seconds_total")
+    assert words(server.client.audio.transcriptions.create(file=CLIP, model=MOONSHINE).text) == WORDS
+    assert server.metric("audio_seconds_total") - before == pytest.approx(10.379, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "cause"),
+    [
+        ({"model": "target/test-models/moonshine-base-Q8_0.gguf"}, openai.NotFoundError, "no such model"),
+        ({"file": ("a.wav", b"not sound" * 99)}, openai.BadRequestError, "not audio"),
+        ({"file": ("a.wav", b"")}, openai.BadRequestError, "empty"),
+        ({"language": "de"}, openai.BadRequestError, "does not know the language"),
+        ({"temperature": 7}, openai.BadRequestError, "from 0 to 1"),
+        ({"response_format": "diarized_json"}, openai.BadRequestError, "does not tell speakers"),
+        ({"response_format": "xml"}, openai.BadRequestError, "unknown variant"),
+        ({"file": ("cut.wav", CLIP.read_bytes()[:170_000])}, openai.UnprocessableEntityError, "cut short"),
+    ],
+)
+def test_errors_have_openais_shape(server, changes, error, cause):
+    with pytest.raises(error, match=cause) as caught:
+        server.client.audio.transcriptions.create(**({"file": CLIP, "model": MOONSHINE} | changes))
+    assert {"message", "type", "param", "code"} <= set(caught.value.body)
+
+
+def test_an_incomplete_stream_ends_in_an_error_after_its_text(server):
+    events = server.client.audio.transcriptions.create(
+        file=("cut.wav", CLIP.read_bytes()[:170_000]), model=MOONSHINE, stream=True
+    )
+    assert next(events).delta.startswith("The morning")
+    with pytest.raises(openai.APIError, match="incomplete"):
+        next(events)

@@ -1,0 +1,107 @@
+"""Who gets in, how much, and in what order."""
+
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import openai
+import pytest
+from serving import CLI, CLIP, MOONSHINE, PCM, WHISPER, WORDS, eventually, gguf, serve, wav, words
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+HALF_HOUR = wav(np.tile(PCM, 174))
+
+
+def transcribe(server, file=CLIP, model=MOONSHINE, **more):
+    return server.client.audio.transcriptions.create(file=file, model=model, **more)
+
+
+def test_foreign_hosts_and_origins_are_refused_on_the_websocket_too(server):
+    assert server.request("/v1/models", Origin=server.url)[0] == server.request("/", Host="localhost:1")[0] == 200
+    for headers in (
+        {"Host": "elsewhere.test"},
+        {"Origin": "http://elsewhere.test"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+    ):
+        assert server.request("/v1/models", **headers)[0] == server.request("/", **headers)[0] == 403
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(server.url.replace("http", "ws") + "/v1/realtime", origin="http://elsewhere.test")
+
+
+def test_another_address_needs_a_key():
+    done = subprocess.run(
+        [CLI, "serve", "-m", gguf(MOONSHINE), "--host", "0.0.0.0"], capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, "needs an API key" in done.stderr) == (2, True)
+
+
+def test_a_key_guards_the_api():
+    with serve([MOONSHINE], "--api-key", "secret") as server:
+        with pytest.raises(openai.AuthenticationError):
+            transcribe(server)
+        assert [server.request(path)[0] for path in ("/", "/health", "/metrics", "/v1/realtime")] == [
+            200,
+            200,
+            401,
+            401,
+        ]
+        assert server.client_with("secret").models.list().data
+        with connect(
+            server.url.replace("http", "ws") + "/v1/realtime",
+            subprotocols=["realtime", "openai-insecure-api-key.secret"],
+        ) as socket:
+            assert "session.created" in socket.recv()
+
+
+def test_size_and_duration_have_limits():
+    with serve([MOONSHINE], "--max-upload-mb", "1", "--max-hours", "0.004") as server:
+        unsized = ("piped.wav", wav(np.tile(PCM, 2))[1][:40] + b"\xff" * 4 + np.tile(PCM, 2).tobytes())
+        for file, cause in [
+            (wav(np.tile(PCM, 4)), "larger"),
+            (wav(np.tile(PCM, 9)), "larger"),
+            (wav(np.tile(PCM, 2)), "longer"),
+            (unsized, "longer"),
+        ]:
+            with pytest.raises(openai.APIStatusError, match=f"413.*{cause}"):
+                transcribe(server, file)
+        assert words(transcribe(server).text) == WORDS
+
+
+def test_a_full_queue_answers_429_and_a_hang_up_cancels_its_work():
+    with serve([WHISPER], "--max-requests", "1") as server:
+        with transcribe(server, HALF_HOUR, WHISPER, stream=True), pytest.raises(openai.RateLimitError) as caught:
+            transcribe(server, model=WHISPER)
+        assert caught.value.response.headers["Retry-After"]
+        eventually(lambda: server.metric("open_requests") == 0)
+        with pytest.raises(openai.APITimeoutError):
+            transcribe(server, HALF_HOUR, WHISPER, timeout=1)
+        eventually(lambda: server.metric("open_requests") == 0)
+        assert server.metric("audio_seconds_total") < 1000
+
+
+@pytest.mark.parametrize("model", [MOONSHINE, WHISPER])
+def test_a_long_file_does_not_hold_up_a_short_one(server, model):
+    before = server.metric("audio_seconds_total")
+    with transcribe(server, HALF_HOUR, model, stream=True) as events:
+        next(events)
+        assert words(transcribe(server).text) == WORDS
+        assert server.metric("audio_seconds_total") - before < 1000
+    eventually(lambda: server.metric("open_requests") == 0)
+
+
+def test_requests_that_are_batched_together_do_not_mix(server):
+    files = [wav(PCM[i * 4000 :][: 40_000 + i * 5000]) for i in range(24)]
+    with ThreadPoolExecutor(24) as pool:
+        together = list(pool.map(lambda file: transcribe(server, file).text, files))
+    assert together == [transcribe(server, file).text for file in files]
+
+
+def test_sigterm_finishes_what_is_running():
+    with serve([MOONSHINE]) as server, transcribe(server, wav(np.tile(PCM, 40)), stream=True) as events:
+        next(events)
+        server.process.send_signal(signal.SIGTERM)
+        assert words(list(events)[-1].text) == " ".join([WORDS] * 40)
+        assert server.process.wait() == 0
