@@ -11,6 +11,7 @@ from runners import Run, Runners
 from serving import server, soak
 from streaming import streaming
 from wer import read_manifest, wer
+from wheel_parity import wheel
 
 UNTIMED = ("-l", "en", "--timestamps", "none")
 """As the peers run."""
@@ -88,6 +89,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         vocabulary,
         streaming,
         moss,
+        wheel,
         server,
         soak,
     )

@@ -23,8 +23,9 @@ def peer_times(runners: Runners, pcm: np.ndarray, tokens: int) -> tuple[float, f
 
     def run(count: int) -> tuple[float, float]:
         try:
-            timings = model.session(n_threads=runners.threads, n_ctx=tokens + count).run(pcm).timings
+            timings = model.session(n_threads=runners.threads, n_ctx=tokens + count).run(pcm.data).timings
         except peer.OutputTruncated as error:
+            assert error.partial_result
             timings = error.partial_result.timings
         return timings.mel_ms + timings.encode_ms, timings.decode_ms
 
@@ -50,25 +51,15 @@ def moss(runners: Runners, speech: Path) -> None:
     ours = runners.ours(MODEL, [clip], "--plain", "--max-tokens", "400").summary
     first, each = ours["first_token_ms"], (ours["mean_ms"] - ours["first_token_ms"]) / 399
     their_first, their_each = peer_times(runners, pcm[: 11 * RATE], prompt)
-    print(
-        f"\n{MODEL}, 11 s, a prompt of {prompt} tokens\n\n| | transcribe | transcribe-cpp | Relative |\n|---|--:|--:|--:|"
-    )
+    print(f"\n{MODEL}, 11 s, a prompt of {prompt} tokens\n")
+    print("| | transcribe | transcribe-cpp | Relative |\n|---|--:|--:|--:|")
     print(f"| Encoder and prompt, ms | {first:.0f} | {their_first:.0f} | {their_first / first:.2f} |")
     print(f"| Each token, ms | {each:.1f} | {their_each:.1f} | {their_each / each:.2f} |")
 
     def decode_ms(count: int, tokens: int) -> float:
-        command = [
-            runners.cli,
-            "-m",
-            runners.gguf(MODEL),
-            "--plain",
-            "--batch-jsonl",
-            f"--max-tokens={tokens}",
-            *[clip] * count,
-        ]
-        lines = subprocess.run(
-            [*map(str, command), f"--threads={runners.threads}"], capture_output=True, check=False
-        ).stdout
+        flags = ["--plain", "--batch-jsonl", f"--max-tokens={tokens}", f"--threads={runners.threads}"]
+        command = [runners.cli, "-m", runners.gguf(MODEL), *flags, *[clip] * count]
+        lines = subprocess.run([str(part) for part in command], capture_output=True, check=False).stdout
         return float(sum(json.loads(line).get("decode_ms", 0) for line in lines.splitlines()))
 
     one, eight = ((decode_ms(count, 151) - decode_ms(count, 1)) / 150 / count for count in (1, 8))
@@ -78,6 +69,5 @@ def moss(runners: Runners, speech: Path) -> None:
     )
     summary = runners.ours(MODEL, [long], "--plain", "--max-tokens", "8").summary
     weights, cache = runners.gguf(MODEL).stat().st_size / 1e6, (7840 + prompt - 141 + 8) * 28 * 2 * 1024 * 2 / 1e6
-    print(
-        f"10 minutes: {summary['mean_ms'] / 1000:.0f} s and {summary['peak_memory_mb']} MB; weights {weights:.0f} MB, cache {cache:.0f} MB"
-    )
+    print(f"10 minutes: {summary['mean_ms'] / 1000:.0f} s and {summary['peak_memory_mb']} MB", end="; ")
+    print(f"weights {weights:.0f} MB, cache {cache:.0f} MB")

@@ -87,9 +87,8 @@ def server(runners: Runners, speech: Path) -> None:
                     times_ms(lambda: post(short), 20, 0.1),
                     times_ms(lambda: client.get("/health"), 20, 0.02),
                 )
-            print(
-                f"  beside an hour on {model}: {statistics.median(clips):.0f} ms, at most {max(clips):.0f}; /health at most {max(health):.0f}"
-            )
+            slowest = f"at most {max(clips):.0f}; /health at most {max(health):.0f}"
+            print(f"  beside an hour on {model}: {statistics.median(clips):.0f} ms, {slowest}")
 
 
 def soak(runners: Runners, speech: Path, minutes: float = 10) -> None:

@@ -65,13 +65,13 @@ def peer_stream(model: Path, pcm: np.ndarray, threads: int) -> float:
     started = time.perf_counter()
     with session.stream(family=peer.MoonshineStreamingOptions(min_decode_interval_ms=240)) as stream:
         for start in range(0, len(pcm), 1280):
-            stream.feed(pcm[start : start + 1280])
+            stream.feed(pcm[start : start + 1280].data)
         stream.finalize()
     return time.perf_counter() - started
 
 
 def cost(runners: Runners, speech: Path) -> None:
-    """Random weights run to the same token limit on both sides. `--plain` keeps 30 s as one utterance, without drafts."""
+    """Random weights run to the same token limit on both sides. `--plain` keeps one utterance, without drafts."""
     pcm = soundfile.read(next(iter(joined_chapters(speech, runners.scratch))), dtype="float32", frames=30 * RATE)[0]
     soundfile.write(path := runners.scratch / "30s.wav", pcm, RATE)
     ours, theirs = runners.ours(V2, [path], *STREAM, "--plain"), peer_stream(runners.gguf(V2), pcm, runners.threads)

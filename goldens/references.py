@@ -21,7 +21,7 @@ class Reference:
     language: str | None = None
 
     def keep(self, name: str, tensor: torch.Tensor) -> None:
-        """Only the first tensor of a name counts, which for a decoder is the prompt's; and of a batch, the first item."""
+        """Keeps the first tensor of a name, which for a decoder is the prompt's; and of a batch, the first item."""
         tensor = tensor[0] if tensor.ndim == 3 else tensor
         self.gates.setdefault(name, tensor.detach().float().squeeze().numpy().copy())
 
@@ -210,7 +210,8 @@ def moss(folder: Path, pcm: np.ndarray) -> Reference:
         return model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=1, **audio)
 
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    reference.decode(step, prompt, tokenizer.token_to_id("<|im_end|>"), 24, gated_step=8)
+    (end,) = tokenizer.encode("<|im_end|>", add_special_tokens=False).ids
+    reference.decode(step, prompt, end, 24, gated_step=8)
     spelt = (tokenizer.id_to_token(token) or f"<|unused_{token}|>" for token in reference.tokens)
     reference.text = tokenizer.decoder.decode(list(spelt)).strip()
     return reference

@@ -40,7 +40,11 @@ def whisper(*, english: bool) -> Files:
     config |= {"num_mel_bins": 80 if english else 128, "max_source_positions": 1500, "max_target_positions": 448}
     for half, layers in (("encoder", 3), ("decoder", 3 if english else 1)):
         config |= {f"{half}_layers": layers, f"{half}_attention_heads": 2, f"{half}_ffn_dim": 256}
-    generation = {"is_multilingual": not english, "no_timestamps_token_id": ids["notimestamps"], **tokens}
+    generation: dict[str, Any] = {
+        "is_multilingual": not english,
+        "no_timestamps_token_id": ids["notimestamps"],
+        **tokens,
+    }
     generation |= {"lang_to_id": {"<|en|>": ids["en"]}, "task_to_id": {"transcribe": ids["transcribe"]}}
     generation |= {"suppress_tokens": list(range(first + 1, first + len(added))), "begin_suppress_tokens": [220, first]}
     return {"config.json": config, "generation_config.json": generation, "tokenizer.json": tokenizer}

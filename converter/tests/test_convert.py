@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 
 import ml_dtypes
@@ -103,3 +104,26 @@ def test_a_sharded_checkpoint_gives_the_same_file(tiny, tmp_path):
 def test_it_does_not_import_torch():
     check = "import sys, transcribe_convert.cli; sys.exit('torch' in sys.modules)"
     assert run(sys.executable, "-c", check).returncode == 0
+
+
+def test_both_moss_layouts_give_the_same_file(tmp_path):
+    native, original = ROOT / "tests/miniature-moss", tmp_path / "miniature-moss"
+    shutil.copytree(native, original)
+    names = {"audio_tower": "whisper_encoder", "multi_modal_projector": "vq_adaptor.layers"}
+    names |= {"layers.linear_1": "layers.0", "layers.linear_2": "layers.2", "layers.norm": "layers.3"}
+
+    def rename(weights):
+        for old, new in names.items():
+            weights.update({key.replace(old, new): weights.pop(key) for key in list(weights) if old in key})
+
+    edit_weights(original, rename)
+    config = json.loads((native / "config.json").read_text())
+    audio, text = config["audio_config"], config["text_config"]
+    keys = {"hidden_size": "d_model", "num_hidden_layers": "encoder_layers", "intermediate_size": "encoder_ffn_dim"}
+    keys |= {"num_attention_heads": "encoder_attention_heads"}
+    audio.update({new: audio.pop(old) for old, new in keys.items()})
+    text["rope_theta"] = text.pop("rope_parameters")["rope_theta"]
+    (original / "config.json").write_text(json.dumps(config))
+    for folder, name in ((native, "native.gguf"), (original, "original.gguf")):
+        assert convert(folder, tmp_path / name).returncode == 0
+    assert (tmp_path / "native.gguf").read_bytes() == (tmp_path / "original.gguf").read_bytes()

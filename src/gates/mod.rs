@@ -270,8 +270,8 @@ mod tests {
             let (mut session, options) = (model.session().unwrap(), Options::default());
             let (without, with) = (Rc::<Spy>::default(), Rc::<Spy>::default());
             let clip = || Audio::open("samples/harbour.wav").unwrap();
-            session.transcribe_by(clip(), &options, std::slice::from_ref(&without)).unwrap();
-            trace_by(&mut session, clip(), &options, std::slice::from_ref(&with)).result.unwrap();
+            session.transcribe_by(clip(), &options, &[without.clone() as _]).unwrap();
+            trace_by(&mut session, clip(), &options, &[with.clone() as _]).result.unwrap();
             assert!(with.0.borrow().len() > 20 * 32_768 && with.0 == without.0);
         }
     }

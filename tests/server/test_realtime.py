@@ -43,7 +43,8 @@ def test_pauses_end_turns(server):
         connection.input_audio_buffer.clear()
         events = until(connection, "cleared")
     assert words(" ".join(transcripts(events))) == WORDS
-    assert 1700 < events[0].audio_start_ms < 2200
+    # The clip starts at 2 s. As OpenAI's does, the time includes a lead-in, and it falls on a frame of 32 ms.
+    assert 2000 - 300 - 32 <= events[0].audio_start_ms <= 2000
     kinds = [event.type.rpartition(".")[2] for event in events]
     assert (
         kinds.count("delta")
