@@ -89,7 +89,8 @@ impl Streaming {
             let fed: Vec<_> = samples.drain(..len.min(samples.len())).collect();
             transcript.duration += fed.len() as f64 / f64::from(SAMPLE_RATE);
             for event in if fed.is_empty() { stream.finish() } else { stream.feed(&fed) }? {
-                self.display.show(&event, chunk)?;
+                // If the output has failed, `handle` finds that out, and knows what to save.
+                let _ = self.display.show(&event, chunk);
                 match event {
                     StreamEvent::Final(segment) => {
                         transcript.push(segment.clone());
@@ -105,8 +106,7 @@ impl Streaming {
             chunk += 1;
         }
         transcript.gaps.extend_from_slice(audio.damage());
-        // Ctrl-C is how live input ends, but it leaves a recording unfinished.
-        if audio.duration().is_some() && options.cancel.is_cancelled() {
+        if options.cancel.is_cancelled() {
             transcript.gaps.push(transcribe::Gap::cancelled(transcript.duration, audio.duration()));
         }
         (transcript.timings, transcript.language) = (stream.timings(), stream.language());

@@ -1,64 +1,93 @@
 //! The default microphone as a recording.
 
 use std::io::{self, Cursor, Read};
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use cpal::traits::{DeviceTrait, HostTrait, StreamTrait};
 use cpal::{Device, FromSample, SampleFormat, SizedSample, StreamConfig};
-use transcribe::{Audio, RawFormat};
+use transcribe::{Audio, Cancel, RawFormat};
+
+/// How soon a reader that waits for sound notices the stop.
+const POLL: Duration = Duration::from_millis(50);
+
+/// Sound flows until `stop` is cancelled, or this is dropped.
+pub struct Capture {
+    _stream: cpal::Stream,
+    pub stop: Cancel,
+    has_lost: Arc<AtomicBool>,
+}
+
+impl Capture {
+    /// False if the system has dropped any sound.
+    pub fn is_whole(&self) -> bool {
+        !self.has_lost.load(Relaxed)
+    }
+}
 
 type Packets = mpsc::Sender<io::Result<Vec<u8>>>;
 
-/// The sound, which flows for as long as the stream is kept.
-pub fn open() -> Result<(Audio, cpal::Stream)> {
+pub fn open() -> Result<(Audio, Capture)> {
     let device = cpal::default_host().default_input_device().context("there is no microphone")?;
     let supported = device.default_input_config().context("the microphone cannot be opened")?;
     // The queue has no bound, so a slow model delays sound and never drops it.
     let (config, (sender, receiver)) = (supported.config(), mpsc::channel());
-    let stream = match supported.sample_format() {
+    let capture = match supported.sample_format() {
         SampleFormat::F32 => capture::<f32>(&device, config, sender),
         SampleFormat::I16 => capture::<i16>(&device, config, sender),
         SampleFormat::I32 => capture::<i32>(&device, config, sender),
         SampleFormat::U8 => capture::<u8>(&device, config, sender),
         other => bail!("the microphone gives {other} samples, which are not supported"),
     }?;
-    stream.play().context("the microphone cannot be started")?;
-    let reader = Reader { packets: Mutex::new(receiver), current: Cursor::default() };
-    Ok((Audio::from_raw(reader, RawFormat::F32, supported.sample_rate(), supported.channels())?, stream))
+    let reader =
+        Reader { packets: Mutex::new(receiver), current: Cursor::default(), stop: capture.stop.clone() };
+    Ok((Audio::from_raw(reader, RawFormat::F32, supported.sample_rate(), supported.channels())?, capture))
 }
 
-fn capture<T: SizedSample>(device: &Device, config: StreamConfig, packets: Packets) -> Result<cpal::Stream>
+fn capture<T: SizedSample>(device: &Device, config: StreamConfig, packets: Packets) -> Result<Capture>
 where
     f32: FromSample<T>,
 {
-    let failures = packets.clone();
-    let on_sound =
-        move |samples: &[T], _: &_| {
-            drop(packets.send(Ok(
-                samples.iter().flat_map(|sample| sample.to_sample::<f32>().to_le_bytes()).collect(),
-            )))
-        };
+    let (failures, stop, has_lost) = (packets.clone(), Cancel::default(), Arc::<AtomicBool>::default());
+    let (stopped, lost) = (stop.clone(), has_lost.clone());
+    let on_sound = move |samples: &[T], _: &_| {
+        if !stopped.is_cancelled() {
+            let bytes = samples.iter().flat_map(|sample| sample.to_sample::<f32>().to_le_bytes());
+            let _ = packets.send(Ok(bytes.collect()));
+        }
+    };
     let on_error = move |error: cpal::Error| match error.kind() {
-        cpal::ErrorKind::Xrun => tracing::warn!("the system dropped some of the microphone's sound"),
+        cpal::ErrorKind::Xrun => {
+            lost.store(true, Relaxed);
+            tracing::error!("error: the system dropped some of the microphone's sound");
+        }
         _ => drop(failures.send(Err(io::Error::other(format!("the microphone failed: {error}"))))),
     };
-    device.build_input_stream(config, on_sound, on_error, None).context("the microphone cannot be opened")
+    let stream = device
+        .build_input_stream(config, on_sound, on_error, None)
+        .context("the microphone cannot be opened")?;
+    stream.play().context("the microphone cannot be started")?;
+    Ok(Capture { _stream: stream, stop, has_lost })
 }
 
 struct Reader {
     /// In a mutex only because readers must be `Sync`.
     packets: Mutex<mpsc::Receiver<io::Result<Vec<u8>>>>,
     current: Cursor<Vec<u8>>,
+    stop: Cancel,
 }
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.position() == self.current.get_ref().len() as u64 {
-            let Some(packet) = self.packets.get_mut().ok().and_then(|packets| packets.recv().ok()) else {
-                return Ok(0);
-            };
-            self.current = Cursor::new(packet?);
+            match self.packets.get_mut().map(|packets| packets.recv_timeout(POLL)) {
+                Ok(Ok(packet)) => self.current = Cursor::new(packet?),
+                Ok(Err(RecvTimeoutError::Timeout)) if !self.stop.is_cancelled() => {}
+                _ => return Ok(0),
+            }
         }
         self.current.read(buffer)
     }

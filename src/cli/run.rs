@@ -17,8 +17,9 @@ use crate::saving::Destination;
 
 const LIVE_CHUNK_MS: usize = 80;
 
-/// Transcribes the inputs that `args` name, or else the `microphone`.
-pub fn transcribe(args: &RunArgs, mut microphone: Option<Audio>) -> Result<bool> {
+/// Transcribes the inputs that `args` name, or else the `microphone`, which comes with what stops it.
+pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result<bool> {
+    let (mut microphone, stop) = microphone.unzip();
     if args.list_devices {
         writeln!(io::stdout(), "0: cpu")?;
         return Ok(true);
@@ -49,7 +50,8 @@ pub fn transcribe(args: &RunArgs, mut microphone: Option<Audio>) -> Result<bool>
         options.timestamps = Timestamps::Word;
     }
     model.check(&options)?;
-    cancel_on_interrupt(options.cancel.clone());
+    // Ctrl-C is how listening ends, so all that was said until then is still transcribed.
+    cancel_on_interrupt(stop.unwrap_or(options.cancel.clone()));
     let open = |input: &Input| inputs::open(&input.path, &args.raw);
     for _ in 1..args.repeat {
         each_event(&mut session, args, inputs.iter().map(open), &options, |_, _| Ok(()))?;
@@ -87,8 +89,8 @@ pub fn transcribe(args: &RunArgs, mut microphone: Option<Audio>) -> Result<bool>
 
 #[cfg(feature = "microphone")]
 pub fn listen(args: &RunArgs) -> Result<bool> {
-    let (audio, _capture) = crate::microphone::open()?;
-    transcribe(args, Some(audio))
+    let (audio, capture) = crate::microphone::open()?;
+    Ok(transcribe(args, Some((audio, capture.stop.clone())))? && capture.is_whole())
 }
 
 #[cfg(not(feature = "microphone"))]
@@ -189,6 +191,7 @@ impl<'a> Results<'a> {
         }
         if let Some((_, buffer)) = &mut self.saved {
             buffer.print(index, event)?;
+            self.any_transcript |= matches!(event, Event::Segment(_));
         }
         if let Some(screen) = &mut self.screen {
             match self.progress.suspend(|| screen.print(index, event)) {

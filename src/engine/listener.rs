@@ -18,6 +18,10 @@ const TICK: usize = samples(0.08);
 const RECENT: usize = samples(2.56);
 /// Lengths of an utterance in seconds, with the pause that then ends it: the longer, the shorter.
 const PAUSES: [(f64, f64); 4] = [(0.0, 0.7), (6.0, 0.35), (12.0, 0.15), (20.0, 0.0)];
+const SHORTEST_PAUSE: usize = samples(PAUSES[2].1);
+/// An utterance that has to end without a pause is cut at the quietest of this much, which is too
+/// recent to hold committed words.
+const FORCED_CUT: usize = samples(1.2);
 /// Partials are skipped while the work is this many seconds behind the audio.
 const BEHIND: f64 = 0.3;
 
@@ -160,7 +164,7 @@ impl Listener {
         if is_end {
             self.heard.samples.append(&mut self.arrived);
             self.listen_for_speech(options, &mut events);
-            self.close(decoding, options, 0, &mut events).await?;
+            self.close(decoding, options, self.heard.samples.len(), 0, &mut events).await?;
         }
         Ok(events)
     }
@@ -182,8 +186,12 @@ impl Listener {
         let has_ended = !options.plain
             && pauses.any(|&(length, needed)| len >= samples(length) && pause >= samples(needed));
         if has_ended || len + TICK > self.model.0.family.traits().window {
-            // The next word may have begun unnoticed, so the next utterance shares the end of the pause.
-            return self.close(decoding, options, (pause / 2).min(samples(0.15)), events).await;
+            let (cut, shared) = match pause >= SHORTEST_PAUSE {
+                // The next word may have begun unnoticed, so the next utterance shares the end of the pause.
+                true => (len, (pause / 2).min(SHORTEST_PAUSE)),
+                false => (self.heard.pause_within(len.saturating_sub(FORCED_CUT)..len), 0),
+            };
+            return self.close(decoding, options, cut, shared, events).await;
         }
         if seconds(len - utterance.read) >= self.settings.partial_interval - 1e-6 && self.debt < BEHIND {
             let heard = self.read(decoding, options, true).await?;
@@ -210,15 +218,20 @@ impl Listener {
         }
     }
 
-    /// Ends the open utterance, and keeps its last `shared` samples for the next.
+    /// Ends the open utterance at `cut`. The next gets the rest, and `shared` samples before it.
     async fn close(
         &mut self,
         decoding: &DecodeLoop<'_>,
         options: &Options,
+        cut: usize,
         shared: usize,
         events: &mut Vec<StreamEvent>,
     ) -> Result<()> {
-        if self.utterance.is_some() {
+        let rest = self.heard.part(cut - shared..self.heard.samples.len());
+        if let Some(utterance) = &mut self.utterance {
+            // An encoder that has gone past the cut must start again.
+            utterance.live.encoder.take_if(|_| cut < self.heard.samples.len());
+            self.heard.samples.truncate(cut);
             let heard = self.read(decoding, options, false).await?;
             let commits = self.utterance.take().map(|utterance| utterance.commits).unwrap_or_default();
             let spoken = Speech::new(&self.heard.samples).trim(0..self.heard.samples.len());
@@ -227,8 +240,7 @@ impl Listener {
             events.push(segment.map_or(StreamEvent::Dropped { time: self.heard.end() }, StreamEvent::Final));
             events.extend(heard.gaps.into_iter().map(StreamEvent::Gap));
         }
-        let len = self.heard.samples.len();
-        self.heard = self.heard.part(len - shared.min(len)..len);
+        self.heard = rest;
         Ok(())
     }
 
@@ -242,6 +254,7 @@ impl Listener {
         let Some(utterance) = &mut self.utterance else { return Ok(transcript) };
         let mut context = Context::new(options, &loaded.tokenizer, decoding, &[]);
         context.bias.clone_from(&self.bias);
+        context.warned.set(self.timings.tokens > 0);
         context.language.replace(self.language.clone());
         context.live.replace(Live { is_live: true, is_partial, ..std::mem::take(&mut utterance.live) });
         let Findings { segments, gaps } = loaded.family.read(&context, self.heard.clone()).await?;

@@ -157,6 +157,12 @@ impl Model {
             Unsupported,
             "a vocabulary has at most {MAX_TERMS} terms of at most {MAX_TERM_BYTES} bytes"
         );
+        let is_biased = !options.vocabulary.is_empty() && !traits.tells_speakers;
+        ensure!(
+            !is_biased || options.temperature == 0.0,
+            Unsupported,
+            "a vocabulary needs a temperature of 0"
+        );
         ensure!(options.beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
         ensure!(
             (0.0..=2.0).contains(&options.temperature),

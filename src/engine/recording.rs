@@ -5,8 +5,8 @@ use std::task::Poll;
 
 use super::seats::{Place, Seats};
 use super::{Event, Model};
-use crate::audio::{Audio, Cutter, Cutting, seconds};
-use crate::decode::{DecodeLoop, InOrder, Rules};
+use crate::audio::{Audio, Cutter, Cutting, samples, seconds};
+use crate::decode::{DecodeLoop, InOrder, Rules, until};
 use crate::error::{Error, Result};
 use crate::models::{Context, Findings};
 use crate::options::Options;
@@ -91,8 +91,16 @@ impl Workshop<'_> {
         let (family, options) = (&*self.model.0.family, self.options);
         let at_once =
             if options.condition_on_previous || family.traits().tells_speakers { 1 } else { usize::MAX };
+        let (mut place, seats_for) = (Place::default(), |len: usize| len.div_ceil(family.traits().seat));
+        // A piece can be half an hour of samples, so a recording in the queue does not read its first.
+        // Channels share their source, and cannot wait for each other like this.
+        let expected = cutter.audio.duration().map_or(usize::MAX, samples).min(family.cutting(options).whole);
+        let mut first_seat = until(|| match options.separate_channels || options.cancel.is_cancelled() {
+            true => Some(None),
+            false => self.seats.take(seats_for(expected), true, &mut place).map(Some),
+        })
+        .await;
         let (mut reading, mut next) = (InOrder::<Result<(Findings, f64)>>::default(), cutter.next());
-        let mut place = Place::default();
         std::future::poll_fn(|_| {
             let mut allowed = 0..self.pieces_per_turn;
             reading.poll();
@@ -109,11 +117,9 @@ impl Workshop<'_> {
                     && !cutter.audio.is_ahead()
                     && allowed.next().is_some()
                     && let Some(seat) = next.as_ref().and_then(|piece| {
-                        self.seats.take(
-                            piece.samples.len().div_ceil(family.traits().seat),
-                            reading.running() == 0,
-                            &mut place,
-                        )
+                        let count = seats_for(piece.samples.len());
+                        let held = first_seat.take().map(|seats| seats.into_iter().take(count).collect());
+                        held.or_else(|| self.seats.take(count, reading.running() == 0, &mut place))
                     })
                     && let Some(piece) = next.take()
                 {

@@ -120,7 +120,7 @@ impl<'a> Context<'a> {
             beams => Search::Beam(beams),
         };
         Job {
-            rules: Vec::from_iter(self.bias.clone().filter(|_| temperature == 0.0)),
+            rules: Vec::from_iter(self.bias.clone()),
             search,
             scored: true,
             gated: true,

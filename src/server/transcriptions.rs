@@ -58,6 +58,8 @@ fn options(model: &Model, fields: &Fields, shape: Shape) -> Result<Options, ApiE
         .filter(|value| (0.0..=1.0).contains(value));
     let temperature =
         temperature.ok_or_else(|| ApiError::invalid("temperature", "the temperature must be from 0 to 1"))?;
+    // Clients send a temperature out of habit, and keywords on purpose.
+    let temperature = if options.vocabulary.is_empty() { temperature } else { 0.0 };
     let times_words = shape.words || shape.is_subtitles() && model.times_words();
     Ok(Options {
         temperature,

@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
+use futures_util::StreamExt;
 use multer::{Constraints, Multipart, SizeLimit};
 
 use super::ApiError;
@@ -13,6 +15,8 @@ use super::connections::IDLE;
 /// What a form may hold besides its file.
 const MAX_FIELDS: usize = 11_000;
 const MAX_TEXT: u64 = 1 << 20;
+/// multer keeps all that comes before a boundary, or the end of a part's headers, in memory.
+const MAX_UNPARSED: usize = 8 << 20;
 
 pub struct Form {
     pub file: File,
@@ -39,6 +43,7 @@ impl Fields {
 
 pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
     let too_large = || ApiError::too_large(format!("the upload is larger than {} MB", max_file / 1_000_000));
+    let too_much_text = || ApiError::too_large("the form has too much besides its file".into());
     let (head, body) = request.into_parts();
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     if header(header::CONTENT_LENGTH).parse().is_ok_and(|length: u64| length > max_file + MAX_TEXT) {
@@ -49,13 +54,20 @@ pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
         multer::Error::FieldSizeExceeded { field_name, .. } if field_name.as_deref() == Some("file") => {
             too_large()
         }
+        multer::Error::FieldSizeExceeded { .. } => too_much_text(),
         error => ApiError::invalid("file", format!("the body is not a whole multipart form: {error}")),
     };
     let boundary = multer::parse_boundary(header(header::CONTENT_TYPE)).map_err(malformed)?;
+    let unparsed = AtomicUsize::new(0);
+    let body = body.into_data_stream().map(|chunk| match chunk {
+        Ok(bytes) if unparsed.fetch_add(bytes.len(), Relaxed) > MAX_UNPARSED => {
+            Err(axum::Error::new("no boundary in it"))
+        }
+        chunk => chunk,
+    });
     let limits =
         SizeLimit::new().whole_stream(max_file + MAX_TEXT).per_field(MAX_TEXT).for_field("file", max_file);
-    let mut parts =
-        Multipart::with_constraints(body.into_data_stream(), boundary, Constraints::new().size_limit(limits));
+    let mut parts = Multipart::with_constraints(body, boundary, Constraints::new().size_limit(limits));
 
     let (mut file, mut fields, mut text_size) = (None, Fields::default(), 0);
     while let Some(mut part) = patiently(parts.next_field()).await?.map_err(malformed)? {
@@ -65,13 +77,14 @@ pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
             text_size += (name.len() + value.len()) as u64;
             fields.0.push((name, value));
             if fields.0.len() > MAX_FIELDS || text_size > MAX_TEXT {
-                return Err(ApiError::too_large("the form has too much besides its file".into()));
+                return Err(too_much_text());
             }
         } else if file.is_some() {
             return Err(ApiError::invalid("file", "send one file at a time"));
         } else {
             let spool = file.insert(tempfile::tempfile().map_err(ApiError::internal)?);
             while let Some(chunk) = patiently(part.chunk()).await?.map_err(malformed)? {
+                unparsed.store(0, Relaxed);
                 spool.write_all(&chunk).map_err(ApiError::internal)?;
             }
             spool.rewind().map_err(ApiError::internal)?;

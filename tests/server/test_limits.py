@@ -1,5 +1,7 @@
 """Who gets in, how much, and in what order."""
 
+import contextlib
+import http.client
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -105,3 +107,11 @@ def test_sigterm_finishes_what_is_running():
         server.process.send_signal(signal.SIGTERM)
         assert words(list(events)[-1].text) == " ".join([WORDS] * 40)
         assert server.process.wait() == 0
+
+
+def test_a_form_without_its_boundary_is_refused_before_it_fills_the_memory(server):
+    connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=20)
+    headers = {"Content-Type": "multipart/form-data; boundary=absent", "Content-Length": str(1 << 30)}
+    with contextlib.suppress(ConnectionError):
+        connection.request("POST", "/v1/audio/transcriptions", bytes(12 << 20), headers)
+    assert connection.getresponse().status == 400

@@ -43,8 +43,8 @@ def test_pauses_end_turns(server):
         connection.input_audio_buffer.clear()
         events = until(connection, "cleared")
     assert words(" ".join(transcripts(events))) == WORDS
-    # The clip starts at 2 s. As OpenAI's does, the time includes a lead-in, and it falls on a frame of 32 ms.
-    assert 2000 - 300 - 32 <= events[0].audio_start_ms <= 2000
+    # The first word starts at 2.2 s. As OpenAI's does, the time includes a lead-in, here of half a second.
+    assert abs(events[0].audio_start_ms - 1700) < 50
     kinds = [event.type.rpartition(".")[2] for event in events]
     assert (
         kinds.count("delta")
@@ -84,6 +84,7 @@ def test_another_model_and_the_telephones_format(server, tmp_path):
         {"type": "response.create"},
         {"type": "input_audio_buffer.append", "audio": "not base64!"},
         {"type": "session.update", "session": {"audio": 3}},
+        {"type": "session.update", "session": {"input_audio_format": "g711_ulaw"}},
         {"type": "session.update", "session": {"audio": {"input": {"transcription": "x", "format": {"rate": 1}}}}},
         {"type": "session.update", "session": {"audio": {"input": {"transcription": {"model": "miniature-moss"}}}}},
     ],
@@ -94,3 +95,12 @@ def test_a_bad_event_gets_an_error_and_the_session_goes_on(server, event):
         assert until(connection, "error")[-1].error.event_id == "mine"
         connection.input_audio_buffer.clear()
         until(connection, "cleared")
+
+
+def test_times_go_on_after_a_clear(server):
+    with server.client.realtime.connect(model="whisper-1") as connection:
+        speak(connection, bytes(5 * 48_000))
+        connection.input_audio_buffer.clear()
+        speak(connection, PCM_24K[:144_000])
+        connection.input_audio_buffer.commit()
+        assert 5 <= until(connection, "completed")[-1].segments[0]["start"] < 5.3

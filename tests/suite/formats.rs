@@ -55,7 +55,8 @@ fn pcm16(samples: &[f32]) -> Vec<u8> {
 
 #[test]
 fn wav_of_every_depth() {
-    let encodings: [(u8, u8, fn(f32) -> Vec<u8>); 5] = [
+    type Encode = fn(f32) -> Vec<u8>;
+    let encodings: [(u8, u8, Encode); 5] = [
         (1, 8, |x| vec![(x * 127.0 + 128.5) as u8]),
         (1, 24, |x| ((x * 2e9) as i32).to_le_bytes()[1..].to_vec()),
         (1, 32, |x| ((x * 2e9) as i32).to_le_bytes().to_vec()),

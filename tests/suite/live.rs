@@ -156,3 +156,41 @@ fn the_command_streams_files_and_live_pcm() {
     assert_eq!(words(&cli(["-m", &tiny(), CLIP, "--stream-chunk-ms", "500"]).succeeded()), WORDS);
     cli(["-m", &crate::moss::miniature(), CLIP, "--stream-chunk-ms", "80"]).failed_with("cannot stream");
 }
+
+#[test]
+fn an_utterance_without_a_pause_is_cut_between_words() {
+    // A plain stream knows no pauses, and must cut at 64 s. With this lead-in, that is within "noon".
+    let (mut session, speech) = (Model::load(tiny()).unwrap().session().unwrap(), clip());
+    let samples = [vec![0.0; 64 * 16_000 - 88_000], speech].concat();
+    let (options, settings) = (
+        Options { plain: true, ..Options::default() },
+        StreamOptions { partial_interval: f64::INFINITY, ..Default::default() },
+    );
+    let mut stream = session.stream(&options, &settings).unwrap();
+    let events = [stream.feed(&samples).unwrap(), stream.finish().unwrap()].concat();
+    let Some(StreamEvent::Started { time }) =
+        events.iter().rfind(|event| matches!(event, StreamEvent::Started { .. }))
+    else {
+        panic!("{events:?}")
+    };
+    let loudness =
+        |at: f64| samples[(at * 16e3) as usize - 800..][..1_600].iter().map(|x| x * x).sum::<f32>();
+    assert!((62.7..64.0).contains(time) && 10.0 * loudness(*time) < loudness(64.0), "cut at {time}");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_stream_is_kept_and_does_not_pass_for_finished() {
+    use std::io::Read;
+
+    let folder = Folder::new();
+    let pcm: Vec<_> = clip().repeat(60).iter().flat_map(|sample| sample.to_le_bytes()).collect();
+    let (input, output) = (folder.file("long.pcm", pcm), folder.path("long.txt"));
+    let mut command = command();
+    command.args(["-m", &tiny(), &input, "--raw=f32le", "--stream-chunk-ms=80", "-q", "-o", &output]);
+    let mut child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    std::process::Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert!(std::fs::read_to_string(output).unwrap().starts_with("The morning train"));
+}

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::output::{segment_json, thousandths};
 use crate::transcript::separator;
-use crate::{Gap, StreamEvent};
+use crate::{Gap, Segment, StreamEvent};
 
 const TRANSCRIPTION: &str = "conversation.item.input_audio_transcription";
 
@@ -30,6 +30,21 @@ struct Item {
     gaps: Vec<Gap>,
 }
 
+/// An event with its times counted from the start of the session.
+fn later(mut event: StreamEvent, offset: f64) -> StreamEvent {
+    let times = match &mut event {
+        StreamEvent::Started { time } | StreamEvent::Partial { time, .. } | StreamEvent::Dropped { time } => {
+            vec![time]
+        }
+        StreamEvent::Gap(Gap { start, end, .. }) => vec![start, end],
+        StreamEvent::Final(Segment { start, end, words, .. }) => {
+            words.iter_mut().flat_map(|word| [&mut word.start, &mut word.end]).chain([start, end]).collect()
+        }
+    };
+    times.into_iter().for_each(|time| *time += offset);
+    event
+}
+
 impl Items {
     pub fn new(detects_turns: bool) -> Self {
         Self { detects_turns, ..Self::default() }
@@ -50,7 +65,9 @@ impl Items {
         with_tentative: bool,
     ) -> Vec<Value> {
         self.heard += seconds;
-        let (mut replies, mut events) = (Vec::new(), events.into_iter().peekable());
+        let offset = self.offset;
+        let (mut replies, mut events) =
+            (Vec::new(), events.into_iter().map(|event| later(event, offset)).peekable());
         while let Some(event) = events.next() {
             let end = match event {
                 StreamEvent::Started { time } => {
@@ -128,10 +145,7 @@ impl Items {
     }
 
     fn timed(&self, kind: &str, field: &str, time: f64) -> Value {
-        self.event(
-            &format!("input_audio_buffer.{kind}"),
-            json!({ field: ((self.offset + time) * 1e3).round() as u64 }),
-        )
+        self.event(&format!("input_audio_buffer.{kind}"), json!({ field: (time * 1e3).round() as u64 }))
     }
 
     fn event(&self, kind: &str, mut fields: Value) -> Value {

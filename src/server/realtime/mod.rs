@@ -87,7 +87,12 @@ impl Live {
                 let audio = event["audio"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
                 let bytes = audio.ok_or_else(|| ApiError::invalid("audio", "the audio must be Base64"))?;
                 let samples = self.settings.decode(bytes, &mut self.odd_byte);
-                self.feed(samples, false).await
+                // A second at a time, so that others get their turns within a long append.
+                let mut events = Vec::new();
+                for second in samples.chunks(self.settings.rate() as usize) {
+                    events.extend(self.feed(second.to_vec(), false).await?);
+                }
+                Ok(events)
             }
             Some("input_audio_buffer.commit") => {
                 let events = self.feed(Vec::new(), true).await?;

@@ -29,6 +29,13 @@ impl Settings {
     }
 
     pub fn updated(&self, app: &App, changes: &Value) -> Result<Self, ApiError> {
+        let beta_names = ["input_audio_format", "input_audio_transcription", "turn_detection"];
+        if let Some(name) = beta_names.into_iter().find(|name| changes.get(name).is_some()) {
+            return Err(ApiError::invalid(
+                "session",
+                format!("{name} is from the beta API; use audio.input"),
+            ));
+        }
         let mut session = self.session.clone();
         merge(&mut session, changes);
         if session.to_string().len() > 1 << 20 || !session["audio"]["input"].is_object() {
