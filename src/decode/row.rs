@@ -8,8 +8,9 @@ use crate::error::{Error, Result, ensure};
 use crate::graph::{Array, Runner, Span};
 use crate::kernels::Isa;
 
-/// A draft that has been wrong once is tried this many tokens at a time.
-const LATER_GUESS: usize = 17;
+/// After a wrong guess, the next is this short, since each token of it costs a quarter of a step.
+/// It grows again as it proves right.
+const WARY_GUESS: usize = 3;
 
 pub struct Row {
     pub job: Job,
@@ -21,6 +22,8 @@ pub struct Row {
     /// What the draft says comes after those; it is fed too.
     pub guess: Vec<u32>,
     drafted: usize,
+    /// How many guessed tokens in a row have been right.
+    streak: usize,
     elapsed: Duration,
     first_token: Option<Instant>,
     probed: f32,
@@ -44,6 +47,7 @@ impl Row {
             feeding: 0,
             guess: Vec::new(),
             drafted: 0,
+            streak: 0,
             elapsed,
             first_token: None,
             probed: 0.0,
@@ -79,9 +83,8 @@ impl Row {
         let rest = match generated.last() {
             _ if self.job.search != Search::Greedy => &[],
             None => &draft[..],
-            Some(&last) => {
-                resume(last).map_or(&[][..], |i| &draft[i + 1..draft.len().min(i + 1 + LATER_GUESS)])
-            }
+            Some(&last) => resume(last)
+                .map_or(&[][..], |i| &draft[i + 1..draft.len().min(i + 1 + WARY_GUESS + 3 * self.streak)]),
         };
         rest[..rest.len().min(self.job.max_tokens - generated.len() - 1)].to_vec()
     }
@@ -172,9 +175,10 @@ impl Row {
             if self.failure.is_some()
                 || self.guess.get(i).is_none_or(|guess| self.certain_tokens().last() != Some(guess))
             {
+                self.streak *= usize::from(i == self.guess.len());
                 break;
             }
-            (self.fed, self.drafted) = (self.fed + 1, self.drafted + 1);
+            (self.fed, self.drafted, self.streak) = (self.fed + 1, self.drafted + 1, self.streak + 1);
         }
         let gate = || {
             (

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::options::Options;
 
 /// A round that takes longer than this was mostly encoders and prompts.
-const LONG_ROUND: Duration = Duration::from_millis(50);
+const LONG_ROUND: Duration = Duration::from_millis(5);
 
 type Reply = Box<dyn FnOnce(Result<Vec<StreamEvent>>) + Send>;
 
