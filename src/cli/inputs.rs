@@ -41,9 +41,10 @@ pub fn open(path: &Path, raw: &RawArgs) -> transcribe::Result<Audio> {
 
 pub fn gather(paths: &[PathBuf], list: Option<&Path>) -> Result<Vec<Input>> {
     if let Some(list) = list {
-        let lines = read_lines(list)?;
-        ensure!(!lines.is_empty(), "{}: the list is empty", list.display());
-        return Ok(lines.iter().map(|line| Input::named(line.trim_matches('"').into())).collect());
+        return Ok(read_lines(list)?
+            .iter()
+            .map(|line| Input::named(line.trim_matches('"').into()))
+            .collect());
     }
     let mut inputs = Vec::new();
     for path in paths {
@@ -77,10 +78,12 @@ fn within(folder: &Path) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-/// The lines of a UTF-8 text file that are not blank, trimmed.
+/// The lines of a UTF-8 text file that are not blank, trimmed. A file without any is a mistake.
 pub fn read_lines(path: &Path) -> Result<Vec<String>> {
     let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
     ensure!(!text.contains('\0'), "{}: not UTF-8 text", path.display());
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-    Ok(lines.filter(|line| !line.is_empty()).map(str::to_owned).collect())
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
+    ensure!(!lines.is_empty(), "{}: the list is empty", path.display());
+    Ok(lines)
 }
