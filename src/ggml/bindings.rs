@@ -322,6 +322,8 @@ unsafe extern "C" {
     #[link_name = "transcribe_ggml_mul_mat"]
     pub fn ggml_mul_mat(ctx: *mut ggml_context, a: *mut ggml_tensor, b: *mut ggml_tensor)
     -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_scale"]
+    pub fn ggml_scale(ctx: *mut ggml_context, a: *mut ggml_tensor, s: f32) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_cast"]
     pub fn ggml_cast(ctx: *mut ggml_context, a: *mut ggml_tensor, type_: ggml_type) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_cont"]
@@ -364,8 +366,6 @@ unsafe extern "C" {
         a: *mut ggml_tensor,
         b: *mut ggml_tensor,
     ) -> *mut ggml_tensor;
-    #[link_name = "transcribe_ggml_scale"]
-    pub fn ggml_scale(ctx: *mut ggml_context, a: *mut ggml_tensor, s: f32) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_set_rows"]
     pub fn ggml_set_rows(
         ctx: *mut ggml_context,
@@ -441,14 +441,14 @@ unsafe extern "C" {
     pub fn ggml_build_forward_expand(cgraph: *mut ggml_cgraph, tensor: *mut ggml_tensor);
     #[link_name = "transcribe_ggml_new_graph_custom"]
     pub fn ggml_new_graph_custom(ctx: *mut ggml_context, size: usize, grads: bool) -> *mut ggml_cgraph;
-    #[link_name = "transcribe_ggml_graph_node"]
-    pub fn ggml_graph_node(cgraph: *mut ggml_cgraph, i: ::std::os::raw::c_int) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_graph_clear"]
     pub fn ggml_graph_clear(cgraph: *mut ggml_cgraph);
-    #[link_name = "transcribe_ggml_graph_add_node"]
-    pub fn ggml_graph_add_node(cgraph: *mut ggml_cgraph, tensor: *mut ggml_tensor);
+    #[link_name = "transcribe_ggml_graph_node"]
+    pub fn ggml_graph_node(cgraph: *mut ggml_cgraph, i: ::std::os::raw::c_int) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_graph_n_nodes"]
     pub fn ggml_graph_n_nodes(cgraph: *mut ggml_cgraph) -> ::std::os::raw::c_int;
+    #[link_name = "transcribe_ggml_graph_add_node"]
+    pub fn ggml_graph_add_node(cgraph: *mut ggml_cgraph, tensor: *mut ggml_tensor);
     #[link_name = "transcribe_ggml_graph_overhead_custom"]
     pub fn ggml_graph_overhead_custom(size: usize, grads: bool) -> usize;
     #[link_name = "transcribe_ggml_log_set"]
