@@ -13,6 +13,8 @@ use crate::transcript::{Gap, Segment};
 const SURE_SPEECH: f64 = 1.0;
 /// As much between two segments was skipped; less may be their times being off.
 const SKIPPED_SPEECH: f64 = 1.5;
+/// This much is enough to read the piece again: Whisper leaves a short last sentence to a next window.
+const SUSPECT_SPEECH: f64 = 0.3;
 /// A long segment with less text than this for each second of sure speech has probably lost some.
 /// It is only read again in parts, so slow speech costs nothing but time.
 const FEWEST_BYTES_PER_SECOND: f64 = 13.0;
@@ -125,7 +127,10 @@ fn flaws(
     };
     let sparse =
         reading.segments.iter().find(is_sparse).map(|_| Flaw { range: region.clone(), reason: None });
-    skipped.map(|range| Flaw { range, reason: Some("the model skipped speech") }).chain(sparse).collect()
+    let passed_by = between(&reading.segments, region, offset)
+        .find(|range| !reading.segments.is_empty() && speech.lasts(range.clone(), SUSPECT_SPEECH));
+    let suspicions = passed_by.map(|range| Flaw { range, reason: None }).into_iter().chain(sparse);
+    skipped.map(|range| Flaw { range, reason: Some("the model skipped speech") }).chain(suspicions).collect()
 }
 
 /// Near an edge of the flaw that lies well within the region, or else near the middle. The result
@@ -155,4 +160,22 @@ fn between(segments: &[Segment], region: &Range<usize>, offset: usize) -> impl I
             Some(uncovered)
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Audio;
+
+    #[test]
+    fn a_few_words_after_the_last_segment_are_read_again() {
+        let pcm = Audio::open("samples/harbour.wav").unwrap().into_samples().unwrap();
+        let flaws_until = |end| {
+            let segments = vec![Segment { end, text: "words ".repeat(30), ..Segment::default() }];
+            flaws(&Reading { segments, ..Reading::default() }, &Speech::new(&pcm), &(0..pcm.len()), 0, false)
+        };
+        assert!(flaws_until(10.2).is_empty());
+        // "Something to eat" starts at 9.2 s.
+        assert_eq!(Vec::from_iter(flaws_until(9.2).iter().map(|flaw| flaw.range.start)), [samples(9.2)]);
+    }
 }

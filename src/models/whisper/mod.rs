@@ -105,10 +105,11 @@ impl Family for Whisper {
         }
     }
 
-    /// Every piece costs a whole window, so pieces are long.
+    /// Every piece costs a whole window, so pieces are long. But when speech fills its window, Whisper
+    /// takes the last sentence for unfinished and leaves it out; so a cut leaves 2 s to spare.
     fn cutting(&self, _: &Options) -> Cutting {
         let window = self.encoder.window();
-        Cutting { shortest: window * 2 / 3, longest: window, whole: window, overlap: 0 }
+        Cutting { shortest: window * 2 / 3, longest: window - window / 15, whole: window, overlap: 0 }
     }
 
     fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
