@@ -32,6 +32,7 @@ mod models;
 mod nn;
 mod options;
 pub mod output;
+pub mod profile;
 #[cfg(feature = "server")]
 pub mod server;
 #[cfg(test)]

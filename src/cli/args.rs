@@ -165,6 +165,9 @@ pub struct BenchArgs {
     /// Print a JSON line for each recording, then one that sums up
     #[arg(long)]
     pub json: bool,
+    /// Also print each kernel's share of the time, and how near it comes to the machine's limit
+    #[arg(long, conflicts_with = "json")]
+    pub profile: bool,
     #[command(flatten)]
     pub engine: EngineArgs,
     #[command(flatten)]

@@ -1,12 +1,14 @@
 //! `bench`: warm timings, from samples in memory to text.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use transcribe::{
     Audio, Error, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Timings, Transcript, output,
+    profile,
 };
 
 use crate::args::BenchArgs;
@@ -43,36 +45,50 @@ fn stream(session: &mut Session, options: &Options, samples: &[f32], chunk_ms: u
     Ok(run)
 }
 
-pub fn bench(args: &BenchArgs) -> Result<bool> {
-    let (started, options, out) = (Instant::now(), args.decoding.options()?, &mut io::stdout().lock());
-    let mut session = args.engine.session()?;
-    let (load_time, mut runs) = (started.elapsed(), Vec::new());
-    for (i, path) in args.audio.iter().enumerate() {
-        let samples =
-            Audio::open(path).and_then(Audio::into_samples).with_context(|| path.display().to_string())?;
-        let mut run = |samples: &[f32]| -> Result<Run> {
-            if args.stream_chunk_ms > 0 {
-                return stream(&mut session, &options, samples, args.stream_chunk_ms);
-            }
-            let (audio, started) = (Audio::from_samples(samples, SAMPLE_RATE)?, Instant::now());
-            let transcript = session.transcribe(audio, &options).or_else(Error::into_partial)?;
-            Ok(Run { time: started.elapsed(), transcript, events: Vec::new() })
-        };
-        if i == 0 {
-            run(&samples[..samples.len().min(2 * SAMPLE_RATE as usize)])?;
-        }
-        let own = (0..args.repeat).map(|_| run(&samples)).collect::<Result<Vec<_>>>()?;
+/// Times each recording, and prints its line.
+fn time_all(args: &BenchArgs, session: &mut Session, options: &Options) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for path in &args.audio {
+        let samples = &read(path)?;
+        let own =
+            (0..args.repeat).map(|_| time(args, session, options, samples)).collect::<Result<Vec<_>>>()?;
         let Transcript { text, duration, gaps, .. } = &own[0].transcript;
         gaps.iter().for_each(|gap| tracing::error!("error: {}: incomplete {gap}", path.display()));
         if args.json {
-            writeln!(
-                out,
-                "{}",
-                json!({ "file": path.to_string_lossy(), "text": text, "seconds": duration, "ms": percentile(&own, 50), "events": own[0].events })
-            )?;
+            let row = json!({ "file": path.to_string_lossy(), "text": text, "seconds": duration, "ms": percentile(&own, 50), "events": own[0].events });
+            writeln!(io::stdout(), "{row}")?;
         }
         runs.extend(own);
     }
+    Ok(runs)
+}
+
+fn time(args: &BenchArgs, session: &mut Session, options: &Options, samples: &[f32]) -> Result<Run> {
+    if args.stream_chunk_ms > 0 {
+        return stream(session, options, samples, args.stream_chunk_ms);
+    }
+    let (audio, started) = (Audio::from_samples(samples, SAMPLE_RATE)?, Instant::now());
+    let transcript = session.transcribe(audio, options).or_else(Error::into_partial)?;
+    Ok(Run { time: started.elapsed(), transcript, events: Vec::new() })
+}
+
+fn read(path: &Path) -> Result<Vec<f32>> {
+    Audio::open(path).and_then(Audio::into_samples).with_context(|| path.display().to_string())
+}
+
+pub fn bench(args: &BenchArgs) -> Result<bool> {
+    let (started, options, out) = (Instant::now(), args.decoding.options()?, &mut io::stdout());
+    let (mut session, load_time) = (args.engine.session()?, started.elapsed());
+    let mut warm_up = read(&args.audio[0])?;
+    warm_up.truncate(2 * SAMPLE_RATE as usize);
+    time(args, &mut session, &options, &warm_up)?;
+    drop(warm_up);
+    let work = |session: &mut Session| time_all(args, session, &options);
+    let (runs, profile) = match args.profile {
+        true => profile::measure(&mut session, work).map(|(runs, profile)| (runs, Some(profile)))?,
+        false => (work(&mut session), None),
+    };
+    let runs = runs?;
 
     let mean = |of: &dyn Fn(&Run) -> Duration| {
         milliseconds(runs.iter().map(of).sum::<Duration>() / runs.len() as u32)
@@ -106,6 +122,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
             writeln!(out, "{name:<17} {}", value.to_string().trim_matches('"'))?;
         }
     }
+    profile.map_or(Ok(()), |profile| crate::profile::print(&profile, out))?;
     Ok(runs.iter().all(|run| run.transcript.gaps.is_empty()))
 }
 

@@ -9,6 +9,7 @@ mod live;
 #[cfg(feature = "microphone")]
 mod microphone;
 mod models;
+mod profile;
 mod progress;
 mod run;
 mod saving;

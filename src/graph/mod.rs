@@ -3,6 +3,7 @@
 //! A [`Runner`] lowers the record to ggml, either as stock ops or as our fused kernels.
 
 mod feed;
+mod meter;
 mod positions;
 mod runner;
 mod stock;
@@ -11,6 +12,7 @@ mod tuned;
 
 use std::cell::RefCell;
 
+pub use meter::Meter;
 pub use positions::{Heads, Positions, Span};
 pub use runner::{Array, Kernels, Lowering, Runner};
 pub use tensor::Tensor;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::feed::{Feed, Feeds};
-use super::{Cache, Graph, Heads, Op, Record, Taps, Tensor, stock, tuned};
+use super::{Cache, Graph, Heads, Meter, Op, Record, Taps, Tensor, stock, tuned};
 use crate::error::{Error, Result};
 use crate::ggml::{self, Backend, Context, DType};
 use crate::kernels::{CacheLayout, Isa, LANES};
@@ -79,6 +79,7 @@ pub struct Runner {
     backend: Backend,
     program: Option<Program>,
     pause: Option<Box<dyn FnMut() + Send>>,
+    meter: Option<Meter>,
     /// Present while gates are being recorded.
     pub log: Option<Log>,
 }
@@ -98,6 +99,7 @@ impl Runner {
             backend: Backend::cpu(threads)?,
             program: None,
             pause: None,
+            meter: None,
             log: None,
         })
     }
@@ -105,6 +107,10 @@ impl Runner {
     /// Has `pause` called every few milliseconds within a large graph.
     pub fn pause_with(&mut self, pause: impl FnMut() + Send + 'static) {
         self.pause = Some(Box::new(pause));
+    }
+
+    pub fn meter_with(&mut self, meter: Option<Meter>) {
+        (self.meter, self.program) = (meter, None);
     }
 
     pub fn graph(&self) -> Graph {
@@ -140,8 +146,10 @@ impl Runner {
             None => self.lower(record)?,
         };
         let Program { record, feeds, .. } = self.program.insert(program);
-        let pause = self.pause.as_mut().filter(|_| record.nodes.iter().any(|node| node.rows > FEW_ROWS));
+        let is_step = record.nodes.iter().all(|node| node.rows <= FEW_ROWS);
+        let pause = self.pause.as_mut().filter(|_| !is_step);
         self.backend.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
+        self.meter.iter().for_each(|meter| meter.end_graph(is_step));
         for (i, (name, _)) in record.taps.clone().into_iter().enumerate() {
             self.keep_tap(name, self.array(outputs.len() + i), graph.taps);
         }
@@ -197,7 +205,7 @@ impl Runner {
         let mut feeds = Feeds { context: &context, record: &record, made: Vec::new() };
         let places = match self.lowering {
             Lowering::Stock => stock::lower(&mut feeds),
-            Lowering::Tuned(isa) => tuned::lower(&mut feeds, isa),
+            Lowering::Tuned(isa) => tuned::lower(&mut feeds, isa, self.meter.clone()),
         };
         let feeds = feeds.made.into_iter().map(|made| made.0).collect();
         if let Some(log) = &mut self.log {

@@ -6,7 +6,7 @@
 
 use super::feed::{Feed, Feeds};
 use super::runner::Place;
-use super::{Cache, Id, NormKind, Op, Record, Site, Window};
+use super::{Cache, Id, Meter, NormKind, Op, Record, Site, Window};
 use crate::ggml::{Node, Slot};
 use crate::kernels::{
     Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Scores, Stack, Step, Store, View,
@@ -16,7 +16,7 @@ use crate::kernels::{
 const MAX_STEPS: usize = 3;
 
 /// Lowers the record, and returns where its results will be.
-pub fn lower(feeds: &mut Feeds, isa: Isa) -> Vec<Place> {
+pub fn lower(feeds: &mut Feeds, isa: Isa, meter: Option<Meter>) -> Vec<Place> {
     let record = feeds.record;
     let live = record.live();
     let mut users = vec![Vec::new(); record.nodes.len()];
@@ -24,7 +24,7 @@ pub fn lower(feeds: &mut Feeds, isa: Isa) -> Vec<Place> {
         record.nodes[id].sources().for_each(|source| users[source].push(id));
     }
     let values = vec![None; record.nodes.len()];
-    let mut tuned = Tuned { feeds, record, isa, users, values, tensors: Vec::new() };
+    let mut tuned = Tuned { feeds, record, isa, meter, users, values, tensors: Vec::new() };
     for (i, &id) in live.iter().enumerate() {
         if tuned.values[id].is_none() {
             tuned.node(id, &live[i..]);
@@ -37,6 +37,7 @@ struct Tuned<'a, 'c> {
     feeds: &'a mut Feeds<'c>,
     record: &'c Record,
     isa: Isa,
+    meter: Option<Meter>,
     users: Vec<Vec<Id>>,
     values: Vec<Option<Rows>>,
     tensors: Vec<Node<'c>>,
@@ -125,7 +126,7 @@ impl<'c> Tuned<'_, 'c> {
         let mut parts = Vec::new();
         for &next in remaining {
             let Op::Product(matrix, bias, own_window) = &nodes[next].op else { break };
-            let kind = |matrix: &super::Matrix| (matrix.activation_size(), matrix.taps);
+            let kind = |matrix: &super::Matrix| (matrix.arithmetic(), matrix.taps);
             let alike = parts.first().is_none_or(|(first, _)| kind(first) == kind(matrix));
             if !alike || *own_window != window || nodes[next].sources != nodes[id].sources {
                 break;
@@ -220,8 +221,11 @@ impl<'c> Tuned<'_, 'c> {
 
     fn emit(&mut self, kernel: impl Kernel) -> Slot {
         let sources: Vec<_> = kernel.sources().into_iter().map(|slot| self.tensor(slot)).collect();
-        let isa = self.isa;
-        let tensor = self.feeds.context.custom(kernel.size(), &sources, move |call| isa.run(&kernel, call));
+        let (isa, meter) = (self.isa, self.meter.clone());
+        let tensor = self.feeds.context.custom(kernel.size(), &sources, move |call| {
+            meter.iter().filter(|_| call.thread == 0).for_each(|meter| meter.start_node(kernel.work(call)));
+            isa.run(&kernel, call);
+        });
         self.tensors.push(tensor);
         tensor.slot()
     }

@@ -11,6 +11,7 @@ use half::f16;
 use super::cache::Cache;
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
+use super::limits::{Arithmetic, Work};
 use super::math::{exp2, largest};
 use super::rows::{Rows, own_rows};
 use super::scratch::Scratch;
@@ -76,6 +77,22 @@ impl Kernel for Attend {
 
     fn size(&self) -> [usize; 2] {
         [self.queries.width, self.queries.count]
+    }
+
+    fn work(&self, call: &Call) -> Work {
+        let (layout, mut positions) = (self.sequences[0].0.layout, call.indices(self.positions).iter());
+        let (mut seen, mut held) = (0, 0);
+        for ((_, rows), &keys) in self.sequences.iter().zip(call.indices(self.lengths)) {
+            let visible = |&position: &u32| self.reach.visible(position as usize, keys as usize).len();
+            seen += positions.by_ref().take(*rows).map(visible).sum::<usize>();
+            held += keys as usize;
+        }
+        Work {
+            name: "attention",
+            arithmetic: if layout.dtype == DType::F32 { Arithmetic::F32 } else { Arithmetic::Int16 },
+            operations: 4 * seen * self.queries.width,
+            bytes: layout.dtype.size_of(2 * held * layout.strips * layout.width),
+        }
     }
 
     #[inline(always)]

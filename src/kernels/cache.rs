@@ -10,6 +10,7 @@ use half::f16;
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
+use super::limits::Work;
 use super::rows::Rows;
 use super::scratch::Scratch;
 use super::tile::Float;
@@ -124,6 +125,10 @@ impl Kernel for Store {
 
     fn size(&self) -> [usize; 2] {
         [1, 1]
+    }
+
+    fn work(&self, _: &Call) -> Work {
+        Work::named("cache")
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use super::lanes::{Lanes, scalar};
 #[cfg(target_arch = "x86_64")]
 use super::lanes::{avx2, avx512};
+use super::limits::Work;
 use super::self_check;
 use crate::ggml::{Call, Slot};
 
@@ -15,6 +16,10 @@ pub trait Kernel: Send + Sync + 'static {
     /// The width and the rows of its output.
     fn size(&self) -> [usize; 2];
     fn run<V: Lanes>(&self, call: &Call);
+    /// For the profile.
+    fn work(&self, _call: &Call) -> Work {
+        Work::named("rows")
+    }
 }
 
 /// Work that can be done with the vectors of any instruction set.

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
+use super::limits::{Arithmetic, Work};
 use super::pack::{BLOCK, Format};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
@@ -65,13 +66,24 @@ impl Kernel for Product {
         [panels * LANES, self.window.output_rows(self.input.count, self.first().taps)]
     }
 
+    fn work(&self, _: &Call) -> Work {
+        let matrices = self.parts.iter().map(|part| &part.0);
+        let weights: usize = matrices.clone().map(|matrix| matrix.outputs * matrix.depth()).sum();
+        Work {
+            name: "product",
+            arithmetic: self.first().arithmetic(),
+            operations: 2 * weights * self.size()[1],
+            bytes: matrices.map(|matrix| matrix.packed().values.len() + matrix.packed().scales.len()).sum(),
+        }
+    }
+
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
         let (rows, panels) = self.share(call);
         if rows.is_empty() || panels.is_empty() {
             return;
         }
-        let row_bytes = self.input.width * self.window.stride * self.first().activation_size();
+        let row_bytes = self.input.width * self.window.stride * self.first().arithmetic().size();
         let blocks = rows.len().div_ceil((ROW_BLOCK_BYTES / row_bytes).clamp(48, 96));
         let height = rows.len().div_ceil(blocks).next_multiple_of(TILE_ROWS);
         let mut scratch = Scratch::borrow();
@@ -109,15 +121,15 @@ impl Product {
     ) -> Prepared<'a> {
         let (Self { input, window, .. }, width) = (self, self.input.width);
         let rows = block.start * window.stride..(block.end - 1) * window.stride + self.first().taps;
-        match self.first().activation_size() {
-            1 => {
+        match self.first().arithmetic() {
+            Arithmetic::Int8 => {
                 let (values, levels) = scratch.split(width, rows.len() * width / BLOCK);
                 for (row, levels) in rows.zip(levels.chunks_exact_mut(width / BLOCK)) {
                     Levels::quantize::<V>(self.read::<V>(call, row, values), levels);
                 }
                 Prepared { levels, ..Prepared::default() }
             }
-            2 => {
+            Arithmetic::Int16 => {
                 let (floats, words) = scratch.split(width + rows.len(), rows.len() * width / LANES);
                 let (values, word_scales) = floats.split_at_mut(width);
                 for ((row, words), scale) in

@@ -8,6 +8,7 @@ use half::f16;
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes, Quads};
+use super::limits::Arithmetic;
 use super::pack::{BLOCK, Format, Packed, Scales};
 use super::rows::own_rows;
 use crate::ggml::{Bytes, Call, DType, Slot};
@@ -80,12 +81,12 @@ impl Matrix {
         self.packed.get().expect("matrices are packed when the model loads")
     }
 
-    /// How many bytes its product takes each activation in.
-    pub fn activation_size(&self) -> usize {
+    /// The type that its product takes activations in.
+    pub fn arithmetic(&self) -> Arithmetic {
         match self.packed().format {
-            Format::Float(_) => 4,
-            Format::Int16 => 2,
-            Format::Int8 | Format::Int4 => 1,
+            Format::Float(_) => Arithmetic::F32,
+            Format::Int16 => Arithmetic::Int16,
+            Format::Int8 | Format::Int4 => Arithmetic::Int8,
         }
     }
 

@@ -1,0 +1,51 @@
+//! Adding up where the tuned kernels' time goes.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::kernels::{Arithmetic, Work};
+
+/// All the runs of one kernel.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Total {
+    pub time: Duration,
+    pub operations: usize,
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Readings {
+    /// By whether the graph was a step, the kernel's name, and its arithmetic.
+    pub totals: BTreeMap<(bool, &'static str, Arithmetic), Total>,
+    pub steps: usize,
+    /// When each node of the running graph started.
+    running: Vec<(Instant, Work)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Meter(Arc<Mutex<Readings>>);
+
+impl Meter {
+    pub(super) fn start_node(&self, work: Work) {
+        if let Ok(mut readings) = self.0.lock() {
+            readings.running.push((Instant::now(), work));
+        }
+    }
+
+    /// A node lasts until the next one starts, so the wait for its slowest thread counts.
+    pub(super) fn end_graph(&self, is_step: bool) {
+        let (mut end, Ok(mut readings)) = (Instant::now(), self.0.lock()) else { return };
+        readings.steps += usize::from(is_step);
+        while let Some((start, work)) = readings.running.pop() {
+            let total = readings.totals.entry((is_step, work.name, work.arithmetic)).or_default();
+            total.time += std::mem::replace(&mut end, start) - start;
+            total.operations += work.operations;
+            total.bytes += work.bytes;
+        }
+    }
+
+    pub fn take(&self) -> Readings {
+        self.0.lock().map(|mut readings| std::mem::take(&mut *readings)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,146 @@
+//! What the processor can do at best, which a profile holds each kernel against.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use bytemuck::cast_slice;
+
+use super::isa::{Isa, Vectorized};
+use super::lanes::{LANES, Lanes, Quads};
+use crate::error::Result;
+use crate::ggml::Bytes;
+
+/// The best of this many tries counts, since other programs can only slow one down.
+const TRIES: usize = 7;
+const ROUNDS: usize = 20_000;
+
+/// The numbers that a kernel multiplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Arithmetic {
+    Int8,
+    Int16,
+    F32,
+}
+
+impl Arithmetic {
+    /// The bytes of one number.
+    pub(super) fn size(self) -> usize {
+        1 << self as usize
+    }
+}
+
+/// What one run of a kernel has to do.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub name: &'static str,
+    pub arithmetic: Arithmetic,
+    /// Multiplications and additions in its products.
+    pub operations: usize,
+    /// Of weights and cached keys and values, each counted once.
+    pub bytes: usize,
+}
+
+impl Work {
+    /// For a kernel without products.
+    pub fn named(name: &'static str) -> Self {
+        Self { name, arithmetic: Arithmetic::F32, operations: 0, bytes: 0 }
+    }
+}
+
+impl Isa {
+    /// Operations a second, when `threads` do nothing but multiply and add in registers.
+    pub fn peak(self, arithmetic: Arithmetic, threads: usize) -> f64 {
+        best_rate(threads, |_| self.vectorize(Multiply(arithmetic)))
+    }
+
+    /// Bytes a second, when `threads` read `len` bytes over and over.
+    pub fn bandwidth(self, len: usize, threads: usize) -> Result<f64> {
+        let share = (len / threads).max(1).next_multiple_of(4096);
+        let memory = Bytes::build(share * threads, |bytes| bytes.fill(1))?;
+        Ok(best_rate(threads, |thread| self.vectorize(Read(&memory[thread * share..][..share]))))
+    }
+}
+
+/// `work` takes a thread's number, and returns how much it did.
+fn best_rate(threads: usize, work: impl Fn(usize) -> usize + Sync) -> f64 {
+    let rate = |_| {
+        let (started, work) = (Instant::now(), &work);
+        let done: usize = std::thread::scope(|scope| {
+            let others: Vec<_> = (1..threads)
+                .flat_map(|thread| std::thread::Builder::new().spawn_scoped(scope, move || work(thread)))
+                .collect();
+            work(0) + others.into_iter().flat_map(|other| other.join()).sum::<usize>()
+        });
+        done as f64 / started.elapsed().as_secs_f64()
+    };
+    (0..TRIES).map(rate).fold(0.0, f64::max)
+}
+
+struct Multiply(Arithmetic);
+
+impl Vectorized for Multiply {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<V: Lanes>(self) -> usize {
+        // As many independent sums as hide the latency, and no more than fit in registers.
+        if V::FLOAT_TILE >= 12 { self.chains::<V, 12>() } else { self.chains::<V, 6>() }
+    }
+}
+
+impl Multiply {
+    #[inline(always)]
+    fn chains<V: Lanes, const N: usize>(self) -> usize {
+        // Read anew for each product, so that the compiler cannot keep one for the next round.
+        let (weights, inputs) = black_box(([0x3f; size_of::<Quads>()], [[1f32.to_bits() as i32; N]; 64]));
+        let (mut ints, mut floats) = ([V::start(0); N], [V::splat(0.0); N]);
+        macro_rules! repeat {
+            ($sums:ident, |$sum:ident, $x:ident| $next:expr) => {
+                for _ in 0..ROUNDS {
+                    for inputs in black_box(&inputs) {
+                        for (sum, &$x) in $sums.iter_mut().zip(inputs) {
+                            let $sum = *sum;
+                            *sum = $next;
+                        }
+                    }
+                }
+            };
+        }
+        let (bytes, factor) = (V::bytes(&weights), V::from_array(bytemuck::cast(weights)));
+        match self.0 {
+            Arithmetic::Int8 => repeat!(ints, |sum, x| V::dot_nibbles(sum, bytes, x)),
+            Arithmetic::Int16 => repeat!(ints, |sum, x| V::dot_words(sum, &weights, x)),
+            Arithmetic::F32 => {
+                repeat!(floats, |sum, x| factor.mul_add(V::splat(f32::from_bits(x as u32)), sum))
+            }
+        }
+        black_box((ints, floats));
+        2 * size_of::<Quads>() / self.0.size() * N * inputs.len() * ROUNDS
+    }
+}
+
+struct Read<'a>(&'a [u8]);
+
+impl Vectorized for Read<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<V: Lanes>(self) -> usize {
+        // Several streams at once keep more requests in flight than one does.
+        const STREAMS: usize = 4;
+        let lines: &[[f32; LANES]] = cast_slice(self.0);
+        let (passes, len) = ((512usize << 20).div_ceil(self.0.len()), lines.len() / STREAMS);
+        let mut tops = [V::splat(0.0); STREAMS];
+        for _ in 0..passes {
+            let streams: [_; STREAMS] = std::array::from_fn(|i| &black_box(lines)[i * len..][..len]);
+            for i in 0..len {
+                for (top, stream) in tops.iter_mut().zip(streams) {
+                    *top = top.max(V::from_array(stream[i]));
+                }
+            }
+        }
+        black_box(tops);
+        passes * self.0.len()
+    }
+}

@@ -1,0 +1,67 @@
+//! Where the time goes, and how near each kernel comes to what the machine can do.
+
+use std::time::{Duration, Instant};
+
+use crate::Session;
+use crate::error::{Error, Result};
+use crate::graph::{Lowering, Meter};
+pub use crate::kernels::Arithmetic;
+
+/// One kernel's part in some work.
+#[derive(Clone, Debug)]
+pub struct KernelTime {
+    /// Such as `product` or `attention`.
+    pub name: &'static str,
+    /// Whether it ran in decode steps, which memory limits, or in encoders and prompts.
+    pub in_steps: bool,
+    /// Up to the end of its slowest thread.
+    pub time: Duration,
+    /// What it multiplies.
+    pub arithmetic: Arithmetic,
+    /// Multiplications and additions in its products.
+    pub operations: usize,
+    /// The operations a second of a loop that does nothing else, on as many threads.
+    pub peak: f64,
+    /// Of weights and cached keys and values, counted once for each time that it ran.
+    pub bytes: usize,
+}
+
+/// The outcome of [`measure`].
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// Of all the work, within kernels or not.
+    pub time: Duration,
+    /// Encoders and prompts first.
+    pub kernels: Vec<KernelTime>,
+    /// What the mean decode step reads.
+    pub step_bytes: usize,
+    /// The bytes a second of a loop that reads as much over and over, on as many threads.
+    pub bandwidth: f64,
+}
+
+/// Profiles `work`, then measures the machine's limits, which takes about a second.
+pub fn measure<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> Result<(T, Profile)> {
+    let (Lowering::Tuned(isa), threads) = (session.model().0.lowering, session.threads()) else {
+        return Err(Error::Unsupported("only the tuned kernels can be profiled".into()));
+    };
+    let meter = Meter::default();
+    session.runner.get_mut().meter_with(Some(meter.clone()));
+    let (started, result) = (Instant::now(), work(session));
+    let (time, readings) = (started.elapsed(), meter.take());
+    session.runner.get_mut().meter_with(None);
+
+    let peaks = [Arithmetic::Int8, Arithmetic::Int16, Arithmetic::F32].map(|kind| isa.peak(kind, threads));
+    let kernels = readings.totals.into_iter().map(|((in_steps, name, arithmetic), total)| KernelTime {
+        name,
+        in_steps,
+        time: total.time,
+        arithmetic,
+        operations: total.operations,
+        peak: peaks[arithmetic as usize],
+        bytes: total.bytes,
+    });
+    let kernels: Vec<_> = kernels.collect();
+    let read: usize = kernels.iter().filter(|kernel| kernel.in_steps).map(|kernel| kernel.bytes).sum();
+    let step_bytes = read / readings.steps.max(1);
+    Ok((result, Profile { time, kernels, step_bytes, bandwidth: isa.bandwidth(step_bytes, threads)? }))
+}
