@@ -40,7 +40,7 @@ impl Backend {
 
     /// Makes `context` the graph that `run` computes.
     pub fn load(&mut self, context: Context) -> Result<()> {
-        self.loaded = None;
+        self.unload();
         // SAFETY: the graph that used this memory before is gone. Without `reserve`, ggml would keep
         // that graph's plan for any other with as many nodes.
         let allocated = unsafe {
@@ -50,6 +50,10 @@ impl Backend {
         ensure!(allocated, Runtime, "out of memory for the model's intermediate values");
         self.loaded = Some(context);
         Ok(())
+    }
+
+    pub fn unload(&mut self) {
+        self.loaded = None;
     }
 
     fn context(&self) -> &Context {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::{Context, Node, sys};
 
@@ -19,6 +19,8 @@ pub struct Slot(pub usize);
 pub struct Call<'a> {
     sources: &'a [(Slot, &'a [f32])],
     output: *mut [f32],
+    /// How many tasks are done; zero between runs.
+    claimed: &'a AtomicUsize,
     pub thread: usize,
     pub threads: usize,
     borrow: PhantomData<&'a mut [f32]>,
@@ -29,10 +31,11 @@ impl<'a> Call<'a> {
     pub fn new(
         sources: &'a [(Slot, &'a [f32])],
         output: &'a mut [f32],
+        claimed: &'a AtomicUsize,
         thread: usize,
         threads: usize,
     ) -> Self {
-        Self { sources, output, thread, threads, borrow: PhantomData }
+        Self { sources, output, claimed, thread, threads, borrow: PhantomData }
     }
 
     #[inline]
@@ -47,6 +50,23 @@ impl<'a> Call<'a> {
     /// This thread's even share of `count` items.
     pub fn share(&self, count: usize) -> Range<usize> {
         count * self.thread / self.threads..count * (self.thread + 1) / self.threads
+    }
+
+    /// The tasks that fall to this thread, in rising order. Whoever is free takes the next, so a slow or
+    /// shared core does fewer. Every thread must ask once, for the same `count`, and take all that it gets.
+    pub fn claim(&self, count: usize) -> impl Iterator<Item = usize> {
+        let (mut first, claimed, threads) = (Some(self.thread), self.claimed, self.threads);
+        let next = move || {
+            let after_one = || {
+                let done = (count > threads).then(|| claimed.fetch_add(1, Ordering::Relaxed))?;
+                if done + 1 == count {
+                    claimed.store(0, Ordering::Relaxed);
+                }
+                Some(threads + done)
+            };
+            first.take().or_else(after_one).filter(|&task| task < count)
+        };
+        std::iter::from_fn(next)
     }
 
     /// The start of a part of the output, which is checked to exist.
@@ -70,6 +90,7 @@ impl<'a> Call<'a> {
 
 struct Custom<F> {
     run: F,
+    claimed: AtomicUsize,
     failed: Arc<AtomicBool>,
 }
 
@@ -84,7 +105,7 @@ impl Context {
         // SAFETY: the sources are alive.
         let mut types = sources.iter().map(|&raw| unsafe { (*raw).type_ });
         assert!(types.all(|dtype| matches!(dtype, sys::GGML_TYPE_F32 | sys::GGML_TYPE_I32)));
-        let custom = Arc::new(Custom { run, failed: self.failed.clone() });
+        let custom = Arc::new(Custom { run, claimed: AtomicUsize::new(0), failed: self.failed.clone() });
         let data = Arc::as_ptr(&custom).cast_mut().cast();
         self.owned.borrow_mut().push(Box::new(custom));
         let (dtype, width, rows, all_threads) = (sys::GGML_TYPE_F32, width as i64, rows as i64, -1);
@@ -129,7 +150,14 @@ unsafe extern "C" fn trampoline<F: Fn(&Call)>(
         *source = (Slot(tensor.addr()), unsafe { &*values(tensor) });
     }
     let (thread, threads) = (ith as usize, nth as usize);
-    let call = Call { sources: &sources, output: values(node), thread, threads, borrow: PhantomData };
+    let call = Call {
+        sources: &sources,
+        output: values(node),
+        claimed: &custom.claimed,
+        thread,
+        threads,
+        borrow: PhantomData,
+    };
     if catch_unwind(AssertUnwindSafe(|| (custom.run)(&call))).is_err() {
         custom.failed.store(true, Ordering::Relaxed);
     }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io;
 use std::ops::{Deref, Range};
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use memmap2::{Mmap, MmapMut};
@@ -27,9 +26,7 @@ impl Bytes {
 
     /// `len` bytes as `fill` leaves them, on huge pages where the system grants those.
     pub fn build(len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Self> {
-        let mut map = MmapMut::map_anon(len).map_err(|_| out_of_memory(len))?;
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
+        let mut map = huge_pages(len)?;
         fill(&mut map);
         let map = map.make_read_only().map_err(|_| out_of_memory(len))?;
         Ok(Self { map: Arc::new(map), range: 0..len, from_file: false })
@@ -64,11 +61,18 @@ impl Deref for Bytes {
     }
 }
 
+fn huge_pages(len: usize) -> Result<MmapMut> {
+    let map = MmapMut::map_anon(len).map_err(|_| out_of_memory(len))?;
+    #[cfg(target_os = "linux")]
+    let _ = map.advise(memmap2::Advice::HugePage);
+    Ok(map)
+}
+
 /// Zeroed memory that graph nodes write through shared references.
-///
-/// The allocator maps large ones lazily, so they cost only the pages that are touched.
 pub struct SharedBuffer {
-    allocation: NonNull<[u8]>,
+    start: *mut u8,
+    len: usize,
+    _owner: Box<dyn Send + Sync>,
 }
 
 // SAFETY: the buffer only hands out raw pointers; those who use them keep their writes apart.
@@ -78,27 +82,28 @@ unsafe impl Sync for SharedBuffer {}
 
 impl SharedBuffer {
     const ALIGNMENT: usize = 64;
+    /// Below this, memory that the allocator reuses is quicker than fresh huge pages.
+    const HUGE: usize = 8 << 20;
 
-    pub fn zeroed(len: usize) -> Result<Self> {
+    /// Unless it `will_be_filled`, a large one costs only the pages that are touched.
+    pub fn zeroed(len: usize, will_be_filled: bool) -> Result<Self> {
+        if will_be_filled && len >= Self::HUGE {
+            let mut map = huge_pages(len)?;
+            return Ok(Self { start: map.as_mut_ptr(), len, _owner: Box::new(map) });
+        }
         // Asking the allocator for the alignment would make it clear, and so touch, every page.
-        let bytes = bytemuck::try_zeroed_slice_box::<u8>(len.saturating_add(Self::ALIGNMENT));
-        Ok(Self { allocation: NonNull::from(Box::leak(bytes.map_err(|()| out_of_memory(len))?)) })
+        let bytes = bytemuck::try_zeroed_vec::<u8>(len.saturating_add(Self::ALIGNMENT));
+        let mut bytes = bytes.map_err(|()| out_of_memory(len))?;
+        let start = bytes.as_mut_ptr().wrapping_add(bytes.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT);
+        Ok(Self { start, len, _owner: Box::new(bytes) })
     }
 
     pub fn len(&self) -> usize {
-        self.allocation.len() - Self::ALIGNMENT
+        self.len
     }
 
     pub fn as_ptr(&self) -> *mut u8 {
-        let start = self.allocation.cast::<u8>().as_ptr();
-        start.wrapping_add(start.addr().wrapping_neg() % Self::ALIGNMENT)
-    }
-}
-
-impl Drop for SharedBuffer {
-    fn drop(&mut self) {
-        // SAFETY: this is the box that `zeroed` leaked.
-        drop(unsafe { Box::from_raw(self.allocation.as_ptr()) });
+        self.start
     }
 }
 

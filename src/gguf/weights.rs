@@ -34,7 +34,7 @@ impl<'a> Loader<'a> {
             )));
         }
         if lowering != Lowering::Stock {
-            Matrix::pack_all(&self.multiplied.borrow(), self.file.dtype().is_quantized())?;
+            Matrix::pack_all(&self.multiplied.borrow(), self.file.dtype() == DType::F32)?;
         }
         self.file.bytes.release();
         Ok(())

@@ -6,6 +6,7 @@ mod feed;
 mod meter;
 mod positions;
 mod runner;
+mod spares;
 mod stock;
 mod tensor;
 mod tuned;

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use super::feed::{Feed, Feeds};
-use super::{Cache, Graph, Heads, Meter, Op, Record, Taps, Tensor, stock, tuned};
+use super::spares::Spares;
+use super::{Cache, Graph, Heads, Meter, Op, Positions, Reach, Record, Span, Taps, Tensor, stock, tuned};
 use crate::error::{Error, Result};
 use crate::ggml::{self, Backend, Context, DType};
 use crate::kernels::{CacheLayout, Isa, LANES};
@@ -80,6 +81,7 @@ pub struct Runner {
     program: Option<Program>,
     pause: Option<Box<dyn FnMut() + Send>>,
     meter: Option<Meter>,
+    spares: Spares,
     /// Present while gates are being recorded.
     pub log: Option<Log>,
 }
@@ -100,6 +102,7 @@ impl Runner {
             program: None,
             pause: None,
             meter: None,
+            spares: Spares::default(),
             log: None,
         })
     }
@@ -123,12 +126,31 @@ impl Runner {
 
     /// An empty cache for one sequence.
     pub fn cache(&self, heads: Heads, layers: usize, positions: usize) -> Result<Cache> {
+        Cache::new(self.layout(heads, layers, positions))
+    }
+
+    /// A cache for the rows of `x`, which are a whole sequence, and their positions in it.
+    pub fn sequence<'g>(
+        &mut self,
+        x: Tensor<'g>,
+        heads: Heads,
+        layers: usize,
+    ) -> Result<(Cache, Positions<'g>)> {
+        // The last graph would hold on to its caches.
+        self.program = None;
+        self.backend.unload();
+        let cache = self.spares.take(CacheLayout { is_whole: true, ..self.layout(heads, layers, x.rows) })?;
+        let at = x.graph.positions(vec![Span::append(&cache, 0, x.rows)], Reach::ALL);
+        Ok((cache, at))
+    }
+
+    fn layout(&self, heads: Heads, layers: usize, positions: usize) -> CacheLayout {
         let (strips, width) = match self.lowering {
             Lowering::Stock => (1, heads.keys * heads.padded_dim),
             Lowering::Tuned(_) => (heads.keys, heads.dim),
         };
         let capacity = positions.next_multiple_of(LANES);
-        Cache::new(CacheLayout { layers, strips, width, capacity, dtype: self.cache_type })
+        CacheLayout { layers, strips, width, capacity, is_whole: false, dtype: self.cache_type }
     }
 
     /// Computes `outputs`, and whatever the graph stores in caches.
@@ -145,12 +167,14 @@ impl Runner {
             Some(program) => Program { record, ..program },
             None => self.lower(record)?,
         };
-        let Program { record, feeds, .. } = self.program.insert(program);
+        let Program { record, feeds, .. } = &program;
         let is_step = record.nodes.iter().all(|node| node.rows <= FEW_ROWS);
         let pause = self.pause.as_mut().filter(|_| !is_step);
         self.backend.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
         self.meter.iter().for_each(|meter| meter.end_graph(is_step));
-        for (i, (name, _)) in record.taps.clone().into_iter().enumerate() {
+        // A graph that failed is not kept.
+        let taps = self.program.insert(program).record.taps.clone();
+        for (i, (name, _)) in taps.into_iter().enumerate() {
             self.keep_tap(name, self.array(outputs.len() + i), graph.taps);
         }
         Ok(())
@@ -182,7 +206,7 @@ impl Runner {
     fn serves(&self, program: &Program, new: &Record) -> bool {
         let old = &program.record;
         let same_batch = |(a, b): (&super::Batch, &super::Batch)| {
-            let same_span = |(x, y): (&super::Span, &super::Span)| {
+            let same_span = |(x, y): (&Span, &Span)| {
                 let same_view = self.lowering != Lowering::Stock || a.viewed_keys(x) == b.viewed_keys(y);
                 x.cache == y.cache && x.rows == y.rows && same_view
             };
@@ -212,6 +236,7 @@ impl Runner {
             log.ops.extend(context.describe());
         }
         self.backend.load(context)?;
+        self.spares.trim();
         Ok(Program { record, feeds, places })
     }
 }

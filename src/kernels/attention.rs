@@ -6,20 +6,18 @@
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
-use half::f16;
-
 use super::cache::Cache;
+use super::head::{Head, KEYS, Operand};
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
 use super::limits::{Arithmetic, Work};
 use super::math::{exp2, largest};
 use super::rows::{Rows, own_rows};
 use super::scratch::Scratch;
-use super::tile::{Float, FloatTiles, TILE_ROWS, Target};
-use crate::ggml::{Call, DType, Slot};
+use super::tile::{TILE_ROWS, Target};
+use crate::ggml::{Call, Slot};
 
-const QUERIES: usize = 2 * TILE_ROWS;
-const KEYS: usize = 256;
+const QUERIES: usize = 4 * TILE_ROWS;
 
 /// How many positions before and after its own a query sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,13 +59,12 @@ struct Query {
     total: f32,
 }
 
-/// Some queries that share a head of keys, with rows of `stride` values for each.
+/// Some queries that share a head of keys, with a row of each of these for each.
 struct Group<'a> {
     queries: Vec<Query>,
-    stride: usize,
-    scaled: &'a mut [f32],
+    scaled: Operand<'a>,
+    weights: Operand<'a>,
     sums: &'a mut [f32],
-    scores: &'a mut [f32],
 }
 
 impl Kernel for Attend {
@@ -89,7 +86,7 @@ impl Kernel for Attend {
         }
         Work {
             name: "attention",
-            arithmetic: if layout.dtype == DType::F32 { Arithmetic::F32 } else { Arithmetic::Int16 },
+            arithmetic: if layout.head().in_words { Arithmetic::Int16 } else { Arithmetic::F32 },
             operations: 4 * seen * self.queries.width,
             bytes: layout.dtype.size_of(2 * held * layout.strips * layout.width),
         }
@@ -101,75 +98,62 @@ impl Kernel for Attend {
         let (dim, stride) = (layout.width, layout.width.next_multiple_of(LANES));
         let sharing = self.queries.width / dim / layout.strips;
         let mut scratch = Scratch::borrow();
-        let (rows, scores) = scratch.split(2 * QUERIES * stride, QUERIES * KEYS);
-        let (scaled, sums) = rows.split_at_mut(QUERIES * stride);
-        let mut group = Group { queries: Vec::with_capacity(QUERIES), stride, scaled, sums, scores };
-        let (mut first_row, mut turn) = (0, 0);
-        for ((cache, rows), &keys) in self.sequences.iter().zip(call.indices(self.lengths)) {
-            for head in 0..layout.strips {
-                for start in (0..rows * sharing).step_by(QUERIES) {
-                    // Taking turns evens out causal attention, whose later rows cost more.
-                    turn += 1;
-                    if turn % call.threads != call.thread {
-                        continue;
-                    }
-                    group.queries.clear();
-                    group.queries.extend((start..(rows * sharing).min(start + QUERIES)).map(|i| {
-                        let (row, column) = (first_row + i / sharing, (head * sharing + i % sharing) * dim);
-                        let visible =
-                            self.reach.visible(call.indices(self.positions)[row] as usize, keys as usize);
-                        Query { row, column, visible, top: f32::MIN, total: 0.0 }
-                    }));
-                    match layout.dtype {
-                        DType::F16 => self.attend::<V, f16>(call, &mut group, cache, head),
-                        _ => self.attend::<V, f32>(call, &mut group, cache, head),
-                    }
-                }
+        let lens = [stride, KEYS].map(|stride| Operand::len(QUERIES, stride));
+        let (operands, sums) = scratch.split(lens[0] + lens[1], QUERIES * stride);
+        let (scaled, weights) = operands.split_at_mut(lens[0]);
+        let (scaled, weights) = (Operand::new(scaled, QUERIES, stride), Operand::new(weights, QUERIES, KEYS));
+        let mut group = Group { queries: Vec::with_capacity(QUERIES), scaled, weights, sums };
+
+        let groups = |rows: usize| (rows * sharing).div_ceil(QUERIES);
+        let count = self.sequences.iter().map(|sequence| groups(sequence.1) * layout.strips).sum();
+        let (mut sequence, mut first_row, mut first_task) = (0, 0, 0);
+        for task in call.claim(count) {
+            while let Some(&(_, rows)) = self.sequences.get(sequence)
+                && task >= first_task + groups(rows) * layout.strips
+            {
+                (sequence, first_row) = (sequence + 1, first_row + rows);
+                first_task += groups(rows) * layout.strips;
             }
-            first_row += rows;
+            let ((cache, rows), keys) = (&self.sequences[sequence], call.indices(self.lengths)[sequence]);
+            let (head, start) =
+                ((task - first_task) / groups(*rows), (task - first_task) % groups(*rows) * QUERIES);
+            group.queries.clear();
+            group.queries.extend((start..(rows * sharing).min(start + QUERIES)).map(|i| {
+                let (row, column) = (first_row + i / sharing, (head * sharing + i % sharing) * dim);
+                let visible = self.reach.visible(call.indices(self.positions)[row] as usize, keys as usize);
+                Query { row, column, visible, top: f32::MIN, total: 0.0 }
+            }));
+            self.attend::<V>(call, &mut group, cache.head(self.layer, head));
         }
     }
 }
 
 impl Attend {
     #[inline(always)]
-    fn attend<V: Lanes, E: Float>(&self, call: &Call, group: &mut Group, cache: &Cache, head: usize) {
-        let (dim, [keys, values]) = (cache.layout.width, cache.head::<E>(self.layer, head));
-        let Group { queries, stride, scaled, sums, scores } = group;
-        let (count, stride) = (queries.len(), *stride);
+    fn attend<V: Lanes>(&self, call: &Call, group: &mut Group, head: Head) {
+        let Group { queries, scaled, weights, sums } = group;
+        let (count, stride, dim) = (queries.len(), scaled.stride, head.shape.dim);
         // Scores come out in units of ln 2, which is what `exp2` takes.
         let scale = V::splat(LOG2_E / (dim as f32).sqrt());
-        for (query, scaled) in queries.iter().zip(scaled.chunks_exact_mut(stride)) {
-            self.queries.read::<V>(call, query.row, query.column, &mut scaled[..dim]);
-            update!(V, scaled[..dim], x => x * scale);
+        for (i, query) in queries.iter().enumerate() {
+            let scaled = scaled.row(i, dim);
+            self.queries.read::<V>(call, query.row, query.column, scaled);
+            update!(V, scaled, x => x * scale);
         }
+        head.prepare::<V>(scaled, count);
         sums[..count * stride].fill(0.0);
 
         let first = queries.iter().map(|query| query.visible.start).min().unwrap_or(0) / LANES * LANES;
         let end = queries.iter().map(|query| query.visible.end).max().unwrap_or(0);
         for start in (first..end).step_by(KEYS) {
             let len = KEYS.min(end - start);
-            let tiles = key_tiles(scaled, stride, &keys[start * dim..], dim);
-            Target::new(scores, KEYS, count, len.div_ceil(LANES)).fill::<V, _>(&tiles);
-
-            for ((query, scores), sums) in
-                queries.iter_mut().zip(scores.chunks_exact_mut(KEYS)).zip(sums.chunks_exact_mut(stride))
-            {
-                query.weigh::<V>(start, &mut scores[..len.next_multiple_of(LANES)], sums);
+            head.score::<V>(scaled, start, &Target::new(weights.floats, KEYS, count, len.div_ceil(LANES)));
+            for (i, (query, sums)) in queries.iter_mut().zip(sums.chunks_exact_mut(stride)).enumerate() {
+                query.weigh::<V>(start, weights.row(i, len.next_multiple_of(LANES)), sums);
             }
-
-            let panels = &values[start * dim..];
-            let tiles = FloatTiles {
-                rows: scores,
-                row_stride: KEYS,
-                panels,
-                panel_stride: LANES,
-                step: dim,
-                depth: len,
-            };
             let mut target = Target::new(sums, stride, count, stride / LANES);
             target.accumulate = true;
-            target.fill::<V, _>(&tiles);
+            head.mix::<V>(weights, count, start, len, &target);
         }
 
         for (query, sums) in queries.iter().zip(sums.chunks_exact(stride)) {
@@ -223,29 +207,14 @@ impl Kernel for Scores {
     fn run<V: Lanes>(&self, call: &Call) {
         let (layout, width) = (self.cache.layout, self.size()[0]);
         let (dim, head) = (layout.width, self.head / (self.queries.width / layout.width / layout.strips));
-        let mut query = vec![0.0; dim];
+        let (head, stride) = (self.cache.head(self.layer, head), dim.next_multiple_of(LANES));
+        let mut memory = vec![0.0; Operand::len(1, stride)];
+        let mut query = Operand::new(&mut memory, 1, stride);
         for (row, scores) in own_rows(call, self.size()) {
-            self.queries.read::<V>(call, row, self.head * dim, &mut query);
-            update!(V, query, x => x / V::splat((dim as f32).sqrt()));
-            let target = Target::new(scores, width, 1, width / LANES);
-            match layout.dtype {
-                DType::F16 => target.fill::<V, _>(&key_tiles(
-                    &query,
-                    dim,
-                    self.cache.head::<f16>(self.layer, head)[0],
-                    dim,
-                )),
-                _ => target.fill::<V, _>(&key_tiles(
-                    &query,
-                    dim,
-                    self.cache.head::<f32>(self.layer, head)[0],
-                    dim,
-                )),
-            }
+            self.queries.read::<V>(call, row, self.head * dim, query.row(0, dim));
+            update!(V, query.row(0, dim), x => x / V::splat((dim as f32).sqrt()));
+            head.prepare::<V>(&mut query, 1);
+            head.score::<V>(&query, 0, &Target::new(scores, width, 1, width / LANES));
         }
     }
-}
-
-fn key_tiles<'a, E>(rows: &'a [f32], row_stride: usize, panels: &'a [E], dim: usize) -> FloatTiles<'a, E> {
-    FloatTiles { rows, row_stride, panels, panel_stride: dim * LANES, step: LANES, depth: dim }
 }

@@ -1,19 +1,15 @@
 //! The keys and values of one sequence, and the kernel that writes them.
-//!
-//! The tuned kernels keep each head apart, with keys in panels of sixteen positions and values
-//! by position. Both products of attention then read memory in order, at any head size.
 
 use std::sync::Arc;
 
 use bytemuck::cast_slice;
-use half::f16;
 
+use super::head::{Head, HeadShape};
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
 use super::limits::Work;
 use super::rows::Rows;
 use super::scratch::Scratch;
-use super::tile::Float;
 use crate::error::Result;
 use crate::ggml::{Call, DType, SharedBuffer, Slot};
 
@@ -26,7 +22,21 @@ pub struct CacheLayout {
     pub width: usize,
     /// Positions: a multiple of sixteen.
     pub capacity: usize,
+    /// Whether all of them are written at once.
+    pub is_whole: bool,
+    /// In place of F16, the tuned kernels keep words.
     pub dtype: DType,
+}
+
+impl CacheLayout {
+    pub(super) fn head(self) -> HeadShape {
+        HeadShape { dim: self.width, in_words: self.dtype == DType::F16 }
+    }
+
+    /// What so many positions take in a strip, in either lowering.
+    fn bytes(self, positions: usize) -> usize {
+        (4 * self.head().panel_len()).saturating_mul(positions.div_ceil(LANES))
+    }
 }
 
 /// Clones share their memory, and only they are equal. One graph at a time may use it.
@@ -47,9 +57,11 @@ impl Cache {
     pub fn new(layout: CacheLayout) -> Result<Self> {
         assert!(layout.capacity.is_multiple_of(LANES));
         // One more line, because a vector of values may reach past the last position.
-        let strip_bytes =
-            layout.dtype.size_of(layout.width).saturating_mul(layout.capacity).saturating_add(64);
-        let buffer = SharedBuffer::zeroed(strip_bytes.saturating_mul(layout.layers * 2 * layout.strips))?;
+        let strip_bytes = layout.bytes(layout.capacity).saturating_add(64);
+        let buffer = SharedBuffer::zeroed(
+            strip_bytes.saturating_mul(layout.layers * 2 * layout.strips),
+            layout.is_whole,
+        )?;
         Ok(Self { buffer: Arc::new(buffer), layout, strip_bytes })
     }
 
@@ -62,7 +74,7 @@ impl Cache {
     /// Takes over the first `positions` of another cache of the same layout.
     pub fn copy_from(&self, other: &Self, positions: usize) {
         assert!(self != other && self.layout == other.layout && positions <= self.layout.capacity);
-        let len = self.layout.dtype.size_of(positions.next_multiple_of(LANES) * self.layout.width);
+        let len = self.layout.bytes(positions);
         for start in (0..self.buffer.len()).step_by(self.strip_bytes) {
             // SAFETY: two buffers of one size, a part of each strip, and no graph is running.
             unsafe { self.buffer.as_ptr().add(start).copy_from(other.buffer.as_ptr().add(start), len) };
@@ -70,40 +82,14 @@ impl Cache {
     }
 
     /// The keys and the values of a head, for a node that writes none.
-    pub(super) fn head<E: Float>(&self, layer: usize, head: usize) -> [&[E]; 2] {
-        self.offsets(layer, head).map(|offset| {
+    pub(super) fn head(&self, layer: usize, head: usize) -> Head<'_> {
+        let [keys, values] = self.offsets(layer, head).map(|offset| {
             // SAFETY: the strip lies in the buffer, and only `Store`, another node, writes to it.
             cast_slice(unsafe {
                 std::slice::from_raw_parts(self.buffer.as_ptr().add(offset), self.strip_bytes)
             })
-        })
-    }
-
-    /// Writes one position of every head.
-    ///
-    /// # Safety
-    /// No other thread may use that position meanwhile.
-    #[inline(always)]
-    unsafe fn write<E: Float>(&self, layer: usize, position: usize, keys: &[E], values: &[E]) {
-        let CacheLayout { strips, width, capacity, dtype, .. } = self.layout;
-        assert!(position < capacity && dtype.size_of(1) == size_of::<E>());
-        for (head, (keys, values)) in
-            keys.chunks_exact(width).zip(values.chunks_exact(width)).take(strips).enumerate()
-        {
-            let [key_strip, value_strip] =
-                self.offsets(layer, head).map(|offset| self.buffer.as_ptr().wrapping_add(offset));
-            // SAFETY: the position lies within both strips, and the caller has it alone.
-            unsafe {
-                let lane = key_strip.cast::<E>().add(position / LANES * LANES * width + position % LANES);
-                for (i, &key) in keys.iter().enumerate() {
-                    *lane.add(i * LANES) = key;
-                }
-                value_strip
-                    .cast::<E>()
-                    .add(position * width)
-                    .copy_from_nonoverlapping(values.as_ptr(), width);
-            }
-        }
+        });
+        Head { shape: self.layout.head(), keys, values }
     }
 }
 
@@ -137,24 +123,21 @@ impl Kernel for Store {
         if own.is_empty() {
             return;
         }
-        let padded = self.keys.width.next_multiple_of(LANES);
+        let (width, dim) = (self.keys.width, self.sequences[0].0.layout.width);
         let mut scratch = Scratch::borrow();
-        let (floats, halves) = scratch.split::<f32, [f16; LANES]>(2 * padded, 2 * padded / LANES);
+        let (floats, words) = scratch.split(2 * width, dim.div_ceil(LANES));
+        let (keys, values) = floats.split_at_mut(width);
         let caches = self.sequences.iter().flat_map(|(cache, rows)| std::iter::repeat_n(cache, *rows));
         for (row, cache) in own.clone().zip(caches.skip(own.start)) {
-            self.keys.read::<V>(call, row, 0, &mut floats[..self.keys.width]);
-            self.values.read::<V>(call, row, 0, &mut floats[padded..][..self.values.width]);
+            self.keys.read::<V>(call, row, 0, keys);
+            self.values.read::<V>(call, row, 0, values);
             let position = call.indices(self.positions)[row] as usize;
-            if cache.layout.dtype == DType::F16 {
-                for (halves, floats) in halves.iter_mut().zip(floats.as_chunks().0) {
-                    *halves = V::from_array(*floats).to_f16();
-                }
-                let (keys, values) = halves.as_flattened().split_at(padded);
-                // SAFETY: each row has a position of its own, and one thread.
-                unsafe { cache.write(self.layer, position, keys, values) };
-            } else {
-                // SAFETY: as above.
-                unsafe { cache.write(self.layer, position, &floats[..padded], &floats[padded..]) };
+            assert!(position < cache.layout.capacity);
+            for (head, (key, value)) in keys.chunks_exact(dim).zip(values.chunks_exact(dim)).enumerate() {
+                let strips =
+                    cache.offsets(self.layer, head).map(|at| cache.buffer.as_ptr().wrapping_add(at).cast());
+                // SAFETY: the position is in the cache; each row has its own, and one thread.
+                unsafe { cache.layout.head().write::<V>(strips, position, [key, value], words) };
             }
         }
     }

@@ -32,6 +32,7 @@ macro_rules! update {
 
 mod attention;
 mod cache;
+mod head;
 mod isa;
 mod lanes;
 mod limits;

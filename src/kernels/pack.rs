@@ -7,7 +7,7 @@ use half::f16;
 
 use super::lanes::LANES;
 use super::lanes::scalar::Scalar;
-use super::tile::to_words;
+use super::tile::{LONGEST_RUN, to_words};
 use super::weights::Matrix;
 use crate::error::Result;
 use crate::ggml::{Bytes, DType};
@@ -19,9 +19,9 @@ pub type Scales = [f16; LANES];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Format {
-    /// For each input, sixteen values of this type.
-    Float(DType),
-    /// For each pair of inputs, `Quads` of two words; after all panels, an F32 scale for each tap.
+    /// For each input, sixteen values of F32.
+    Float,
+    /// For each pair of inputs, `Quads` of two words; after all panels, an F32 unit for each run.
     Int16,
     /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
     Int8,
@@ -35,8 +35,8 @@ impl Format {
         let depth = matrix.depth();
         let scales = depth / BLOCK * size_of::<Scales>();
         match self {
-            Self::Float(dtype) => (dtype.size_of(depth * LANES), 0),
-            Self::Int16 => (2 * depth * LANES, matrix.taps * size_of::<[f32; LANES]>()),
+            Self::Float => (4 * depth * LANES, 0),
+            Self::Int16 => (2 * depth * LANES, depth / matrix.run() * size_of::<[f32; LANES]>()),
             Self::Int8 => (depth * LANES, scales),
             Self::Int4 => (depth * LANES / 2, 2 * scales),
         }
@@ -52,15 +52,15 @@ pub(super) struct Packed {
 impl Matrix {
     /// Repacks the matrices on all cores, and releases the file's pages.
     ///
-    /// Files keep convolutions as floats. In a `quantized` model they get sixteen bits; eight
-    /// would miss the gates.
-    pub fn pack_all(matrices: &[Self], quantized: bool) -> Result<()> {
+    /// Floats become words, unless they are F32 and the model `is_exact`. That includes the convolutions
+    /// of a quantized model; with eight bits they would miss the gates.
+    pub fn pack_all(matrices: &[Self], is_exact: bool) -> Result<()> {
         let plans = matrices.iter().map(|matrix| {
             let format = match matrix.dtype {
                 DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
                 dtype if dtype.is_quantized() => Format::Int8,
-                _ if quantized && matrix.taps > 1 && matrix.inputs.is_multiple_of(LANES) => Format::Int16,
-                dtype => Format::Float(dtype),
+                dtype if matrix.run() > 0 && (dtype != DType::F32 || !is_exact) => Format::Int16,
+                _ => Format::Float,
             };
             let (values, scales) = format.panel_sizes(matrix);
             (matrix, format, [values, scales].map(|size| (size * matrix.panels()).next_multiple_of(64)))
@@ -138,8 +138,7 @@ impl<'a> Task<'a> {
         let (size, sizes) = (matrix.dtype.size_of(matrix.depth()), format.panel_sizes(matrix));
         let source = matrix.bytes.slice(self.rows.start * size..self.rows.end * size);
         let wanted = match format {
-            Format::Float(dtype) => dtype,
-            Format::Int16 => DType::F32,
+            Format::Float | Format::Int16 => DType::F32,
             Format::Int8 => DType::Q8_0,
             Format::Int4 => matrix.dtype,
         };
@@ -149,8 +148,7 @@ impl<'a> Task<'a> {
             let values = &mut self.values[row / LANES * sizes.0..][..sizes.0];
             let scales = &mut self.scales[row / LANES * sizes.1..][..sizes.1];
             match format {
-                Format::Float(DType::F32) => spread::<4>(stored, values, lane),
-                Format::Float(_) => spread::<2>(stored, values, lane),
+                Format::Float => spread::<4>(stored, values, lane),
                 Format::Int16 => pack_int16(cast_slice(stored), values, cast_slice_mut(scales), lane),
                 Format::Int8 => pack_int8(stored, values, cast_slice_mut(scales), lane),
                 Format::Int4 => pack_int4(wanted, stored, values, cast_slice_mut(scales), lane),
@@ -196,12 +194,11 @@ fn spread<const N: usize>(items: &[u8], vectors: &mut [u8], lane: usize) {
 }
 
 fn pack_int16(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANES]], lane: usize) {
-    let inputs = row.len() / scales.len();
-    let mut words = vec![[0; LANES]; inputs / LANES];
-    for ((tap, values), scales) in
-        row.chunks_exact(inputs).zip(values.chunks_exact_mut(2 * inputs * LANES)).zip(scales)
+    let (len, mut words) = (row.len() / scales.len(), [[0; LANES]; LONGEST_RUN / LANES]);
+    for ((run, values), scales) in
+        row.chunks_exact(len).zip(values.chunks_exact_mut(2 * len * LANES)).zip(scales)
     {
-        scales[lane] = to_words::<Scalar>(tap, &mut words);
+        scales[lane] = to_words::<Scalar>(run, &mut words);
         spread::<4>(cast_slice(&words), values, lane);
     }
 }

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice;
-use half::{bf16, f16};
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
@@ -11,9 +10,9 @@ use super::limits::{Arithmetic, Work};
 use super::pack::{BLOCK, Format};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
-use super::tile::{Float, FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words};
+use super::tile::{FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words};
 use super::weights::{Matrix, Vector};
-use crate::ggml::{Call, DType, Slot};
+use crate::ggml::{Call, Slot};
 
 /// The rows that a thread prepares at once stay in its second-level cache with this many bytes.
 const ROW_BLOCK_BYTES: usize = 128 << 10;
@@ -53,7 +52,7 @@ struct Prepared<'a> {
     floats: &'a [f32],
     levels: &'a [Levels],
     words: &'a [i32],
-    word_scales: &'a [f32],
+    word_units: &'a [f32],
 }
 
 impl Kernel for Product {
@@ -79,18 +78,17 @@ impl Kernel for Product {
 
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
-        let (rows, panels) = self.share(call);
-        if rows.is_empty() || panels.is_empty() {
-            return;
-        }
-        let row_bytes = self.input.width * self.window.stride * self.first().arithmetic().size();
-        let blocks = rows.len().div_ceil((ROW_BLOCK_BYTES / row_bytes).clamp(48, 96));
-        let height = rows.len().div_ceil(blocks).next_multiple_of(TILE_ROWS);
+        let ([width, rows], [blocks, strips]) = (self.size(), self.grid(call.threads));
+        let row = |block: usize| (rows * block / blocks).next_multiple_of(TILE_ROWS).min(rows);
+        let panel = |strip: usize| width / LANES * strip / strips;
         let mut scratch = Scratch::borrow();
-        for start in rows.clone().step_by(height) {
-            let block = start..rows.end.min(start + height);
-            let prepared = self.prepare::<V>(call, &block, &mut scratch);
-            self.multiply::<V>(call, &prepared, &block, &panels);
+        for task in call.claim(blocks * strips) {
+            let (block, strip) = (task / strips, task % strips);
+            let (rows, panels) = (row(block)..row(block + 1), panel(strip)..panel(strip + 1));
+            if !rows.is_empty() && !panels.is_empty() {
+                let prepared = self.prepare::<V>(call, &rows, &mut scratch);
+                self.multiply::<V>(call, &prepared, &rows, &panels);
+            }
         }
     }
 }
@@ -100,15 +98,13 @@ impl Product {
         &self.parts[0].0
     }
 
-    /// This thread's rows and panels of the output.
-    fn share(&self, call: &Call) -> (Range<usize>, Range<usize>) {
-        let [width, rows] = self.size();
-        let most = (rows / MIN_ROWS_PER_THREAD).clamp(1, call.threads);
-        let bands = (1..=most).rfind(|&bands| call.threads.is_multiple_of(bands)).unwrap_or(1);
-        let (band, strip, strips) = (call.thread % bands, call.thread / bands, call.threads / bands);
-        let row = |band: usize| (rows * band / bands).next_multiple_of(TILE_ROWS).min(rows);
-        let panel = |strip: usize| width / LANES * strip / strips;
-        (row(band)..row(band + 1), panel(strip)..panel(strip + 1))
+    /// Into how many blocks of rows and strips of panels the work is cut: as many tasks for each thread.
+    fn grid(&self, threads: usize) -> [usize; 2] {
+        let (rows, size) = (self.size()[1], self.first().arithmetic().size());
+        let height = (ROW_BLOCK_BYTES / (self.input.width * self.window.stride * size)).clamp(48, 96);
+        let most = (rows / MIN_ROWS_PER_THREAD).clamp(1, threads);
+        let bands = (1..=most).rfind(|&bands| threads.is_multiple_of(bands)).unwrap_or(1);
+        [rows.div_ceil(height).next_multiple_of(bands), threads / bands]
     }
 
     /// The input rows that the output rows of `block` need.
@@ -130,14 +126,19 @@ impl Product {
                 Prepared { levels, ..Prepared::default() }
             }
             Arithmetic::Int16 => {
-                let (floats, words) = scratch.split(width + rows.len(), rows.len() * width / LANES);
-                let (values, word_scales) = floats.split_at_mut(width);
-                for ((row, words), scale) in
-                    rows.zip(words.chunks_exact_mut(width / LANES)).zip(&mut *word_scales)
-                {
-                    *scale = to_words::<V>(self.read::<V>(call, row, values), words);
+                let run = self.first().run();
+                let (floats, words) =
+                    scratch.split(width + rows.len() * width / run, rows.len() * width / LANES);
+                let (values, word_units) = floats.split_at_mut(width);
+                let mut targets = words.chunks_exact_mut(run / LANES).zip(&mut *word_units);
+                for row in rows {
+                    for (values, (words, unit)) in
+                        self.read::<V>(call, row, values).chunks_exact(run).zip(&mut targets)
+                    {
+                        *unit = to_words::<V>(values, words);
+                    }
                 }
-                Prepared { words: cast_slice(words), word_scales, ..Prepared::default() }
+                Prepared { words: cast_slice(words), word_units, ..Prepared::default() }
             }
             _ if input.steps.is_empty() && input.view.stride == width && window.padding == 0 => {
                 Prepared { floats: input.view.at(call, rows.start, 0), ..Prepared::default() }
@@ -171,23 +172,15 @@ impl Product {
             let within = |panel: usize| panel.saturating_sub(first_panel).min(matrix.panels());
             let (start, panels) =
                 (output.wrapping_add(first_panel * LANES), within(own.start)..within(own.end));
-            // SAFETY: `share` gives these rows and panels to this thread alone.
+            // SAFETY: `claim` gives these rows and panels to this thread alone.
             let mut target = unsafe { Target::shared(start, stride, rows.len(), panels) };
             target.bias = bias.as_deref();
             target.addend = self.addend.map(|view| (view.at(call, rows.start, 0), view.stride));
             match matrix.packed().format {
-                Format::Float(DType::F16) => target.fill::<V, _>(&input.float_tiles::<f16>(matrix, hop)),
-                Format::Float(DType::BF16) => target.fill::<V, _>(&input.float_tiles::<bf16>(matrix, hop)),
-                Format::Float(_) => target.fill::<V, _>(&input.float_tiles::<f32>(matrix, hop)),
+                Format::Float => target.fill::<V, _>(&input.float_tiles(matrix, hop)),
                 Format::Int8 => target.fill::<V, _>(&input.int_tiles::<false>(matrix, hop)),
                 Format::Int4 => target.fill::<V, _>(&input.int_tiles::<true>(matrix, hop)),
-                // Each input row has its own scale, so each tap is a product of its own.
-                Format::Int16 => {
-                    for tap in 0..matrix.taps {
-                        target.fill::<V, _>(&input.word_tiles(matrix, hop, tap));
-                        (target.bias, target.addend, target.accumulate) = (None, None, true);
-                    }
-                }
+                Format::Int16 => target.fill::<V, _>(&input.word_tiles(matrix, hop)),
             }
             first_panel += matrix.panels();
         }
@@ -196,7 +189,7 @@ impl Product {
 
 /// The input against `matrix`, moving on by `hop` rows for each row of output.
 impl<'a> Prepared<'a> {
-    fn float_tiles<E: Float>(&self, matrix: &'a Matrix, hop: usize) -> FloatTiles<'a, E> {
+    fn float_tiles(&self, matrix: &'a Matrix, hop: usize) -> FloatTiles<'a> {
         let (panels, depth) = (cast_slice(&matrix.packed().values), matrix.depth());
         FloatTiles {
             rows: self.floats,
@@ -204,6 +197,7 @@ impl<'a> Prepared<'a> {
             panels,
             panel_stride: depth * LANES,
             step: LANES,
+            ahead: 4 * depth * LANES,
             depth,
         }
     }
@@ -216,21 +210,25 @@ impl<'a> Prepared<'a> {
             values,
             scales,
             blocks: matrix.depth() / BLOCK,
+            is_streaming: self.levels.len() < MIN_ROWS_PER_THREAD * matrix.inputs / BLOCK,
         }
     }
 
-    fn word_tiles(&self, matrix: &'a Matrix, hop: usize, tap: usize) -> WordTiles<'a> {
-        let pairs = matrix.inputs / 2;
+    fn word_tiles(&self, matrix: &'a Matrix, hop: usize) -> WordTiles<'a> {
+        let (runs, panel_stride) = (matrix.depth() / matrix.run(), matrix.depth() / 2 * LANES);
         WordTiles {
-            rows: &self.words[tap * pairs..],
-            row_stride: hop * pairs,
-            row_scales: &self.word_scales[tap..],
-            row_scale_stride: hop,
-            panels: &cast_slice(&matrix.packed().values)[tap * pairs..],
-            panel_stride: matrix.taps * pairs,
-            panel_scales: &cast_slice(&matrix.packed().scales)[tap..],
-            panel_scale_stride: matrix.taps,
-            pairs,
+            rows: self.words,
+            row_stride: hop * matrix.inputs / 2,
+            row_units: self.word_units,
+            row_unit_stride: hop * matrix.inputs / matrix.run(),
+            panels: cast_slice(&matrix.packed().values),
+            panel_stride,
+            step: LANES,
+            panel_units: cast_slice(&matrix.packed().scales),
+            panel_unit_stride: runs * LANES,
+            ahead: 4 * panel_stride,
+            runs,
+            pairs: matrix.run() / 2,
         }
     }
 }

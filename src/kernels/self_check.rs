@@ -38,7 +38,7 @@ fn compare(isa: Isa) -> Result<bool> {
     };
     let kinds = [(DType::Q8_0, 1), (DType::Q4_1, 1), (DType::BF16, 1), (DType::F32, 2)];
     let matrices: Vec<_> = kinds.into_iter().map(matrix).collect::<Result<_>>()?;
-    Matrix::pack_all(&matrices, true)?;
+    Matrix::pack_all(&matrices, false)?;
     for matrix in matrices {
         let product = Product {
             input: rows(vec![]),
@@ -49,8 +49,14 @@ fn compare(isa: Isa) -> Result<bool> {
         agrees &= agree(&|isa| evaluate(isa, &product, &sources, 1));
     }
 
-    let cache =
-        Cache::new(CacheLayout { layers: 1, strips: 4, width: 8, capacity: LANES, dtype: DType::F16 })?;
+    let cache = Cache::new(CacheLayout {
+        layers: 1,
+        strips: 4,
+        width: 8,
+        capacity: LANES,
+        is_whole: false,
+        dtype: DType::F16,
+    })?;
     let (sequences, positions, lengths) = (vec![(cache, ROWS)], Slot(2), Slot(3));
     let store =
         Store { keys: rows(vec![]), values: rows(vec![]), sequences: sequences.clone(), layer: 0, positions };
@@ -76,8 +82,9 @@ pub fn encode(dtype: DType, values: &[f32]) -> Result<Bytes> {
 pub fn evaluate(isa: Isa, kernel: &impl Kernel, sources: &[&[f32]], threads: usize) -> Vec<f32> {
     let sources: Vec<_> = sources.iter().enumerate().map(|(i, &values)| (Slot(i), values)).collect();
     let mut output = vec![f32::NAN; kernel.size().iter().product()];
+    let claimed = Default::default();
     for thread in 0..threads {
-        isa.run(kernel, &Call::new(&sources, &mut output, thread, threads));
+        isa.run(kernel, &Call::new(&sources, &mut output, &claimed, thread, threads));
     }
     output
 }

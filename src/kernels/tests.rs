@@ -19,12 +19,12 @@ fn vector(values: &[f32]) -> Vector {
 }
 
 /// A packed matrix, and the values that its type really holds.
-fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], quantized: bool) -> (Matrix, Vec<f32>) {
+fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], is_exact: bool) -> (Matrix, Vec<f32>) {
     let mut values = random(rng, shape.iter().product());
     let bytes = encode(dtype, &values).unwrap();
     dtype.decode(&bytes, &mut values);
     let matrix = Matrix::new(bytes, dtype, shape);
-    Matrix::pack_all(std::slice::from_ref(&matrix), quantized).unwrap();
+    Matrix::pack_all(std::slice::from_ref(&matrix), is_exact).unwrap();
     (matrix, values)
 }
 
@@ -108,7 +108,7 @@ proptest! {
         seed: u64, dtype in select(&DType::ALL[..]), rows in 1..90usize, outputs in 1..90usize, size in 1..80usize, threads in 2..7usize,
     ) {
         let (rng, inputs) = (&mut Rng::with_seed(seed), (3 * size).next_multiple_of(dtype.block_len()));
-        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], false);
+        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], true);
         let (bias, residual) = (random(rng, outputs), random(rng, rows * outputs));
         // These survive quantizing unchanged, so what error is left is the kernel's.
         let x: Vec<_> = (0..rows * inputs).map(|i| f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / 127.0).collect();
@@ -120,6 +120,8 @@ proptest! {
             DType::Q5_0 | DType::Q5_1 | DType::Q5_K | DType::Q6_K => 8e-3,
             // Their scales are rounded to F16.
             DType::Q4_K => 2e-3,
+            // As words.
+            DType::F16 | DType::BF16 if inputs.is_multiple_of(LANES) => 4e-4,
             _ => 2e-6,
         };
         let (parts, addend) = (vec![(weight.clone(), Some(vector(&bias)))], Some(dense(1, rows, outputs).view));
@@ -147,7 +149,7 @@ proptest! {
         frames in 8..250usize, outputs in 1..70usize, threads in 2..5usize,
     ) {
         let (rng, window) = (&mut Rng::with_seed(seed), Window { stride, padding });
-        let ((weight, values), x, bias) = (matrix(rng, DType::F32, [outputs, inputs, taps], quantized), random(rng, frames * inputs), random(rng, outputs));
+        let ((weight, values), x, bias) = (matrix(rng, DType::F32, [outputs, inputs, taps], !quantized), random(rng, frames * inputs), random(rng, outputs));
         let padded = [vec![0.0; padding * inputs], x.clone(), vec![0.0; padding * inputs]].concat();
         let expected: Vec<_> = (0..window.output_rows(frames, taps) * outputs).map(|i| {
             let (row, output) = (i / outputs, i % outputs);
@@ -200,7 +202,7 @@ proptest! {
             let (mut queries, mut positions, mut expected, mut caches) = (vec![], vec![], vec![], vec![]);
             for &(keys, rows) in &sequences {
                 let (k, v, all) = (random(rng, keys * width), random(rng, keys * width), Vec::from_iter(0..keys as u32));
-                let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), dtype }).unwrap();
+                let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, dtype }).unwrap();
                 let (sequences, rows) = (vec![(cache.clone(), keys)], rows.min(keys));
                 let store = Store { keys: dense(0, keys, width), values: dense(1, keys, width), sequences, layer: 1, positions: Slot(2) };
                 evaluate(isa, &store, &[&k, &v, cast_slice(&all)], threads);

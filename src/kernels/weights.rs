@@ -4,13 +4,13 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::cast_slice;
-use half::f16;
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes, Quads};
 use super::limits::Arithmetic;
 use super::pack::{BLOCK, Format, Packed, Scales};
 use super::rows::own_rows;
+use super::tile::LONGEST_RUN;
 use crate::ggml::{Bytes, Call, DType, Slot};
 
 /// A bias or a gain, in F32. Two are equal if they are the same memory.
@@ -73,6 +73,11 @@ impl Matrix {
         self.inputs * self.taps
     }
 
+    /// How many inputs share a unit when they are words: a part of a row, in whole vectors.
+    pub(super) fn run(&self) -> usize {
+        (LANES..=LONGEST_RUN).step_by(LANES).filter(|&run| self.inputs.is_multiple_of(run)).max().unwrap_or(0)
+    }
+
     pub fn panels(&self) -> usize {
         self.outputs.div_ceil(LANES)
     }
@@ -84,7 +89,7 @@ impl Matrix {
     /// The type that its product takes activations in.
     pub fn arithmetic(&self) -> Arithmetic {
         match self.packed().format {
-            Format::Float(_) => Arithmetic::F32,
+            Format::Float => Arithmetic::F32,
             Format::Int16 => Arithmetic::Int16,
             Format::Int8 | Format::Int4 => Arithmetic::Int8,
         }
@@ -98,15 +103,17 @@ impl Matrix {
         };
         let (lane, (values, scales)) = (row % LANES, packed.format.panel_sizes(self));
         let values = &packed.values[row / LANES * values..];
-        let scales: &[Scales] = cast_slice(&packed.scales[row / LANES * scales..]);
+        let scales: &[Scales] = cast_slice(&packed.scales[row / LANES * scales..][..scales]);
+        let run = self.run();
         let quad = |quads: usize, i: usize| values[quads * size_of::<Quads>() + 4 * lane + i % 4];
         for (i, out) in out.iter_mut().enumerate() {
             let (block, within) = (i / BLOCK, i % BLOCK);
             *out = match packed.format {
-                Format::Float(DType::F16) => cast_slice::<_, f16>(values)[i * LANES + lane].to_f32(),
-                Format::Float(DType::BF16) => cast_slice::<_, half::bf16>(values)[i * LANES + lane].to_f32(),
-                Format::Float(_) => cast_slice::<_, f32>(values)[i * LANES + lane],
-                Format::Int16 => unreachable!("a convolution is no lookup table"),
+                Format::Float => cast_slice::<_, f32>(values)[i * LANES + lane],
+                Format::Int16 => {
+                    f32::from(cast_slice::<_, [i16; 2]>(values)[i / 2 * LANES + lane][i % 2])
+                        * cast_slice::<_, f32>(scales)[i / run * LANES + lane]
+                }
                 Format::Int8 => (f32::from(quad(i / 4, i)) - 128.0) * scales[block][lane].to_f32(),
                 Format::Int4 => {
                     let level = (quad(4 * block + within % 16 / 4, i) >> (within / 16 * 4)) & 15;

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
-use half::{bf16, f16};
+use half::f16;
 
 use super::{LANES, Lanes, Quads, arithmetic, intrinsics};
 
@@ -98,11 +98,6 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             let halves: [__m128i; 2] = cast(values);
             Self(both!(|h| _mm256_cvtph_ps(halves[h])))
         }
-        fn from_bf16(values: [bf16; LANES]) -> Self {
-            let halves: [__m128i; 2] = cast(values);
-            Self(cast(both!(|h| _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves[h])))))
-        }
-        fn to_f16(self) -> [f16; LANES] { cast(both!(|h| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0[h]))) }
         fn to_i8(self) -> [i8; LANES] {
             let [low, high]: [__m128i; 2] = cast(self.to_i16());
             cast(_mm_packs_epi16(low, high))

@@ -2,9 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Tiles;
+use super::{TILE_ROWS, Tiles};
 use crate::kernels::lanes::{LANES, Lanes, Quads};
 use crate::kernels::pack::{BLOCK, Scales};
+
+const BYTES_AHEAD: usize = 8 << 10;
 
 /// A block of activations as signed bytes.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -41,9 +43,13 @@ pub struct IntTiles<'a, const NIBBLES: bool> {
     pub values: &'a [Quads],
     pub scales: &'a [Scales],
     pub blocks: usize,
+    /// Whether there are too few rows to hide the fetching of weights.
+    pub is_streaming: bool,
 }
 
 impl<const NIBBLES: bool> Tiles for IntTiles<'_, NIBBLES> {
+    const PANELS_FOR_ONE_ROW: usize = 1;
+
     #[inline(always)]
     fn capacity<V: Lanes>() -> usize {
         V::INT_TILE
@@ -51,11 +57,26 @@ impl<const NIBBLES: bool> Tiles for IntTiles<'_, NIBBLES> {
 
     #[inline(always)]
     fn sums<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize) -> [[V; C]; R] {
+        match R < TILE_ROWS || self.is_streaming {
+            true => self.sums_by::<V, R, C, true>(row, panel),
+            false => self.sums_by::<V, R, C, false>(row, panel),
+        }
+    }
+}
+
+impl<const NIBBLES: bool> IntTiles<'_, NIBBLES> {
+    #[inline(always)]
+    fn sums_by<V: Lanes, const R: usize, const C: usize, const STREAMING: bool>(
+        &self,
+        row: usize,
+        panel: usize,
+    ) -> [[V; C]; R] {
         let Self { row_stride, blocks, .. } = *self;
         let (quads, factors) = if NIBBLES { (4, 2) } else { (8, 1) };
         let rows = &self.rows[row * row_stride..][..(R - 1) * row_stride + blocks];
         let values = &self.values[panel * blocks * quads..][..C * blocks * quads];
         let scales = &self.scales[panel * blocks * factors..][..C * blocks * factors];
+        let ahead = if C == 1 { BYTES_AHEAD } else { size_of_val(values) };
         let mut sums = [[V::splat(0.0); C]; R];
         for b in 0..blocks {
             // SAFETY: the three slices were cut to reach exactly the last that these return.
@@ -74,9 +95,8 @@ impl<const NIBBLES: bool> Tiles for IntTiles<'_, NIBBLES> {
                 let mut weights = [[V::bytes(value(0, i)); 2]; C];
                 for (c, weights) in weights.iter_mut().enumerate() {
                     *weights = if NIBBLES { V::nibbles(value(c, i)) } else { [V::bytes(value(c, i)); 2] };
-                    if row == 0 {
-                        // The first rows meet cold weights; the next panels are fetched meanwhile.
-                        V::prefetch(value(c, i).as_ptr().wrapping_add(size_of_val(values)));
+                    if STREAMING {
+                        V::prefetch(value(c, i).as_ptr().wrapping_add(ahead));
                     }
                 }
                 for (r, ints) in ints.iter_mut().enumerate() {
@@ -93,6 +113,10 @@ impl<const NIBBLES: bool> Tiles for IntTiles<'_, NIBBLES> {
                 }
             }
             for c in 0..C {
+                if !STREAMING {
+                    // Each tile fetches a part of the next panels.
+                    V::prefetch(value(c, row / TILE_ROWS % quads).as_ptr().wrapping_add(size_of_val(values)));
+                }
                 let factor = V::from_f16(scale(c, 0));
                 for r in 0..R {
                     sums[r][c] = V::from_ints(ints[r][c]).mul_add(factor * V::splat(x(r).scale), sums[r][c]);

@@ -8,8 +8,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 pub use bytes::{IntTiles, Levels};
-pub use floats::{Float, FloatTiles};
-pub use words::{WordTiles, to_words};
+pub use floats::FloatTiles;
+pub use words::{LENGTH, LONGEST_RUN, WordTiles, Words, in_units, to_words};
 
 use super::lanes::{LANES, Lanes};
 
@@ -18,6 +18,9 @@ pub const TILE_ROWS: usize = 6;
 
 /// A product, computed a tile at a time.
 pub trait Tiles {
+    /// Enough to hide the latency of a sum, and no more: memory is quickest when read in order.
+    const PANELS_FOR_ONE_ROW: usize = 4;
+
     /// How many sums fit in registers.
     fn capacity<V: Lanes>() -> usize;
     /// The sums for `R` rows from `row` on, and `C` panels from `panel` on.
@@ -33,6 +36,8 @@ pub struct Target<'a> {
     pub addend: Option<(&'a [f32], usize)>,
     /// Whether to add what is there already.
     pub accumulate: bool,
+    /// Whether it lies outside the core's caches.
+    is_cold: bool,
     rows: usize,
     panels: Range<usize>,
     borrow: PhantomData<&'a mut [f32]>,
@@ -44,7 +49,7 @@ impl<'a> Target<'a> {
     pub fn new(values: &'a mut [f32], stride: usize, rows: usize, panels: usize) -> Self {
         assert!(panels * LANES <= stride && rows * stride <= values.len());
         // SAFETY: the slice is borrowed, and covers that much.
-        unsafe { Self::shared(values.as_mut_ptr(), stride, rows, 0..panels) }
+        Self { is_cold: false, ..unsafe { Self::shared(values.as_mut_ptr(), stride, rows, 0..panels) } }
     }
 
     /// # Safety
@@ -57,6 +62,7 @@ impl<'a> Target<'a> {
             bias: None,
             addend: None,
             accumulate: false,
+            is_cold: true,
             rows,
             panels,
             borrow: PhantomData,
@@ -67,14 +73,16 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn fill<V: Lanes, T: Tiles>(&self, tiles: &T) {
         let height = self.rows.min(TILE_ROWS).min(T::capacity::<V>()).max(1);
-        let width = (T::capacity::<V>() / height).min(4);
+        let width = (T::capacity::<V>() / height).min(if self.rows == 1 { T::PANELS_FOR_ONE_ROW } else { 4 });
         for panel in self.panels.clone().step_by(width) {
             for row in (0..self.rows).step_by(height) {
                 macro_rules! sizes {
                     ($(($r:literal, $c:literal))*) => {
                         match (height.min(self.rows - row), width.min(self.panels.end - panel)) {
                             $(($r, $c) if $r * $c <= T::capacity::<V>() => {
-                                vectorized!(V, self.put(row, panel, tiles.sums::<V, $r, $c>(row, panel)))
+                                vectorized!(V, {
+self.fetch::<V, $r, $c>(row, panel);
+self.put(row, panel, tiles.sums::<V, $r, $c>(row, panel))})
                             })*
                             _ => unreachable!("a tile fits the registers"),
                         }
@@ -87,25 +95,41 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Asks for the lines that `put` will need.
     #[inline(always)]
-    fn put<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize, sums: [[V; C]; R]) {
-        for (r, sums) in sums.into_iter().enumerate() {
-            for (c, mut sum) in sums.into_iter().enumerate() {
-                let (row, column) = (row + r, (panel + c) * LANES);
-                let place = self.values.wrapping_add(row * self.stride + column).cast::<[f32; LANES]>();
-                if let Some(bias) = self.bias {
-                    sum = sum + V::load(&bias[column..]);
+    fn fetch<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize) {
+        let fetch = |values: *const f32, stride: usize| {
+            for i in 0..R * C {
+                V::prefetch(values.wrapping_add((row + i / C) * stride + (panel + i % C) * LANES).cast());
+            }
+        };
+        if self.is_cold {
+            fetch(self.values, self.stride);
+        }
+        if let Some((addend, stride)) = self.addend {
+            fetch(addend.as_ptr(), stride);
+        }
+    }
+
+    #[inline(always)]
+    fn put<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize, mut sums: [[V; C]; R]) {
+        let (column, stride) = (panel * LANES, self.stride);
+        // A bias is a matrix whose rows all lie in one place.
+        for (terms, stride) in [self.bias.map(|bias| (bias, 0)), self.addend].into_iter().flatten() {
+            for (r, sums) in sums.iter_mut().enumerate() {
+                let terms = &terms[(row + r) * stride + column..];
+                let (whole, last) = terms.split_at((C - 1) * LANES);
+                for (sum, terms) in sums.iter_mut().zip(whole.as_chunks().0) {
+                    *sum = *sum + V::from_array(*terms);
                 }
-                if let Some((addend, stride)) = self.addend {
-                    sum = sum + V::load(&addend[row * stride + column..]);
-                }
-                // SAFETY: `fill` stays within the rows and panels that the target was made for.
-                unsafe {
-                    if self.accumulate {
-                        sum = sum + V::from_array(*place);
-                    }
-                    *place = sum.to_array();
-                }
+                sums[C - 1] = sums[C - 1] + V::load(last);
+            }
+        }
+        for (r, sums) in sums.iter().enumerate() {
+            let places = self.values.wrapping_add((row + r) * stride + column).cast::<[[f32; LANES]; C]>();
+            // SAFETY: `fill` stays within the rows and panels that the target was made for.
+            for (place, &sum) in unsafe { &mut *places }.iter_mut().zip(sums) {
+                *place = if self.accumulate { sum + V::from_array(*place) } else { sum }.to_array();
             }
         }
     }

@@ -15,7 +15,7 @@ use crate::audio::{Cutting, Piece, SAMPLE_RATE, samples};
 use crate::decode::{Decoder, DecoderShape, Encoded, Step};
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys, Loader};
-use crate::graph::{Reach, Rope, Runner, Span, Tensor};
+use crate::graph::{Rope, Runner, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear};
 use crate::options::Options;
 
@@ -82,8 +82,8 @@ impl Moonshine {
             AudioEncoder::Waveform(encoder) => {
                 let graph = runner.graph();
                 let x = encoder.forward(&graph, runner, &piece.samples)?;
-                let cache = runner.cache(self.shape.heads, self.shape.layers, x.rows)?;
-                self.decoder.remember(x, graph.positions(vec![Span::append(&cache, 0, x.rows)], Reach::ALL));
+                let (cache, at) = runner.sequence(x, self.shape.heads, self.shape.layers)?;
+                self.decoder.remember(x, at);
                 runner.run(&graph, &[])?;
                 Ok(Some(Encoded::Attended { cache, frames: x.rows }))
             }

@@ -3,7 +3,7 @@
 use crate::audio::samples;
 use crate::error::{Result, ensure};
 use crate::gguf::{Keys, Weights};
-use crate::graph::{Graph, NormKind, Reach, Runner, Span, Tensor, Window};
+use crate::graph::{Graph, NormKind, Runner, Tensor, Window};
 use crate::nn::{BlockShape, Conv1d, Encoder, LayerNorm, tap_rope_tables};
 
 pub struct WaveformEncoder {
@@ -45,12 +45,11 @@ impl WaveformEncoder {
     }
 
     /// The group norm spans all of time, so each piece is encoded alone, never in a padded batch.
-    pub fn forward<'g>(&self, graph: &'g Graph, runner: &Runner, pcm: &[f32]) -> Result<Tensor<'g>> {
+    pub fn forward<'g>(&self, graph: &'g Graph, runner: &mut Runner, pcm: &[f32]) -> Result<Tensor<'g>> {
         let mut pcm = pcm.to_vec();
         pcm.resize(pcm.len().max(self.samples_for(1)), 0.0);
         let x = self.stem(graph.input(pcm, 1).tap("enc.audio.in"));
-        let scratch = runner.cache(self.encoder.shape.heads, 1, x.rows)?;
-        let at = graph.positions(vec![Span::append(&scratch, 0, x.rows)], Reach::ALL);
+        let (_, at) = runner.sequence(x, self.encoder.shape.heads, 1)?;
         self.encoder.shape.rope.inspect(|&rope| tap_rope_tables("enc.rope", rope, at));
         Ok(self.encoder.forward(x, at).tap("enc.final"))
     }

@@ -3,7 +3,7 @@
 use crate::audio::{Mel, SAMPLE_RATE, mel};
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys, Loader};
-use crate::graph::{Array, Reach, Runner, Span, Tensor, Window};
+use crate::graph::{Array, Runner, Tensor, Window};
 use crate::nn::{BlockShape, Conv1d, Embedding, Encoder};
 
 /// The second convolution halves the rate of the spectrogram.
@@ -67,8 +67,7 @@ impl AudioEncoder {
         x + self.positions.forward(x.graph, &Vec::from_iter(0..x.rows as u32)).tap("enc.pos_emb")
     }
 
-    pub fn transform<'g>(&self, x: Tensor<'g>, runner: &Runner) -> Result<Tensor<'g>> {
-        let scratch = runner.cache(self.encoder.shape.heads, 1, x.rows)?;
-        Ok(self.encoder.forward(x, x.graph.positions(vec![Span::append(&scratch, 0, x.rows)], Reach::ALL)))
+    pub fn transform<'g>(&self, x: Tensor<'g>, runner: &mut Runner) -> Result<Tensor<'g>> {
+        Ok(self.encoder.forward(x, runner.sequence(x, self.encoder.shape.heads, 1)?.1))
     }
 }

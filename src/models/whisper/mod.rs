@@ -13,7 +13,7 @@ use crate::audio::{Cutting, Piece};
 use crate::decode::{Decoder, DecoderShape, Encoded, Step};
 use crate::error::Result;
 use crate::gguf::{Gguf, Loader};
-use crate::graph::{Reach, Span, Tensor};
+use crate::graph::Tensor;
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear};
 use crate::options::Options;
 
@@ -67,8 +67,8 @@ impl Whisper {
             let x =
                 self.encoder.embed(graph.input(mel.values, mel.width).tap("enc.mel.in")).tap("enc.embed.out");
             let x = self.encoder.transform(x, runner)?.tap("enc.final");
-            let cache = runner.cache(self.shape.heads, self.shape.layers, frames)?;
-            self.decoder.remember(x, graph.positions(vec![Span::append(&cache, 0, frames)], Reach::ALL));
+            let (cache, at) = runner.sequence(x, self.shape.heads, self.shape.layers)?;
+            self.decoder.remember(x, at);
             runner.run(&graph, &[])?;
             Ok(Encoded::Attended { cache, frames })
         })

@@ -1,0 +1,220 @@
+//! One head's cached keys and values, as floats or as words, and the two products that read them.
+//!
+//! Keys lie in panels of sixteen positions, and values by position, so both products read memory in
+//! order at any head size. As words, keys pair neighbouring values, and values neighbouring positions;
+//! each panel of keys ends with the units of its keys, then of its values.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::lanes::{LANES, Lanes};
+use super::tile::{FloatTiles, LENGTH, Target, WordTiles, Words, in_units, to_words};
+
+/// How many keys are weighed at once.
+pub const KEYS: usize = 256;
+/// Over `KEYS` positions, a column of values is then no longer than twice `LENGTH`, and its product
+/// with weights of that length fits 32 bits.
+const LARGEST_VALUE: f32 = 2.0 * LENGTH / KEYS.isqrt() as f32;
+/// How many four-byte items ahead memory is asked for.
+const AHEAD: usize = 2048;
+
+#[derive(Clone, Copy)]
+pub struct HeadShape {
+    pub dim: usize,
+    pub in_words: bool,
+}
+
+impl HeadShape {
+    /// The four-byte items that sixteen positions of keys take. Their values take no more.
+    pub fn panel_len(self) -> usize {
+        LANES * if self.in_words { self.pairs() + 2 } else { self.dim }
+    }
+
+    fn pairs(self) -> usize {
+        self.dim.div_ceil(2)
+    }
+
+    /// Writes one position. `words` has room for a head.
+    ///
+    /// # Safety
+    /// The strips must hold that position, and no other thread may use it meanwhile.
+    #[inline(always)]
+    pub unsafe fn write<V: Lanes>(
+        self,
+        strips: [*mut f32; 2],
+        position: usize,
+        [key, value]: [&[f32]; 2],
+        words: &mut [Words],
+    ) {
+        let (dim, panel) = (self.dim, position / LANES * self.panel_len());
+        // SAFETY: each place belongs to this position alone, and lies within its sixteen.
+        unsafe {
+            let lane = strips[0].add(panel + position % LANES);
+            if !self.in_words {
+                key[..dim].iter().enumerate().for_each(|(i, &key)| *lane.add(i * LANES) = key);
+                return strips[1].add(position * dim).copy_from_nonoverlapping(value[..dim].as_ptr(), dim);
+            }
+            *lane.add(self.pairs() * LANES) = to_words::<V>(key, words);
+            for (i, &pair) in cast_slice::<_, [i16; 2]>(words)[..self.pairs()].iter().enumerate() {
+                *lane.add(i * LANES).cast() = pair;
+            }
+            *lane.add((self.pairs() + 1) * LANES) =
+                in_units::<V>(reach::<V>(value) * (1.0 / LARGEST_VALUE), value, words);
+            let half = strips[1].add(position / 2 * dim).cast::<i16>().add(position % 2);
+            for (i, &word) in words.as_flattened()[..dim].iter().enumerate() {
+                *half.add(2 * i) = word;
+            }
+        }
+    }
+}
+
+/// The largest magnitude, or NaN if there is one.
+#[inline(always)]
+fn reach<V: Lanes>(values: &[f32]) -> f32 {
+    let (mut top, mut sum) = (V::splat(0.0), V::splat(0.0));
+    for chunk in values.chunks(LANES) {
+        (top, sum) = (top.max(V::load(chunk).abs()), sum + V::load(chunk));
+    }
+    top.largest() + 0.0 * sum.sum()
+}
+
+/// Rows that meet a head: queries, or the weights of keys.
+pub struct Operand<'a> {
+    pub floats: &'a mut [f32],
+    words: &'a mut [Words],
+    units: &'a mut [f32],
+    /// Of the floats and of the words; a multiple of sixteen.
+    pub stride: usize,
+}
+
+impl<'a> Operand<'a> {
+    pub fn len(rows: usize, stride: usize) -> usize {
+        (rows * stride * 3 / 2 + rows).next_multiple_of(LANES)
+    }
+
+    pub fn new(memory: &'a mut [f32], rows: usize, stride: usize) -> Self {
+        let (floats, rest) = memory.split_at_mut(rows * stride);
+        let (words, units) = rest.split_at_mut(rows * stride / 2);
+        Self { floats, words: cast_slice_mut(words), units, stride }
+    }
+
+    #[inline(always)]
+    pub fn row(&mut self, row: usize, len: usize) -> &mut [f32] {
+        &mut self.floats[row * self.stride..][..len]
+    }
+
+    #[inline(always)]
+    fn word_tiles<'b>(&'b self, panels: &'b [f32], pairs: usize) -> WordTiles<'b> {
+        WordTiles {
+            rows: cast_slice(self.words),
+            row_stride: self.stride / 2,
+            row_units: self.units,
+            row_unit_stride: 1,
+            panels: cast_slice(panels),
+            panel_stride: LANES,
+            step: LANES,
+            panel_units: &[1.0; LANES],
+            panel_unit_stride: 0,
+            ahead: AHEAD,
+            runs: 1,
+            pairs,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub shape: HeadShape,
+    pub keys: &'a [f32],
+    pub values: &'a [f32],
+}
+
+impl Head<'_> {
+    /// Readies the first `count` queries for `score`.
+    #[inline(always)]
+    pub fn prepare<V: Lanes>(self, queries: &mut Operand, count: usize) {
+        for row in (0..count).filter(|_| self.shape.in_words) {
+            let start = row * queries.stride;
+            queries.units[row] = to_words::<V>(
+                &queries.floats[start..][..self.shape.dim],
+                &mut queries.words[start / LANES..],
+            );
+        }
+    }
+
+    /// The products of the queries with the keys from `start` on, which is a multiple of sixteen.
+    #[inline(always)]
+    pub fn score<V: Lanes>(self, queries: &Operand, start: usize, target: &Target) {
+        let (panel_stride, pairs) = (self.shape.panel_len(), self.shape.pairs());
+        let panels = &self.keys[start / LANES * panel_stride..];
+        if self.shape.in_words {
+            let (panel_units, panel_unit_stride) = (&panels[pairs * LANES..], panel_stride);
+            let tiles = WordTiles {
+                panel_stride,
+                panel_units,
+                panel_unit_stride,
+                ..queries.word_tiles(panels, pairs)
+            };
+            return target.fill::<V, _>(&tiles);
+        }
+        let (rows, row_stride) = (&*queries.floats, queries.stride);
+        target.fill::<V, _>(&FloatTiles {
+            rows,
+            row_stride,
+            panels,
+            panel_stride,
+            step: LANES,
+            ahead: AHEAD,
+            depth: self.shape.dim,
+        });
+    }
+
+    /// The sums of `len` values from `start` on, by the first `count` rows of weights. Those are padded
+    /// to a multiple of sixteen, and are used up.
+    #[inline(always)]
+    pub fn mix<V: Lanes>(
+        self,
+        weights: &mut Operand,
+        count: usize,
+        start: usize,
+        len: usize,
+        target: &Target,
+    ) {
+        let HeadShape { dim, in_words } = self.shape;
+        if !in_words {
+            let (rows, row_stride, panels) = (&*weights.floats, weights.stride, &self.values[start * dim..]);
+            return target.fill::<V, _>(&FloatTiles {
+                rows,
+                row_stride,
+                panels,
+                panel_stride: LANES,
+                step: dim,
+                ahead: AHEAD,
+                depth: len,
+            });
+        }
+        let panels = self.keys[start / LANES * self.shape.panel_len()..].chunks_exact(self.shape.panel_len());
+        let mut units = [[0.0; LANES]; KEYS / LANES];
+        for (units, panel) in units.iter_mut().zip(panels).take(len.div_ceil(LANES)) {
+            units.copy_from_slice(&panel[panel.len() - LANES..]);
+        }
+        // What lies past the last position may be anything.
+        units.as_flattened_mut()[len..].fill(0.0);
+        for row in 0..count {
+            let mut squares = V::splat(0.0);
+            for (chunk, units) in
+                weights.row(row, len.next_multiple_of(LANES)).as_chunks_mut().0.iter_mut().zip(&units)
+            {
+                let scaled = V::from_array(*chunk) * V::from_array(*units);
+                (*chunk, squares) = (scaled.to_array(), scaled.mul_add(scaled, squares));
+            }
+            weights.units[row] = squares.sum().sqrt() * (1.0 / LENGTH);
+        }
+        for row in 0..count {
+            let start = row * weights.stride;
+            let floats = &weights.floats[start..][..len.next_multiple_of(LANES)];
+            in_units::<V>(weights.units[row], floats, &mut weights.words[start / LANES..]);
+        }
+        let tiles = weights.word_tiles(&self.values[start / 2 * dim..], len.div_ceil(2));
+        target.fill::<V, _>(&WordTiles { step: dim, ..tiles });
+    }
+}
