@@ -2,6 +2,7 @@
 
 mod channels;
 mod commits;
+mod lanes;
 mod listener;
 mod model;
 mod recording;

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use super::Model;
+use super::lanes::{self, LANE_BATCH};
 use super::recording::Workshop;
 use super::seats::Seats;
 use crate::audio::Audio;
@@ -17,7 +18,7 @@ use crate::options::Options;
 use crate::transcript::{Segment, Transcript};
 
 /// More than this many rarely pay, and must be asked for.
-const DEFAULT_MAX_THREADS: usize = 16;
+const DEFAULT_MAX_THREADS: usize = 32;
 /// How many finished recordings may wait behind a slow one.
 const MAX_WAITING: usize = 256;
 
@@ -67,6 +68,8 @@ pub struct Session {
     pub(crate) runner: RefCell<Runner>,
     threads: usize,
     batch_size: usize,
+    /// What each lane's session is made with, if a batch may be spread over lanes.
+    lane_options: Option<SessionOptions>,
 }
 
 impl Session {
@@ -84,7 +87,10 @@ impl Session {
         let runner = RefCell::new(Runner::new(model.0.lowering, cache_type, threads)?);
         let batch_size =
             if options.batch_size == 0 { model.0.family.traits().batch } else { options.batch_size };
-        Ok(Self { model, runner, threads, batch_size })
+        let has_lanes = model.0.family.traits().is_small && options.batch_size == 0 && threads > 1;
+        let lane_options =
+            has_lanes.then(|| SessionOptions { threads: 1, batch_size: LANE_BATCH, ..options.clone() });
+        Ok(Self { model, runner, threads, batch_size, lane_options })
     }
 
     /// The model that it runs.
@@ -126,16 +132,31 @@ impl Session {
         &mut self,
         inputs: impl IntoIterator<Item = Result<Audio>>,
         options: &Options,
-        on_event: impl FnMut(usize, Event) -> ControlFlow<B>,
+        mut on_event: impl FnMut(usize, Event) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
-        self.drive(inputs, options, &[], on_event)
+        self.model.check(options)?;
+        let (mut inputs, mut done) = (inputs.into_iter().fuse().peekable(), 0);
+        let is_many =
+            inputs.size_hint().0 >= LANE_BATCH * self.threads && !self.runner.get_mut().is_watched();
+        if let Some(each) = self.lane_options.as_ref().filter(|_| is_many) {
+            let mut sessions: Vec<_> =
+                (0..self.threads).map(|_| self.model.session_with(each)).collect::<Result<_>>()?;
+            match lanes::transcribe_short(&mut sessions, &mut inputs, options, &mut on_event)? {
+                ControlFlow::Break(value) => return Ok(ControlFlow::Break(value)),
+                ControlFlow::Continue(count) if count > 0 && options.cancel.is_cancelled() => {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                ControlFlow::Continue(count) => done = count,
+            }
+        }
+        self.drive(inputs, options, &[], |index, event| on_event(done + index, event))
     }
 
     pub(super) fn seats(&self) -> Seats {
         Seats::new(self.batch_size.max(self.model.0.family.traits().batch))
     }
 
-    fn drive<B>(
+    pub(super) fn drive<B>(
         &mut self,
         inputs: impl IntoIterator<Item = Result<Audio>>,
         options: &Options,

@@ -13,6 +13,7 @@ pub struct Backend {
     raw: sys::ggml_backend_t,
     pool: *mut sys::ggml_threadpool,
     allocator: sys::ggml_gallocr_t,
+    threads: usize,
     loaded: Option<Context>,
 }
 
@@ -22,19 +23,18 @@ unsafe impl Send for Backend {}
 impl Backend {
     pub fn cpu(threads: usize) -> Result<Self> {
         super::init()?;
-        let threads = threads.clamp(1, MAX_THREADS) as i32;
+        let threads = threads.clamp(1, MAX_THREADS);
         // SAFETY: constructors with valid arguments; `drop` frees the results.
         unsafe {
             let raw = sys::ggml_backend_cpu_init();
             ensure!(!raw.is_null(), Runtime, "cannot start ggml's CPU backend");
-            let mut settings = sys::ggml_threadpool_params_default(threads);
+            let mut settings = sys::ggml_threadpool_params_default(threads as i32);
             // Idle threads wait a few milliseconds before they sleep: enough to span two steps.
             settings.poll = 1;
             let pool = sys::ggml_threadpool_new(&mut settings);
             sys::ggml_backend_cpu_set_threadpool(raw, pool);
-            sys::ggml_backend_cpu_set_n_threads(raw, threads);
             let allocator = sys::ggml_gallocr_new(sys::ggml_backend_cpu_buffer_type());
-            Ok(Self { raw, pool, allocator, loaded: None })
+            Ok(Self { raw, pool, allocator, threads, loaded: None })
         }
     }
 
@@ -50,6 +50,12 @@ impl Backend {
         ensure!(allocated, Runtime, "out of memory for the model's intermediate values");
         self.loaded = Some(context);
         Ok(())
+    }
+
+    /// Has the next runs use no more of the pool than that.
+    pub fn use_threads(&mut self, most: usize) {
+        // SAFETY: the backend is the CPU's, and its pool has that many threads.
+        unsafe { sys::ggml_backend_cpu_set_n_threads(self.raw, most.clamp(1, self.threads) as i32) }
     }
 
     pub fn unload(&mut self) {

@@ -33,8 +33,8 @@ impl<'a> Loader<'a> {
                 "tensor {name} is no part of the model that the keys describe"
             )));
         }
-        if lowering != Lowering::Stock {
-            Matrix::pack_all(&self.multiplied.borrow(), self.file.dtype() == DType::F32)?;
+        if let Lowering::Tuned(isa) = lowering {
+            Matrix::pack_all(&self.multiplied.borrow(), self.file.dtype() == DType::F32, isa)?;
         }
         self.file.bytes.release();
         Ok(())

@@ -107,6 +107,26 @@ impl Record {
         (0..needed.len()).filter(|&id| needed[id]).collect()
     }
 
+    /// More threads than this would spend longer meeting after each node than they save.
+    fn useful_threads(&self) -> usize {
+        /// A thread gets through about this many weights, or keys and values, in a microsecond.
+        const LEAST_SHARE: usize = 64 << 10;
+        /// So many rows cost little more than fetching their weights does.
+        const FREE_ROWS: usize = 6;
+        let costs = self.nodes.iter().filter_map(|node| match &node.op {
+            Op::Product(matrix, ..) => Some(matrix.outputs * matrix.depth() * node.rows.div_ceil(FREE_ROWS)),
+            Op::Attend(site) => {
+                let spans = self.batches[site.batch].spans.iter();
+                Some(
+                    2 * node.width
+                        * spans.map(|span| span.keys * span.rows.div_ceil(FREE_ROWS)).sum::<usize>(),
+                )
+            }
+            _ => None,
+        });
+        costs.clone().sum::<usize>() / (LEAST_SHARE * costs.count().max(1))
+    }
+
     /// The nodes that are read after a run: the outputs, then the taps.
     fn results(&self) -> impl Iterator<Item = Id> {
         self.outputs.iter().copied().chain(self.taps.iter().map(|tap| tap.1))

@@ -116,6 +116,11 @@ impl Runner {
         (self.meter, self.program) = (meter, None);
     }
 
+    /// Whether gates or a profile are being recorded.
+    pub fn is_watched(&self) -> bool {
+        self.log.is_some() || self.meter.is_some()
+    }
+
     pub fn graph(&self) -> Graph {
         self.graph_with(Taps::First)
     }
@@ -170,6 +175,7 @@ impl Runner {
         let Program { record, feeds, .. } = &program;
         let is_step = record.nodes.iter().all(|node| node.rows <= FEW_ROWS);
         let pause = self.pause.as_mut().filter(|_| !is_step);
+        self.backend.use_threads(record.useful_threads());
         self.backend.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
         self.meter.iter().for_each(|meter| meter.end_graph(is_step));
         // A graph that failed is not kept.

@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+#[cfg(target_arch = "aarch64")]
+use super::lanes::neon;
 use super::lanes::{Lanes, scalar};
 #[cfg(target_arch = "x86_64")]
 use super::lanes::{avx2, avx512};
@@ -41,6 +43,10 @@ enum Set {
     AvxVnni,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    NeonDot,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     Scalar,
 }
 
@@ -56,6 +62,10 @@ impl Isa {
             (Set::AvxVnni, avx2::available(true)),
             #[cfg(target_arch = "x86_64")]
             (Set::Avx2, avx2::available(false)),
+            #[cfg(target_arch = "aarch64")]
+            (Set::NeonDot, neon::available(true)),
+            #[cfg(target_arch = "aarch64")]
+            (Set::Neon, neon::available(false)),
             (Set::Scalar, true),
         ];
         sets.into_iter().filter_map(|(set, found)| found.then_some(Self(set))).collect()
@@ -91,6 +101,10 @@ impl Isa {
             Set::AvxVnni => "avx-vnni",
             #[cfg(target_arch = "x86_64")]
             Set::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Set::NeonDot => "neon-dot",
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon => "neon",
             Set::Scalar => "scalar",
         }
     }
@@ -119,6 +133,10 @@ impl Isa {
             Set::AvxVnni => with::<avx2::Avx2<true>, W>(work),
             #[cfg(target_arch = "x86_64")]
             Set::Avx2 => with::<avx2::Avx2<false>, W>(work),
+            #[cfg(target_arch = "aarch64")]
+            Set::NeonDot => with::<neon::Neon<true>, W>(work),
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon => with::<neon::Neon<false>, W>(work),
             Set::Scalar => with::<scalar::Scalar, W>(work),
         }
     }

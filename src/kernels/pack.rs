@@ -2,12 +2,12 @@
 
 use std::sync::Mutex;
 
-use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 use half::f16;
 
-use super::lanes::LANES;
-use super::lanes::scalar::Scalar;
-use super::tile::{LONGEST_RUN, to_words};
+use super::isa::{Isa, Vectorized};
+use super::lanes::{LANES, Lanes};
+use super::tile::{LONGEST_RUN, Levels, to_words};
 use super::weights::Matrix;
 use crate::error::Result;
 use crate::ggml::{Bytes, DType};
@@ -54,7 +54,7 @@ impl Matrix {
     ///
     /// Floats become words, unless they are F32 and the model `is_exact`. That includes the convolutions
     /// of a quantized model; with eight bits they would miss the gates.
-    pub fn pack_all(matrices: &[Self], is_exact: bool) -> Result<()> {
+    pub fn pack_all(matrices: &[Self], is_exact: bool, isa: Isa) -> Result<()> {
         let plans = matrices.iter().map(|matrix| {
             let format = match matrix.dtype {
                 DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
@@ -73,7 +73,7 @@ impl Matrix {
                 let [values, scales] = sizes.map(|size| rest.split_off_mut(..size).unwrap_or_default());
                 tasks.extend(Task::split(matrix, format, values, scales));
             }
-            run_on_all_cores(tasks);
+            run_on_all_cores(tasks, isa);
         })?;
         let mut start = 0;
         for (matrix, format, sizes) in plans {
@@ -96,12 +96,12 @@ struct Task<'a> {
     scales: &'a mut [u8],
 }
 
-fn run_on_all_cores(tasks: Vec<Task>) {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(tasks.len()).min(8);
+fn run_on_all_cores(tasks: Vec<Task>, isa: Isa) {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(tasks.len()).min(16);
     let queue = Mutex::new(tasks.into_iter());
     let work = || {
         while let Some(task) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-            task.run();
+            isa.vectorize(task);
         }
     };
     std::thread::scope(|scope| {
@@ -132,93 +132,118 @@ impl<'a> Task<'a> {
         };
         (0..matrix.outputs).step_by(step).map(task).collect()
     }
+}
 
-    fn run(self) {
+impl Vectorized for Task<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Lanes>(self) {
         let Self { matrix, format, .. } = self;
         let (size, sizes) = (matrix.dtype.size_of(matrix.depth()), format.panel_sizes(matrix));
         let source = matrix.bytes.slice(self.rows.start * size..self.rows.end * size);
-        let wanted = match format {
-            Format::Float | Format::Int16 => DType::F32,
-            Format::Int8 => DType::Q8_0,
-            Format::Int4 => matrix.dtype,
-        };
-        let mut converter = RowConverter::default();
+        let (mut buffer, mut levels) =
+            (vec![0.0; 2 * matrix.depth()], vec![Levels::zeroed(); matrix.depth() / BLOCK]);
         for (row, stored) in source.chunks_exact(size).enumerate() {
-            let (stored, lane) = (converter.convert(matrix, stored, wanted), row % LANES);
-            let values = &mut self.values[row / LANES * sizes.0..][..sizes.0];
+            let (values, lane) = (&mut self.values[row / LANES * sizes.0..][..sizes.0], row % LANES);
             let scales = &mut self.scales[row / LANES * sizes.1..][..sizes.1];
             match format {
-                Format::Float => spread::<4>(stored, values, lane),
-                Format::Int16 => pack_int16(cast_slice(stored), values, cast_slice_mut(scales), lane),
-                Format::Int8 => pack_int8(stored, values, cast_slice_mut(scales), lane),
-                Format::Int4 => pack_int4(wanted, stored, values, cast_slice_mut(scales), lane),
+                Format::Float => spread(cast_slice(floats::<V>(matrix, stored, &mut buffer)), values, lane),
+                Format::Int16 => pack_int16::<V>(
+                    floats::<V>(matrix, stored, &mut buffer),
+                    values,
+                    cast_slice_mut(scales),
+                    lane,
+                ),
+                Format::Int8 if matrix.dtype == DType::Q8_0 => {
+                    let block = |[low, high, levels @ ..]: &[u8; 34]| {
+                        (f16::from_le_bytes([*low, *high]), cast(*levels))
+                    };
+                    pack_int8(stored.as_chunks().0.iter().map(block), values, cast_slice_mut(scales), lane);
+                }
+                Format::Int8 => {
+                    Levels::quantize::<V>(floats::<V>(matrix, stored, &mut buffer), &mut levels);
+                    let blocks = levels.iter().map(|block| (f16::from_f32(block.scale), block.quads));
+                    pack_int8(blocks, values, cast_slice_mut(scales), lane);
+                }
+                Format::Int4 => pack_int4(matrix.dtype, stored, values, cast_slice_mut(scales), lane),
             }
         }
         source.release();
     }
 }
 
-/// Brings a row into the type that is packed, with a convolution's taps outermost: then the input
-/// that it meets is simply a run of consecutive frames.
-#[derive(Default)]
-struct RowConverter {
-    stored: Vec<f32>,
-    by_tap: Vec<f32>,
-    bytes: Vec<u8>,
-}
-
-impl RowConverter {
-    fn convert<'a>(&'a mut self, matrix: &Matrix, row: &'a [u8], wanted: DType) -> &'a [u8] {
-        if matrix.dtype == wanted && matrix.taps == 1 {
-            return row;
+/// A row as F32, with a convolution's taps outermost: then the input that it meets is simply a run of
+/// consecutive frames. `buffer` has room for two rows.
+#[inline(always)]
+fn floats<'a, V: Lanes>(matrix: &Matrix, row: &[u8], buffer: &'a mut [f32]) -> &'a [f32] {
+    let (stored, by_tap) = buffer.split_at_mut(matrix.depth());
+    match matrix.dtype {
+        // ggml widens these one value at a time.
+        DType::F16 if stored.len().is_multiple_of(LANES) => {
+            for (floats, halves) in
+                stored.as_chunks_mut().0.iter_mut().zip(row.as_chunks::<{ 2 * LANES }>().0)
+            {
+                *floats = V::from_f16(cast(*halves)).to_array();
+            }
         }
-        self.stored.resize(matrix.depth(), 0.0);
-        self.bytes.resize(wanted.size_of(matrix.depth()), 0);
-        matrix.dtype.decode(row, &mut self.stored);
-        self.by_tap.clear();
-        for tap in 0..matrix.taps {
-            self.by_tap.extend(self.stored.chunks_exact(matrix.taps).map(|taps| taps[tap]));
-        }
-        wanted.encode(&self.by_tap, &mut self.bytes);
-        &self.bytes
+        dtype => dtype.decode(row, stored),
     }
+    if matrix.taps == 1 {
+        return stored;
+    }
+    for (tap, by_tap) in by_tap.chunks_exact_mut(matrix.inputs).enumerate() {
+        by_tap.iter_mut().zip(stored.chunks_exact(matrix.taps)).for_each(|(value, taps)| *value = taps[tap]);
+    }
+    by_tap
 }
 
-/// Puts consecutive `N`-byte items into one lane of consecutive vectors.
+/// Puts consecutive four-byte items into one lane of consecutive vectors.
 #[inline]
-fn spread<const N: usize>(items: &[u8], vectors: &mut [u8], lane: usize) {
-    let vectors = vectors.as_chunks_mut::<N>().0.as_chunks_mut::<LANES>().0;
-    for (item, vector) in items.as_chunks::<N>().0.iter().zip(vectors) {
+fn spread(items: &[u8], vectors: &mut [u8], lane: usize) {
+    let vectors = vectors.as_chunks_mut::<4>().0.as_chunks_mut::<LANES>().0;
+    for (item, vector) in items.as_chunks::<4>().0.iter().zip(vectors) {
         vector[lane] = *item;
     }
 }
 
-fn pack_int16(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANES]], lane: usize) {
+#[inline(always)]
+fn pack_int16<V: Lanes>(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANES]], lane: usize) {
     let (len, mut words) = (row.len() / scales.len(), [[0; LANES]; LONGEST_RUN / LANES]);
     for ((run, values), scales) in
         row.chunks_exact(len).zip(values.chunks_exact_mut(2 * len * LANES)).zip(scales)
     {
-        scales[lane] = to_words::<Scalar>(run, &mut words);
-        spread::<4>(cast_slice(&words), values, lane);
+        scales[lane] = to_words::<V>(run, &mut words);
+        spread(cast_slice(&words), values, lane);
     }
 }
 
-fn pack_int8(q8_0: &[u8], values: &mut [u8], scales: &mut [Scales], lane: usize) {
-    let targets = values.as_chunks_mut::<{ BLOCK * LANES }>().0.iter_mut().zip(scales);
-    for ([low, high, levels @ ..], (values, scales)) in q8_0.as_chunks::<34>().0.iter().zip(targets) {
-        scales[lane] = f16::from_le_bytes([*low, *high]);
-        spread::<4>(&levels.map(|level| level ^ 0x80), values, lane);
+#[inline(always)]
+fn pack_int8(
+    blocks: impl Iterator<Item = (f16, [i32; BLOCK / 4])>,
+    values: &mut [u8],
+    scales: &mut [Scales],
+    lane: usize,
+) {
+    let targets = cast_slice_mut::<_, [[i32; LANES]; BLOCK / 4]>(values).iter_mut().zip(scales);
+    for ((scale, quads), (vectors, scales)) in blocks.zip(targets) {
+        scales[lane] = scale;
+        vectors
+            .iter_mut()
+            .zip(quads)
+            .for_each(|(vector, quad)| vector[lane] = quad ^ i32::from_ne_bytes([0x80; 4]));
     }
 }
 
 /// All three 4-bit types say `scale * level + minimum` for each block of 32.
+#[inline(always)]
 fn pack_int4(dtype: DType, row: &[u8], values: &mut [u8], scales: &mut [Scales], lane: usize) {
     let half = |bytes: &[u8]| pod_read_unaligned::<f16>(&bytes[..2]).to_f32();
     let mut targets = values.chunks_exact_mut(BLOCK * LANES / 2).zip(scales.chunks_exact_mut(2));
     let mut put = |scale: f32, minimum: f32, levels: &[u8]| {
         if let Some((values, scales)) = targets.next() {
             (scales[0][lane], scales[1][lane]) = (f16::from_f32(scale), f16::from_f32(minimum));
-            spread::<4>(levels, values, lane);
+            spread(levels, values, lane);
         }
     };
     for block in row.chunks_exact(dtype.size_of(dtype.block_len())) {

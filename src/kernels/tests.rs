@@ -24,7 +24,7 @@ fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], is_exact: bool) -> (Ma
     let bytes = encode(dtype, &values).unwrap();
     dtype.decode(&bytes, &mut values);
     let matrix = Matrix::new(bytes, dtype, shape);
-    Matrix::pack_all(std::slice::from_ref(&matrix), is_exact).unwrap();
+    Matrix::pack_all(std::slice::from_ref(&matrix), is_exact, rng.choice(Isa::available()).unwrap()).unwrap();
     (matrix, values)
 }
 
@@ -66,7 +66,7 @@ fn every_instruction_set_passes_the_start_up_check() {
 fn bytes_at_the_ends_of_their_range_do_not_saturate() {
     let bytes = encode(DType::Q8_0, &[[1.0; 64], [-1.0; 64]].concat()).unwrap();
     let weight = Matrix::new(bytes, DType::Q8_0, [2, 64, 1]);
-    Matrix::pack_all(std::slice::from_ref(&weight), true).unwrap();
+    Matrix::pack_all(std::slice::from_ref(&weight), true, Isa::SCALAR).unwrap();
     let product =
         Product { input: dense(0, 2, 64), window: Window::LINEAR, parts: vec![(weight, None)], addend: None };
     check(&product, &[&[[1.0; 64], [-1.0; 64]].concat()], 2, &[64.0, -64.0, -64.0, 64.0], 0.01);

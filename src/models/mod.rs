@@ -39,6 +39,8 @@ pub struct Traits {
     pub batch: usize,
     /// A piece counts as one of the batch for each time that it has this many samples.
     pub seat: usize,
+    /// Whether a batch is quicker with a recording on each core than with all cores on each.
+    pub is_small: bool,
     pub translates: bool,
     pub takes_prompts: bool,
     /// Whether it times segments itself.

@@ -110,10 +110,7 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             let mask = first_lanes(values.len());
             Self(both!(|h| _mm256_maskload_ps(values.as_ptr().wrapping_add(8 * h), mask[h])))
         }
-        fn store_short(self, values: &mut [f32]) {
-            // A masked store is very slow on AMD processors before Zen 4.
-            values.copy_from_slice(&self.to_array()[..values.len()])
-        }
+        // No masked store: it is very slow on AMD processors before Zen 4.
 
         fn mul_add(self, factor: Self, addend: Self) -> Self {
             Self(both!(|h| _mm256_fmadd_ps(self.0[h], factor.0[h], addend.0[h])))

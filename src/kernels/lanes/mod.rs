@@ -5,6 +5,8 @@
 pub(super) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx512;
+#[cfg(target_arch = "aarch64")]
+pub(super) mod neon;
 pub(super) mod scalar;
 
 use std::ops::{Add, Div, Mul, Sub};
@@ -47,8 +49,14 @@ pub trait Lanes:
     /// Rounds values from -32767 to 32767.
     fn to_i16(self) -> [i16; LANES];
     /// Loads fewer than sixteen values; the other lanes are zero.
-    fn load_short(values: &[f32]) -> Self;
-    fn store_short(self, values: &mut [f32]);
+    #[inline(always)]
+    fn load_short(values: &[f32]) -> Self {
+        Self::from_array(std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0)))
+    }
+    #[inline(always)]
+    fn store_short(self, values: &mut [f32]) {
+        values.copy_from_slice(&self.to_array()[..values.len()]);
+    }
 
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// Gives `other` where either is NaN, as does `min`.
@@ -122,7 +130,6 @@ macro_rules! arithmetic {
 use arithmetic;
 
 /// Defines inlined methods whose bodies call intrinsics.
-#[cfg(target_arch = "x86_64")]
 macro_rules! intrinsics {
     ($(fn $name:ident($($arguments:tt)*) $(-> $output:ty)? $body:block)*) => {$(
         #[inline(always)]
@@ -134,5 +141,4 @@ macro_rules! intrinsics {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
 use intrinsics;

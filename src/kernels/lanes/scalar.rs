@@ -55,14 +55,6 @@ impl Lanes for Scalar {
         self.round().0.map(|value| value as i16)
     }
 
-    fn load_short(values: &[f32]) -> Self {
-        Self(from_fn(|lane| values.get(lane).copied().unwrap_or(0.0)))
-    }
-
-    fn store_short(self, values: &mut [f32]) {
-        values.copy_from_slice(&self.0[..values.len()]);
-    }
-
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         self * factor + addend
     }

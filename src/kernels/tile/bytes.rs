@@ -12,8 +12,8 @@ const BYTES_AHEAD: usize = 8 << 10;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Levels {
-    quads: [i32; BLOCK / 4],
-    scale: f32,
+    pub quads: [i32; BLOCK / 4],
+    pub scale: f32,
     /// -128 times the sum of the levels.
     correction: i32,
     /// The sum of the values.

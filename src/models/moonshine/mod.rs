@@ -166,7 +166,7 @@ impl Family for Moonshine {
             AudioEncoder::Waveform(_) => samples(64.0),
             AudioEncoder::Streaming(encoder) => encoder.window(),
         };
-        Traits { window, batch: 16, seat: usize::MAX, ..Traits::default() }
+        Traits { window, batch: 16, seat: usize::MAX, is_small: true, ..Traits::default() }
     }
 
     /// Shorter pieces cost less for each second, and on LibriSpeech these lose no accuracy.
