@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from moss import moss
-from recordings import clips_near, joined_chapters
 from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
 from serving import server, soak
 from streaming import streaming
+from table import profile, table
 from wer import read_manifest, wer
 from wheel_parity import wheel
 
@@ -17,22 +17,13 @@ UNTIMED = ("-l", "en", "--timestamps", "none")
 """As the peers run."""
 
 
-def table(title: str, references: dict[Path, str], runs: list[Run]) -> None:
+def agreement(title: str, references: dict[Path, str], runs: list[Run]) -> None:
     """Each run is compared with the first."""
     print(f"\n{title}\n\n| Runtime | Time, s | Relative | WER | Same text |\n|---|--:|--:|--:|--:|")
     for run in runs:
         same = sum(run.texts[file] == runs[0].texts[file] for file in references)
         time = f"{run.total_ms / 1000:.2f} | {run.total_ms / runs[0].total_ms:.2f}"
         print(f"| {run.name} | {time} | {wer(references, run.texts):.2f} | {same}/{len(references)} |", flush=True)
-
-
-def moonshine(runners: Runners, speech: Path) -> None:
-    files = read_manifest(speech / "test-clean.tsv")
-    for name in ("moonshine-tiny", "moonshine-base"):
-        model = f"{name}-Q8_0"
-        ours = [runners.ours(model, files), runners.ours(model, files, "--plain"), runners.ours_batched(model, files)]
-        peers = [runners.peer("onnxruntime", name, files), runners.peer("transcribe-cpp", model, files)]
-        table(f"{model}, test-clean", files, ours + peers)
 
 
 def moonshine_parity(runners: Runners, speech: Path) -> None:
@@ -43,47 +34,23 @@ def moonshine_parity(runners: Runners, speech: Path) -> None:
             (f"{name}-Q8_0", clean | read_manifest(speech / "test-other.tsv")),
         ):
             ours = [runners.ours(model, files, "--plain"), runners.ours_batched(model, files, "--plain")]
-            table(f"{model}, {len(files)} files", files, [*ours, runners.peer("transcribe-cpp", model, files)])
-
-
-def whisper(runners: Runners, speech: Path) -> None:
-    for name in ("whisper-tiny", "whisper-small"):
-        for seconds in (2.5, 11, 25):
-            model, files = f"{name}-Q8_0", clips_near(speech, seconds)
-            peers = [runners.peer("faster-whisper", name, files), runners.peer("transcribe-cpp", model, files)]
-            table(f"{model}, {len(files)} clips of {seconds} s", files, [runners.ours(model, files, *UNTIMED), *peers])
-
-
-def whisper_types(runners: Runners, speech: Path) -> None:
-    files = clips_near(speech, 11)
-    for model in (f"whisper-small-{preset}" for preset in ("F16", "Q5_K_M", "Q4_K_M")):
-        runs = [runners.ours(model, files, *UNTIMED), runners.peer("transcribe-cpp", model, files)]
-        table(f"{model}, {len(files)} clips of 11 s", files, runs)
+            agreement(f"{model}, {len(files)} files", files, [*ours, runners.peer("transcribe-cpp", model, files)])
 
 
 def whisper_parity(runners: Runners, speech: Path) -> None:
     files = read_manifest(speech / "test-clean.tsv")
     for model in ("whisper-tiny-F32", "whisper-tiny-Q8_0", "whisper-base-Q8_0"):
         ours = [runners.ours(model, files, "--plain", *UNTIMED), runners.ours(model, files, "-l", "en")]
-        table(f"{model}, test-clean", files, [*ours, runners.peer("transcribe-cpp", model, files)])
-
-
-def chapters(runners: Runners, speech: Path) -> None:
-    files = joined_chapters(speech, runners.scratch)
-    for name in ("whisper-tiny", "whisper-base", "whisper-small"):
-        runs = [runners.ours(f"{name}-Q8_0", files, "-l", "en"), runners.peer("faster-whisper", name, files)]
-        table(f"{name}-Q8_0, joined chapters", files, runs)
+        agreement(f"{model}, test-clean", files, [*ours, runners.peer("transcribe-cpp", model, files)])
 
 
 SUITES: dict[str, Callable[[Runners, Path], None]] = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
-        moonshine,
+        table,
+        profile,
         moonshine_parity,
-        whisper,
-        whisper_types,
         whisper_parity,
-        chapters,
         long_recordings,
         word_times,
         vocabulary,
@@ -102,11 +69,12 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rows", default="", metavar="PATTERN", help="only these rows of the table")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"no suite {unknown.pop()}; there are {', '.join(SUITES)}")
     for suite in args.suites or SUITES:
-        SUITES[suite](Runners(args.cli, args.models, args.threads), args.speech)
+        SUITES[suite](Runners(args.cli, args.models, args.threads, args.rows), args.speech)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Choosing and making the recordings of a suite. Each function returns paths with their reference texts."""
 
 from collections.abc import Callable
-from itertools import groupby
+from itertools import cycle, groupby
 from pathlib import Path
 
 import numpy as np
@@ -29,3 +29,16 @@ def joined_chapters(speech: Path, folder: Path, change: Change = lambda _, pcm: 
         )
         joined[path] = " ".join(utterances[file] for file in files)
     return joined
+
+
+def looped_chapters(speech: Path, folder: Path, seconds: int) -> dict[Path, str]:
+    """Whole utterances, over and over, until they last that long."""
+    parts, texts, length = [], [], 0
+    for file, text in cycle(read_manifest(speech / "chapters.tsv").items()):
+        if length >= seconds * RATE:
+            break
+        parts.append(soundfile.read(file, dtype="int16")[0])
+        texts.append(text)
+        length += len(parts[-1])
+    soundfile.write(path := folder / f"{seconds}s.wav", np.concatenate(parts), RATE)
+    return {path: " ".join(texts)}

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,32 +16,29 @@ class Run:
     ms: dict[Path, float]
     """From samples in memory to text, warm."""
     wall_ms: float
+    peak_mb: int
     rows: list[dict[str, Any]]
     summary: dict[str, Any]
-    """The last line."""
+    """Its own last line."""
 
     @property
     def total_ms(self) -> float:
         return sum(self.ms.values()) or self.wall_ms
 
 
+def output(command: Iterable[object]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([str(part) for part in command], capture_output=True, encoding="utf-8", check=False)
+
+
 def run(name: str, command: Iterable[object]) -> Run:
-    started = time.perf_counter()
-    done = subprocess.run([str(part) for part in command], capture_output=True, encoding="utf-8", check=False)
-    wall_ms = 1000 * (time.perf_counter() - started)
-    rows = [row for row in map(json.loads, done.stdout.splitlines()) if "file" in row]
+    done = output([sys.executable, "-S", Path(__file__).with_name("timed.py"), *command])
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    rows = [line for line in lines if "file" in line]
     # We exit with 1 for an incomplete transcript, which is scored like any other.
     if not rows or (done.returncode and "incomplete" not in done.stderr):
         sys.exit(f"{name} failed: {done.stderr}")
-    texts = {Path(row["file"]): row["text"] for row in rows}
-    return Run(
-        name,
-        texts,
-        {Path(row["file"]): row["ms"] for row in rows if "ms" in row},
-        wall_ms,
-        rows,
-        json.loads(done.stdout.splitlines()[-1]),
-    )
+    texts, ms = ({Path(row["file"]): row[key] for row in rows if key in row} for key in ("text", "ms"))
+    return Run(name, texts, ms, lines[-1]["wall_ms"], lines[-1]["peak_mb"], rows, lines[-2])
 
 
 @dataclass
@@ -50,6 +46,8 @@ class Runners:
     cli: Path
     models: Path
     threads: int
+    rows: str
+    """A pattern for the rows of the speed table to run."""
 
     @property
     def scratch(self) -> Path:
@@ -65,10 +63,16 @@ class Runners:
         options = ["--threads", self.threads, "--format", "json", *flags]
         return run("transcribe, batched, whole process", [self.cli, "-m", self.gguf(model), *options, *files])
 
-    def peer(self, peer: str, model: str, files: Iterable[Path], repeat: int = 1) -> Run:
+    def peer(self, peer: str, model: str, files: Iterable[Path], *flags: str, repeat: int = 1) -> Run:
         path = self.gguf(model) if peer == "transcribe-cpp" else self.models / model
         script = Path(__file__).with_name("peers.py")
-        return run(peer, [sys.executable, script, peer, path, *files, "--threads", self.threads, "--repeat", repeat])
+        return run(
+            peer, [sys.executable, script, peer, path, *files, "--threads", self.threads, "--repeat", repeat, *flags]
+        )
+
+    def profile(self, model: str, files: Iterable[Path], *flags: str) -> str:
+        command = [self.cli, "bench", "-m", self.gguf(model), "--threads", self.threads, "--profile", *flags, *files]
+        return output(command).stdout.split("\n\n")[1]
 
     def gguf(self, model: str) -> Path:
         return self.models / f"{model}.gguf"

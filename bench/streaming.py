@@ -1,7 +1,5 @@
-"""The suite for live speech: accuracy, latency and cost."""
+"""The suite for live speech: accuracy and latency."""
 
-import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -56,28 +54,6 @@ def finishing(runners: Runners, speech: Path) -> None:
         print(f"{model}, 10 s: {final:.1f} ms from its end to its final text; {once:.1f} ms in one shot")
 
 
-def peer_stream(model: Path, pcm: np.ndarray, threads: int) -> float:
-    os.environ["TRANSCRIBE_NO_REPETITION_GUARD"] = "1"
-    import transcribe_cpp as peer
-
-    peer.set_log_callback(None)
-    session = peer.Model(model, backend="cpu").session(n_threads=threads)
-    started = time.perf_counter()
-    with session.stream(family=peer.MoonshineStreamingOptions(min_decode_interval_ms=240)) as stream:
-        for start in range(0, len(pcm), 1280):
-            stream.feed(pcm[start : start + 1280].data)
-        stream.finalize()
-    return time.perf_counter() - started
-
-
-def cost(runners: Runners, speech: Path) -> None:
-    """Random weights run to the same token limit on both sides. `--plain` keeps one utterance, without drafts."""
-    pcm = soundfile.read(next(iter(joined_chapters(speech, runners.scratch))), dtype="float32", frames=30 * RATE)[0]
-    soundfile.write(path := runners.scratch / "30s.wav", pcm, RATE)
-    ours, theirs = runners.ours(V2, [path], *STREAM, "--plain"), peer_stream(runners.gguf(V2), pcm, runners.threads)
-    print(f"{V2}, 30 s streamed: {ours.total_ms / 1000:.1f} s; transcribe-cpp {theirs:.1f} s")
-
-
 def streaming(runners: Runners, speech: Path) -> None:
-    for part in (accuracy, latency, finishing, cost):
+    for part in (accuracy, latency, finishing):
         part(runners, speech)
