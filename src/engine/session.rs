@@ -208,3 +208,24 @@ impl Session {
         Ok(work())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_threads_than_this_machine_has_change_nothing() {
+        let model = Model::load("target/test-models/moonshine-tiny-Q8_0.gguf").unwrap();
+        let [one, many] = [1, 24].map(|threads| {
+            let mut session = model.session().unwrap();
+            session.runner = RefCell::new(Runner::new(model.0.lowering, DType::F16, threads).unwrap());
+            let trace = crate::gates::trace(
+                &mut session,
+                Audio::open("samples/harbour.wav").unwrap(),
+                &Options::default(),
+            );
+            trace.gates
+        });
+        assert!(one.len() > 20 && one == many);
+    }
+}

@@ -94,7 +94,7 @@ impl Multiply {
     fn chains<V: Lanes, const N: usize>(self) -> usize {
         // Read anew for each product, so that the compiler cannot keep one for the next round.
         let (weights, inputs) = black_box(([0x3f; size_of::<Quads>()], [[1f32.to_bits() as i32; N]; 64]));
-        let (mut ints, mut floats) = ([V::start(0); N], [V::splat(0.0); N]);
+        let (mut ints, mut floats) = ([V::splat_int(0); N], [V::splat(0.0); N]);
         macro_rules! repeat {
             ($sums:ident, |$sum:ident, $x:ident| $next:expr) => {
                 for _ in 0..ROUNDS {
@@ -109,7 +109,10 @@ impl Multiply {
         }
         let (bytes, factor) = (V::bytes(&weights), V::from_array(bytemuck::cast(weights)));
         match self.0 {
-            Arithmetic::Int8 => repeat!(ints, |sum, x| V::dot_nibbles(sum, bytes, x)),
+            Arithmetic::Int8 => repeat!(ints, |sum, x| match V::CAN_SATURATE {
+                true => V::dot_unsigned(sum, &weights, x),
+                false => V::dot_bytes(sum, bytes, x),
+            }),
             Arithmetic::Int16 => repeat!(ints, |sum, x| V::dot_words(sum, &weights, x)),
             Arithmetic::F32 => {
                 repeat!(floats, |sum, x| factor.mul_add(V::splat(f32::from_bits(x as u32)), sum))

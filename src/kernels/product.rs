@@ -10,7 +10,7 @@ use super::limits::{Arithmetic, Work};
 use super::pack::{BLOCK, Format};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
-use super::tile::{FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words};
+use super::tile::{FlippedTiles, FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words};
 use super::weights::{Matrix, Vector};
 use crate::ggml::{Call, Slot};
 
@@ -18,6 +18,8 @@ use crate::ggml::{Call, Slot};
 const ROW_BLOCK_BYTES: usize = 128 << 10;
 /// With fewer rows than this for each, threads share the weights instead, so each is read once.
 const MIN_ROWS_PER_THREAD: usize = 36;
+/// Fewer rows do not repay laying the weights out for `FlippedTiles`.
+const MIN_FLIPPED_ROWS: usize = 24;
 
 /// How a convolution moves over its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,13 +80,8 @@ impl Kernel for Product {
 
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
-        let ([width, rows], [blocks, strips]) = (self.size(), self.grid(call.threads));
-        let row = |block: usize| (rows * block / blocks).next_multiple_of(TILE_ROWS).min(rows);
-        let panel = |strip: usize| width / LANES * strip / strips;
-        let mut scratch = Scratch::borrow();
-        for task in call.claim(blocks * strips) {
-            let (block, strip) = (task / strips, task % strips);
-            let (rows, panels) = (row(block)..row(block + 1), panel(strip)..panel(strip + 1));
+        let ((count, task), mut scratch) = (self.tasks(call.threads), Scratch::borrow());
+        for (rows, panels) in call.claim(count).map(task) {
             if !rows.is_empty() && !panels.is_empty() {
                 let prepared = self.prepare::<V>(call, &rows, &mut scratch);
                 self.multiply::<V>(call, &prepared, &rows, &panels);
@@ -98,13 +95,18 @@ impl Product {
         &self.parts[0].0
     }
 
-    /// Into how many blocks of rows and strips of panels the work is cut: as many tasks for each thread.
-    fn grid(&self, threads: usize) -> [usize; 2] {
-        let (rows, size) = (self.size()[1], self.first().arithmetic().size());
+    /// How many tasks there are, as many for each thread; and the rows and panels of each.
+    pub(super) fn tasks(&self, threads: usize) -> (usize, impl Fn(usize) -> (Range<usize>, Range<usize>)) {
+        let ([width, rows], size) = (self.size(), self.first().arithmetic().size());
         let height = (ROW_BLOCK_BYTES / (self.input.width * self.window.stride * size)).clamp(48, 96);
         let most = (rows / MIN_ROWS_PER_THREAD).clamp(1, threads);
         let bands = (1..=most).rfind(|&bands| threads.is_multiple_of(bands)).unwrap_or(1);
-        [rows.div_ceil(height).next_multiple_of(bands), threads / bands]
+        let (blocks, strips) = (rows.div_ceil(height).next_multiple_of(bands), threads / bands);
+        let row = move |block: usize| (rows * block / blocks).next_multiple_of(TILE_ROWS).min(rows);
+        let panel = move |strip: usize| width / LANES * strip / strips;
+        (blocks * strips, move |i| {
+            (row(i / strips)..row(i / strips + 1), panel(i % strips)..panel(i % strips + 1))
+        })
     }
 
     /// The input rows that the output rows of `block` need.
@@ -178,6 +180,12 @@ impl Product {
             target.addend = self.addend.map(|view| (view.at(call, rows.start, 0), view.stride));
             match matrix.packed().format {
                 Format::Float => target.fill::<V, _>(&input.float_tiles(matrix, hop)),
+                Format::Int8 if V::CAN_SATURATE && rows.len() >= MIN_FLIPPED_ROWS => {
+                    vectorized!(
+                        V,
+                        target.fill::<V, _>(&FlippedTiles::new(input.int_tiles(matrix, hop), rows.len()))
+                    )
+                }
                 Format::Int8 => target.fill::<V, _>(&input.int_tiles::<false>(matrix, hop)),
                 Format::Int4 => target.fill::<V, _>(&input.int_tiles::<true>(matrix, hop)),
                 Format::Int16 => target.fill::<V, _>(&input.word_tiles(matrix, hop)),

@@ -67,9 +67,31 @@ fn bytes_at_the_ends_of_their_range_do_not_saturate() {
     let bytes = encode(DType::Q8_0, &[[1.0; 64], [-1.0; 64]].concat()).unwrap();
     let weight = Matrix::new(bytes, DType::Q8_0, [2, 64, 1]);
     Matrix::pack_all(std::slice::from_ref(&weight), true, Isa::SCALAR).unwrap();
-    let product =
-        Product { input: dense(0, 2, 64), window: Window::LINEAR, parts: vec![(weight, None)], addend: None };
-    check(&product, &[&[[1.0; 64], [-1.0; 64]].concat()], 2, &[64.0, -64.0, -64.0, 64.0], 0.01);
+    // Few rows and many take different loops.
+    for pairs in [1, 30] {
+        let (input, parts) = (dense(0, 2 * pairs, 64), vec![(weight.clone(), None)]);
+        let (x, expected) =
+            ([[1.0; 64], [-1.0; 64]].concat().repeat(pairs), [64.0, -64.0, -64.0, 64.0].repeat(pairs));
+        check(&Product { input, window: Window::LINEAR, parts, addend: None }, &[&x], 2, &expected, 0.01);
+    }
+}
+
+#[test]
+fn the_products_of_the_smallest_models_keep_many_cores_busy() {
+    let (weight, _) = matrix(&mut Rng::with_seed(0), DType::Q8_0, [1152, 288, 1], true);
+    for (rows, threads) in
+        [1, 8, 100, 431, 1500].into_iter().flat_map(|rows| [16, 17, 24, 32].map(|n| (rows, n)))
+    {
+        let (input, parts) = (dense(0, rows, 288), vec![(weight.clone(), None)]);
+        let product = Product { input, window: Window::LINEAR, parts, addend: None };
+        let (count, task) = product.tasks(threads);
+        let mut loads = vec![0; threads];
+        for (rows, panels) in (0..count).map(task) {
+            *loads.iter_mut().min().unwrap() += rows.len() * panels.len();
+        }
+        let efficiency = (rows * weight.panels()) as f64 / (threads * loads.iter().max().unwrap()) as f64;
+        assert!(efficiency >= 0.75, "{rows} rows on {threads} threads: {efficiency}");
+    }
 }
 
 #[test]
@@ -203,6 +225,9 @@ proptest! {
             for &(keys, rows) in &sequences {
                 let (k, v, all) = (random(rng, keys * width), random(rng, keys * width), Vec::from_iter(0..keys as u32));
                 let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, dtype }).unwrap();
+                // As another sequence may have left it.
+                // SAFETY: the buffer is that long, and nothing else uses it.
+                unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };
                 let (sequences, rows) = (vec![(cache.clone(), keys)], rows.min(keys));
                 let store = Store { keys: dense(0, keys, width), values: dense(1, keys, width), sequences, layer: 1, positions: Slot(2) };
                 evaluate(isa, &store, &[&k, &v, cast_slice(&all)], threads);

@@ -12,6 +12,7 @@ mod linking;
 mod live;
 mod moss;
 mod outputs;
+mod speed;
 mod trust;
 mod weights;
 mod whisper;

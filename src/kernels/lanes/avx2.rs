@@ -56,13 +56,23 @@ macro_rules! reduce {
     }};
 }
 
+/// Makes the compiler add here and now. It would rather add a block's products last, and spill them.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn settled(mut sums: __m256i) -> __m256i {
+    // SAFETY: it is no instruction at all.
+    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) sums, options(nomem, nostack, preserves_flags)) };
+    sums
+}
+
 intrinsics! {
     fn first_lanes(count: usize) -> Pair {
         let lanes: Pair = cast([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
         both!(|h| _mm256_cmpgt_epi32(_mm256_set1_epi32(count.min(LANES) as i32), lanes[h]))
     }
     fn add_products(sums: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
-        _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(unsigned, signed), _mm256_set1_epi16(1)))
+        let pairs = _mm256_maddubs_epi16(unsigned, signed);
+        settled(_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
     }
 }
 
@@ -70,6 +80,8 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
     const FLOAT_TILE: usize = 6;
     const WORD_TILE: usize = if VNNI { 6 } else { 4 };
     const INT_TILE: usize = if VNNI { 6 } else { 4 };
+    const MULTIPLIES_UNSIGNED: bool = VNNI;
+    const CAN_SATURATE: bool = !VNNI;
 
     type Ints = Pair;
     type Weights = Pair;
@@ -131,7 +143,7 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             let stored: Pair = cast(*quads);
             if VNNI { stored } else { both!(|h| _mm256_xor_si256(stored[h], _mm256_set1_epi8(-128))) }
         }
-        fn start(correction: i32) -> Pair { [_mm256_set1_epi32(if VNNI { correction } else { 0 }); 2] }
+        fn splat_int(value: i32) -> Pair { [_mm256_set1_epi32(value); 2] }
         fn dot_bytes(sums: Pair, weights: Pair, quad: i32) -> Pair {
             if VNNI {
                 return Self::dot_nibbles(sums, weights, quad);
@@ -139,6 +151,10 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             // `maddubs` saturates on full-range bytes; with the signs moved across, it cannot.
             let quad = _mm256_set1_epi32(quad);
             both!(|h| add_products(sums[h], _mm256_abs_epi8(weights[h]), _mm256_sign_epi8(quad, weights[h])))
+        }
+        fn dot_unsigned(sums: Pair, weights: &Quads, quad: i32) -> Pair {
+            let weights: Pair = cast(*weights);
+            both!(|h| add_products(sums[h], weights[h], _mm256_set1_epi32(quad)))
         }
         fn nibbles(quads: &Quads) -> [Pair; 2] {
             let (stored, low): (Pair, _) = (cast(*quads), _mm256_set1_epi8(15));
@@ -152,8 +168,12 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             if VNNI {
                 both!(|h| _mm256_dpbusd_avx_epi32(sums[h], weights[h], quad))
             } else {
-                both!(|h| add_products(sums[h], weights[h], quad))
+                // Sixteen such products fit sixteen bits.
+                both!(|h| settled(_mm256_add_epi16(sums[h], _mm256_maddubs_epi16(weights[h], quad))))
             }
+        }
+        fn finish_nibbles(sums: Pair) -> Pair {
+            if VNNI { sums } else { both!(|h| _mm256_madd_epi16(sums[h], _mm256_set1_epi16(1))) }
         }
         fn dot_words(sums: Pair, weights: &Quads, pair: i32) -> Pair {
             let (weights, pair): (Pair, _) = (cast(*weights), _mm256_set1_epi32(pair));

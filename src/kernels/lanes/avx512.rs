@@ -38,6 +38,7 @@ impl Lanes for Avx512 {
     const FLOAT_TILE: usize = 24;
     const WORD_TILE: usize = 24;
     const INT_TILE: usize = 12;
+    const MULTIPLIES_UNSIGNED: bool = true;
 
     type Ints = __m512i;
     type Weights = __m512i;
@@ -78,7 +79,7 @@ impl Lanes for Avx512 {
         fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
 
         fn bytes(quads: &Quads) -> __m512i { cast(*quads) }
-        fn start(correction: i32) -> __m512i { _mm512_set1_epi32(correction) }
+        fn splat_int(value: i32) -> __m512i { _mm512_set1_epi32(value) }
         fn dot_bytes(sums: __m512i, weights: __m512i, quad: i32) -> __m512i {
             _mm512_dpbusd_epi32(sums, weights, _mm512_set1_epi32(quad))
         }
@@ -86,7 +87,6 @@ impl Lanes for Avx512 {
             let (both, low) = (cast(*quads), _mm512_set1_epi8(15));
             [_mm512_and_si512(both, low), _mm512_and_si512(_mm512_srli_epi16::<4>(both), low)]
         }
-        fn dot_nibbles(sums: __m512i, weights: __m512i, quad: i32) -> __m512i { Self::dot_bytes(sums, weights, quad) }
         fn dot_words(sums: __m512i, weights: &Quads, pair: i32) -> __m512i {
             _mm512_dpwssd_epi32(sums, cast(*weights), _mm512_set1_epi32(pair))
         }

@@ -31,6 +31,10 @@ pub trait Lanes:
     /// The same for products of 16-bit and of 8-bit integers.
     const WORD_TILE: usize;
     const INT_TILE: usize;
+    /// Whether `dot_bytes` takes weights as they are stored, so that its sums need a correction.
+    const MULTIPLIES_UNSIGNED: bool = false;
+    /// Whether `dot_bytes` has to work around saturation, so that `dot_unsigned` is quicker.
+    const CAN_SATURATE: bool = false;
 
     /// Sixteen 32-bit sums.
     type Ints: Copy;
@@ -72,14 +76,25 @@ pub trait Lanes:
 
     /// Weights that are stored 128 too high.
     fn bytes(quads: &Quads) -> Self::Weights;
-    /// Where a sum over `bytes` starts. `correction` is -128 times the sum of the activations, for
-    /// the instruction sets that multiply the weights as they are stored.
-    fn start(correction: i32) -> Self::Ints;
+    fn splat_int(value: i32) -> Self::Ints;
     /// Adds to each lane the dot product of its four weights with the four signed bytes of `quad`.
     fn dot_bytes(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints;
+    /// The same for weights as they are stored. No two neighbours in `quad` may have the same sign.
+    #[inline(always)]
+    fn dot_unsigned(_sums: Self::Ints, _weights: &Quads, _quad: i32) -> Self::Ints {
+        unreachable!("only for an instruction set that can saturate")
+    }
     /// The low and the high half of each byte, as weights from 0 to 15.
     fn nibbles(quads: &Quads) -> [Self::Weights; 2];
-    fn dot_nibbles(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints;
+    /// Up to eight of these, from zero, go before `finish_nibbles`.
+    #[inline(always)]
+    fn dot_nibbles(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints {
+        Self::dot_bytes(sums, weights, quad)
+    }
+    #[inline(always)]
+    fn finish_nibbles(sums: Self::Ints) -> Self::Ints {
+        sums
+    }
     /// Adds to each lane the dot product of its two 16-bit weights with the two halves of `pair`.
     fn dot_words(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints;
     fn from_ints(sums: Self::Ints) -> Self;

@@ -105,7 +105,7 @@ impl<const DOT: bool> Lanes for Neon<DOT> {
             let stored: Self::Weights = cast(*quads);
             each!(|i| veorq_s8(stored[i], vdupq_n_s8(-128)))
         }
-        fn start(_correction: i32) -> Self::Ints { [vdupq_n_s32(0); 4] }
+        fn splat_int(value: i32) -> Self::Ints { [vdupq_n_s32(value); 4] }
         fn dot_bytes(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints {
             let quad: int8x16_t = cast(vdupq_n_s32(quad));
             if DOT {
@@ -121,7 +121,6 @@ impl<const DOT: bool> Lanes for Neon<DOT> {
             let stored: [uint8x16_t; 4] = cast(*quads);
             cast([each!(|i| vandq_u8(stored[i], vdupq_n_u8(15))), each!(|i| vshrq_n_u8::<4>(stored[i]))])
         }
-        fn dot_nibbles(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints { Self::dot_bytes(sums, weights, quad) }
         fn dot_words(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {
             let (stored, pair): ([int16x8_t; 4], int16x4_t) = (cast(*weights), cast(vdup_n_s32(pair)));
             each!(|i| {

@@ -95,8 +95,8 @@ impl Lanes for Scalar {
         quads.map(|byte| (byte ^ 0x80) as i8)
     }
 
-    fn start(_correction: i32) -> Self::Ints {
-        [0; LANES]
+    fn splat_int(value: i32) -> Self::Ints {
+        [value; LANES]
     }
 
     fn dot_bytes(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints {
@@ -106,10 +106,6 @@ impl Lanes for Scalar {
 
     fn nibbles(quads: &Quads) -> [Self::Weights; 2] {
         [quads.map(|byte| (byte & 15) as i8), quads.map(|byte| (byte >> 4) as i8)]
-    }
-
-    fn dot_nibbles(sums: Self::Ints, weights: Self::Weights, quad: i32) -> Self::Ints {
-        Self::dot_bytes(sums, weights, quad)
     }
 
     fn dot_words(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {

@@ -15,7 +15,7 @@ pub struct Levels {
     pub quads: [i32; BLOCK / 4],
     pub scale: f32,
     /// -128 times the sum of the levels.
-    correction: i32,
+    pub correction: i32,
     /// The sum of the values.
     total: f32,
 }
@@ -37,6 +37,7 @@ impl Levels {
 }
 
 /// Quantized rows times panels of 8-bit weights, or 4-bit ones if `NIBBLES`.
+#[derive(Clone, Copy)]
 pub struct IntTiles<'a, const NIBBLES: bool> {
     pub rows: &'a [Levels],
     pub row_stride: usize,
@@ -87,9 +88,10 @@ impl<const NIBBLES: bool> IntTiles<'_, NIBBLES> {
                     |c: usize, i: usize| *scales.get_unchecked((c * blocks + b) * factors + i),
                 )
             };
-            let mut ints = [[V::start(0); C]; R];
+            let mut ints = [[V::splat_int(0); C]; R];
             for (r, ints) in ints.iter_mut().enumerate() {
-                *ints = [V::start(if NIBBLES { 0 } else { x(r).correction }); C];
+                *ints =
+                    [V::splat_int(if V::MULTIPLIES_UNSIGNED && !NIBBLES { x(r).correction } else { 0 }); C];
             }
             for i in 0..quads {
                 let mut weights = [[V::bytes(value(0, i)); 2]; C];
@@ -119,7 +121,8 @@ impl<const NIBBLES: bool> IntTiles<'_, NIBBLES> {
                 }
                 let factor = V::from_f16(scale(c, 0));
                 for r in 0..R {
-                    sums[r][c] = V::from_ints(ints[r][c]).mul_add(factor * V::splat(x(r).scale), sums[r][c]);
+                    let ints = if NIBBLES { V::finish_nibbles(ints[r][c]) } else { ints[r][c] };
+                    sums[r][c] = V::from_ints(ints).mul_add(factor * V::splat(x(r).scale), sums[r][c]);
                     if NIBBLES {
                         sums[r][c] = V::from_f16(scale(c, 1)).mul_add(V::splat(x(r).total), sums[r][c]);
                     }

@@ -1,6 +1,7 @@
 //! The inner loops of every matrix product: a few rows times a few panels, summed in registers.
 
 mod bytes;
+mod flipped;
 mod floats;
 mod words;
 
@@ -8,6 +9,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 pub use bytes::{IntTiles, Levels};
+pub use flipped::FlippedTiles;
 pub use floats::FloatTiles;
 pub use words::{LENGTH, LONGEST_RUN, WordTiles, Words, in_units, to_words};
 
@@ -23,6 +25,9 @@ pub trait Tiles {
 
     /// How many sums fit in registers.
     fn capacity<V: Lanes>() -> usize;
+    /// Comes before the tiles of so many panels from `panel` on.
+    #[inline(always)]
+    fn begin<V: Lanes>(&self, _panel: usize, _count: usize) {}
     /// The sums for `R` rows from `row` on, and `C` panels from `panel` on.
     fn sums<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize) -> [[V; C]; R];
 }
@@ -75,6 +80,7 @@ impl<'a> Target<'a> {
         let height = self.rows.min(TILE_ROWS).min(T::capacity::<V>()).max(1);
         let width = (T::capacity::<V>() / height).min(if self.rows == 1 { T::PANELS_FOR_ONE_ROW } else { 4 });
         for panel in self.panels.clone().step_by(width) {
+            tiles.begin::<V>(panel, width.min(self.panels.end - panel));
             for row in (0..self.rows).step_by(height) {
                 macro_rules! sizes {
                     ($(($r:literal, $c:literal))*) => {

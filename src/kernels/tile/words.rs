@@ -91,7 +91,7 @@ impl WordTiles<'_> {
         let rows = self.rows[row * row_stride + run * pairs..][..(R - 1) * row_stride + pairs].as_ptr();
         let panels = &self.panels[panel * panel_stride + run * pairs * step..];
         let panels = panels[..(C - 1) * panel_stride + (pairs - 1) * step + LANES].as_ptr();
-        let mut ints = [[V::start(0); C]; R];
+        let mut ints = [[V::splat_int(0); C]; R];
         for k in 0..pairs {
             let at = |c: usize| panels.wrapping_add(c * panel_stride + k * step);
             if R == 1 || row == 0 {
