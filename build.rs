@@ -1,5 +1,10 @@
-//! Compiles the pinned ggml for the CPU, patched, with every global symbol renamed.
+//! Compiles the pinned ggml for the CPU and any GPU feature, patched, with every global symbol renamed.
 //! `vendor/README.md` explains where the source comes from.
+
+#[path = "build/cuda.rs"]
+mod cuda;
+#[path = "build/metal.rs"]
+mod metal;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -29,7 +34,6 @@ const CORE_FILES: [&str; 6] = [
 ];
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=vendor");
     if let Err(error) = build() {
         println!("cargo::error=cannot build ggml: {}", error.to_string().replace('\n', " "));
@@ -44,8 +48,8 @@ fn build() -> Result<()> {
     println!("cargo::rustc-env=GGML_SOURCE={}", source.display());
 
     let tree = out.join("ggml");
-    let files = copy_cpu_sources(&source, &tree)?;
-    apply_patches(&tree)?;
+    let files = copy_sources(&source, &tree)?;
+    apply_patches(&tree, &files)?;
     let version = format!("#define GGML_VERSION \"{GGML_VERSION}\"\n#define GGML_COMMIT \"pinned\"\n");
     fs::write(tree.join("src/ggml-version.h"), version)?;
     fs::write(tree.join("rename.h"), renaming_header(&files)?)?;
@@ -83,13 +87,15 @@ fn fetch(folder: &Path) -> Result<PathBuf> {
     Ok(manifest.with_file_name(field("ggml-pin", "/metadata/folder")?))
 }
 
-/// Copies what a CPU build reads, so that patches touch only `OUT_DIR`.
-fn copy_cpu_sources(source: &Path, tree: &Path) -> Result<Vec<PathBuf>> {
+/// Copies what this build reads, so that patches touch only `OUT_DIR`.
+fn copy_sources(source: &Path, tree: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for (folder, depth) in [("include", 1), ("src", 1), ("src/ggml-cpu", 3)] {
+    let gpus = [(cfg!(feature = "cuda"), "src/ggml-cuda"), (cfg!(feature = "metal"), "src/ggml-metal")];
+    let gpus = gpus.into_iter().filter_map(|(is_wanted, folder)| is_wanted.then_some((folder, 2)));
+    for (folder, depth) in [("include", 1), ("src", 1), ("src/ggml-cpu", 3)].into_iter().chain(gpus) {
         for entry in WalkDir::new(source.join(folder)).max_depth(depth).sort_by_file_name() {
             let entry = entry?;
-            if has_extension(entry.path(), &["h", "c", "cpp"]) {
+            if has_extension(entry.path(), &["h", "c", "cpp", "cu", "cuh", "m", "metal"]) {
                 let copy = tree.join(entry.path().strip_prefix(source)?);
                 fs::create_dir_all(copy.with_file_name(""))?;
                 fs::write(&copy, fs::read(entry.path())?)?;
@@ -104,13 +110,15 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
 }
 
-fn apply_patches(tree: &Path) -> Result<()> {
+fn apply_patches(tree: &Path, files: &[PathBuf]) -> Result<()> {
     for entry in WalkDir::new("vendor/patches").min_depth(1).sort_by_file_name() {
         let text = fs::read_to_string(entry?.path())?;
         let patch = diffy::Patch::from_str(&text)?;
         let file =
             tree.join(patch.modified().and_then(|name| name.strip_prefix("b/")).ok_or("no file name")?);
-        fs::write(&file, diffy::apply(&fs::read_to_string(&file)?, &patch)?)?;
+        if files.contains(&file) {
+            fs::write(&file, diffy::apply(&fs::read_to_string(&file)?, &patch)?)?;
+        }
     }
     Ok(())
 }
@@ -162,9 +170,15 @@ fn compile(tree: &Path, files: &[PathBuf]) -> Result<()> {
         _ => &[],
     });
 
-    let (mut c, mut cpp) = (common.clone(), common);
+    let (mut c, mut cpp) = (common.clone(), common.clone());
     c.std("c11").files(sources.clone().filter(|file| has_extension(file, &["c"])));
     cpp.cpp(true).std("c++17").files(sources.filter(|file| has_extension(file, &["cpp"])));
+    if cfg!(feature = "cuda") {
+        cpp.objects(cuda::compile(tree)?);
+    }
+    if cfg!(feature = "metal") {
+        cpp.objects(metal::compile(tree, &common)?);
+    }
     // The C and C++ halves call each other, so they share one archive.
     cpp.objects(c.try_compile_intermediates()?).try_compile("transcribe_ggml")?;
     if os == "windows" {

@@ -59,7 +59,7 @@ def all_rows() -> list[Row]:
         replace(base, audio="test-clean", peers=(CPP,), target=4),
         base,
         v2,
-        replace(v2, audio="2 minutes"),
+        replace(v2, audio="1 minute"),
         *uses(v2, ways="cold stream"),
         *types(v2),
         replace(whisper, target=2),

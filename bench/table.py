@@ -25,6 +25,7 @@ def recordings(row: Row, speech: Path, folder: Path) -> Files:
         "11 s": lambda: clips_near(speech, 11, clips),
         "test-clean": lambda: read_manifest(speech / "test-clean.tsv"),
         "chapters": lambda: joined_chapters(speech, folder),
+        "1 minute": lambda: looped_chapters(speech, folder, 60),
         "2 minutes": lambda: looped_chapters(speech, folder, 120),
         "1 hour": lambda: looped_chapters(speech, folder, 3600),
     }[row.audio]()

@@ -41,13 +41,12 @@ mod transcript;
 
 pub use audio::{Audio, RawFormat, SAMPLE_RATE};
 pub use engine::{
-    CacheType, Event, Model, ScheduledStream, Scheduler, Session, SessionOptions, Stream, StreamEvent,
-    StreamOptions,
+    CacheType, Event, Kernels, Model, Placement, ScheduledStream, Scheduler, Session, SessionOptions, Stream,
+    StreamEvent, StreamOptions, devices,
 };
 pub use error::{Error, Result};
 pub use files::write_atomically;
-pub use ggml::DType;
+pub use ggml::{Backend, DType};
 pub use gguf::{Gguf, Preset, StoredTensor, quantize};
-pub use graph::Kernels;
 pub use options::{Cancel, Options, Timestamps};
 pub use transcript::{Decoding, Gap, Segment, Timings, Transcript, Word};

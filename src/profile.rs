@@ -41,7 +41,7 @@ pub struct Profile {
 
 /// Profiles `work`, then measures the machine's limits, which takes about a second.
 pub fn measure<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> Result<(T, Profile)> {
-    let (Lowering::Tuned(isa), threads) = (session.model().0.lowering, session.threads()) else {
+    let (&Lowering::Tuned(isa), threads) = (&session.model().0.lowering, session.threads()) else {
         return Err(Error::Unsupported("only the tuned kernels can be profiled".into()));
     };
     let meter = Meter::default();

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use transcribe::{
-    CacheType, Kernels, Model, Options, Preset, RawFormat, Session, SessionOptions, Timestamps,
+    Backend, CacheType, Kernels, Model, Options, Placement, Preset, RawFormat, Session, SessionOptions,
+    Timestamps,
 };
 
 use crate::formats::Format;
@@ -209,16 +210,16 @@ pub struct MachineArgs {
     batch_size: usize,
     /// Our fused kernels, or ggml's stock ops
     #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", Kernels::Auto), ("tuned", Kernels::Tuned), ("ggml", Kernels::Ggml)]))]
-    pub kernels: Kernels,
+    kernels: Kernels,
     /// The type of cached keys and values
     #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", CacheType::Auto), ("f32", CacheType::F32), ("f16", CacheType::F16)]))]
     kv_type: CacheType,
-    /// Where to compute; this build has only the CPU
-    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "cpu_accel", "metal", "vulkan", "cuda", "rocm"])]
+    /// Where to compute; auto takes a GPU that works, and else the CPU
+    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "cpu_accel", "cuda", "metal", "emulated", "vulkan", "rocm"])]
     backend: String,
     /// A device's number in --list-devices
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    device: usize,
+    #[arg(long, value_name = "N")]
+    device: Option<usize>,
 }
 
 #[derive(Args)]
@@ -307,20 +308,27 @@ impl EngineArgs {
     }
 
     pub fn session(&self) -> Result<Session> {
-        let (model, options) = (self.model()?, self.machine.options()?);
-        Ok(Model::load_with(resolve(model)?, self.machine.kernels)?.session_with(&options)?)
+        let (model, placement) = (self.model()?, self.machine.placement()?);
+        Ok(Model::load_with(resolve(model)?, placement)?.session_with(&self.machine.options())?)
     }
 }
 
 impl MachineArgs {
-    pub fn options(&self) -> Result<SessionOptions> {
-        ensure!(
-            self.backend == "auto" || self.backend.starts_with("cpu"),
-            "this build has no {} backend, only cpu",
-            self.backend
-        );
-        ensure!(self.device == 0, "there is no device {}; see --list-devices", self.device);
-        Ok(SessionOptions { threads: self.threads, batch_size: self.batch_size, cache_type: self.kv_type })
+    pub fn placement(&self) -> Result<Placement> {
+        let backend = match self.backend.as_str() {
+            "auto" => Backend::Auto,
+            "cpu" | "cpu_accel" => Backend::Cpu,
+            "cuda" => Backend::Cuda,
+            "metal" => Backend::Metal,
+            "emulated" => Backend::Emulated,
+            other => bail!("this build has no {other} backend; see --list-devices"),
+        };
+        let placement = Placement { backend, device: self.device, kernels: self.kernels };
+        Ok(placement.check().map(|()| placement)?)
+    }
+
+    pub fn options(&self) -> SessionOptions {
+        SessionOptions { threads: self.threads, batch_size: self.batch_size, cache_type: self.kv_type }
     }
 }
 

@@ -99,6 +99,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
         .fold((0.0, 0.0), |sum, run| (sum.0 + run.time.as_secs_f64(), sum.1 + run.transcript.duration));
     let summary = json!({
         "model": session.model().name(),
+        "backend": session.model().backend().name(),
         "kernels": session.model().kernels(),
         "threads": session.threads(),
         "runs": runs.len(),

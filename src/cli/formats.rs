@@ -179,7 +179,13 @@ impl<'a, W: Write> Printer<'a, W> {
             writeln!(out, "  samples:    {:.0}", duration * f64::from(SAMPLE_RATE))?;
             writeln!(out, "  duration:   {duration:.3} s\n  rate:       {SAMPLE_RATE} Hz")?;
         }
-        writeln!(out, "model: {} -> ok\n  backend:    cpu ({})", model_path.display(), model.kernels())?;
+        writeln!(
+            out,
+            "model: {} -> ok\n  backend:    {} ({})",
+            model_path.display(),
+            model.backend().name(),
+            model.kernels()
+        )?;
         writeln!(
             out,
             "  name:       {}\n  license:    {}",

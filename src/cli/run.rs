@@ -21,7 +21,9 @@ const LIVE_CHUNK_MS: usize = 80;
 pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result<bool> {
     let (mut microphone, stop) = microphone.unzip();
     if args.list_devices {
-        writeln!(io::stdout(), "0: cpu")?;
+        for (index, device) in transcribe::devices()?.iter().enumerate() {
+            writeln!(io::stdout(), "{index}: {device}")?;
+        }
         return Ok(true);
     }
     let names_none = args.audio.is_empty() && args.batch.is_none();

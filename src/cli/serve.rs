@@ -51,13 +51,14 @@ pub fn serve(args: ServeArgs) -> Result<()> {
         max_duration: args.max_hours * 3600.0,
         max_requests: args.max_requests.into(),
         max_live: args.max_live.into(),
-        session: args.machine.options()?,
+        session: args.machine.options(),
     };
     config.check().map_err(|error| Misuse(format!("{error}; set TRANSCRIBE_API_KEY or --api-key")))?;
+    let placement = args.machine.placement()?;
     let models = args
         .model
         .iter()
-        .map(|model| Ok(Model::load_with(resolve(model)?, args.machine.kernels)?))
+        .map(|model| Ok(Model::load_with(resolve(model)?, placement)?))
         .collect::<Result<_>>()?;
     Ok(server::serve(models, config, |address| eprintln!("listening on http://{address}"))?)
 }

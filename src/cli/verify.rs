@@ -11,7 +11,7 @@ pub fn gates(args: &GatesArgs) -> Result<()> {
     let model = crate::args::resolve(args.engine.model()?)?;
     let goldens = Goldens::open(&args.dir, args.audio.as_deref(), args.tolerances.as_deref())?;
     let (report, out) = (
-        goldens.check(&model, args.engine.machine.kernels, &args.engine.machine.options()?)?,
+        goldens.check(&model, args.engine.machine.placement()?, &args.engine.machine.options())?,
         &mut io::stdout().lock(),
     );
     writeln!(out, "{:<26} {:>9} {:>9}  {:>10} {:>9}", "gate", "max error", "bound", "mean error", "bound")?;

@@ -8,15 +8,18 @@ mod row;
 mod search;
 mod tasks;
 mod vocabulary;
+mod windows;
 
 use std::cell::{RefCell, RefMut};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use row::Row;
+use search::Prediction;
 pub use search::Search;
 pub use tasks::{InOrder, until, yield_now};
 pub use vocabulary::Vocabulary;
+pub use windows::AudioWindow;
 
 use crate::error::Result;
 use crate::graph::{Array, Cache, Heads, Positions, Reach, Runner, Span, Taps, Tensor};
@@ -178,11 +181,12 @@ pub struct DecodeLoop<'a> {
     decoder: &'a dyn Decoder,
     pub runner: &'a RefCell<Runner>,
     rows: RefCell<Vec<Weak<RefCell<Row>>>>,
+    waiting: windows::Waiting,
 }
 
 impl<'a> DecodeLoop<'a> {
     pub fn new(decoder: &'a dyn Decoder, runner: &'a RefCell<Runner>) -> Self {
-        Self { decoder, runner, rows: RefCell::default() }
+        Self { decoder, runner, rows: RefCell::default(), waiting: Default::default() }
     }
 
     pub fn admit(&self, job: Job) -> Result<Ticket> {
@@ -193,6 +197,7 @@ impl<'a> DecodeLoop<'a> {
 
     /// Advances every job by a token, or by a block of its prompt.
     pub fn step(&self) {
+        self.waiting.turn.update(|turn| turn + 1);
         self.step_within(PREFILL_BLOCK);
     }
 
@@ -212,9 +217,18 @@ impl<'a> DecodeLoop<'a> {
             return false;
         }
         let (started, runner) = (Instant::now(), &mut *self.runner.borrow_mut());
-        match self.compute(runner, &rows) {
+        // Only the choice has to leave a device, unless something needs all the logits.
+        let chooses = runner.is_device() && !rows.iter().any(|row| row.needs_logits(runner.log.is_some()));
+        match rows
+            .iter_mut()
+            .try_for_each(|row| row.make_room(runner))
+            .and_then(|()| self.compute(runner, &rows, chooses))
+        {
             Ok(()) => {
-                let mut logits = std::iter::once_with(|| runner.rows(0)).flatten();
+                let mut logits = std::iter::once_with(|| runner.rows(0)).flatten().map(|row| match chooses {
+                    true => Prediction::Best { token: row[0] as u32, log_prob: row[1].ln() },
+                    false => Prediction::Logits(row),
+                });
                 let gates: Vec<_> = rows
                     .iter_mut()
                     .filter_map(|row| row.advance(&mut logits, runner.log.is_some()))
@@ -229,7 +243,7 @@ impl<'a> DecodeLoop<'a> {
         rows.iter().all(|row| row.is_running())
     }
 
-    fn compute(&self, runner: &mut Runner, rows: &[RefMut<Row>]) -> Result<()> {
+    fn compute(&self, runner: &mut Runner, rows: &[RefMut<Row>], chooses: bool) -> Result<()> {
         let (mut tokens, mut own, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
         let (mut attended, mut injected) = (Vec::new(), Vec::new());
         for row in rows {
@@ -264,6 +278,7 @@ impl<'a> DecodeLoop<'a> {
         } else if rows[0].logit_rows() > 0 {
             head.forward(x.pick(&[x.rows as u32 - 1])).tap("dec.logits_raw");
         }
-        runner.run(&graph, (!wanted.is_empty()).then(|| head.forward(x.pick(&wanted))).as_slice())
+        let logits = (!wanted.is_empty()).then(|| head.forward(x.pick(&wanted)));
+        runner.run(&graph, logits.map(|logits| if chooses { logits.best() } else { logits }).as_slice())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::search::{Hypothesis, Search, Searcher};
+use super::search::{Hypothesis, Prediction, Search, Searcher};
 use super::{DecoderShape, Encoded, Job, Outcome};
 use crate::error::{Error, Result, ensure};
 use crate::graph::{Array, Runner, Span};
@@ -37,7 +37,8 @@ impl Row {
         let room = shape.positions.saturating_sub(job.prompt.len());
         job.max_tokens = job.max_tokens.min(room);
         ensure!(job.max_tokens > 0, Unsupported, "the decoder has no room for a token after its prompt");
-        let cache = runner.cache(shape.heads, shape.layers, job.prompt.len() + job.max_tokens)?;
+        let capacity = runner.capacity(job.prompt.len() + 1, job.prompt.len() + job.max_tokens);
+        let cache = runner.cache(shape.heads, shape.layers, capacity)?;
         let (searcher, elapsed) = (Searcher::new(cache, shape.end_token), Duration::ZERO);
         Ok(Self {
             job,
@@ -69,6 +70,22 @@ impl Row {
         self.guess =
             if self.fed + self.feeding >= self.job.prompt.len() { self.next_guess() } else { Vec::new() };
         self.feeding > 0
+    }
+
+    /// Grows its caches, if this step would outgrow them.
+    pub fn make_room(&mut self, runner: &Runner) -> Result<()> {
+        let needs = self.fed + self.feeding + self.guess.len();
+        let larger = || runner.cache(self.shape.heads, self.shape.layers, runner.capacity(needs, needs));
+        self.searcher.outgrow(needs, self.fed, larger)
+    }
+
+    /// Whether the likeliest token is not enough for this step.
+    pub fn needs_logits(&self, gating: bool) -> bool {
+        let is_gate = gating && self.fed + self.feeding == self.job.prompt.len() + self.shape.gated_step;
+        is_gate
+            || self.job.search != Search::Greedy
+            || !self.job.rules.is_empty()
+            || self.probed_row().is_some()
     }
 
     /// At first the whole draft. Where the search has left it, the draft is taken up again after the
@@ -157,11 +174,11 @@ impl Row {
     /// Takes its rows of the step's logits and chooses the next token. Returns a gate, if one is due.
     pub fn advance<'a>(
         &mut self,
-        logits: &mut impl Iterator<Item = &'a [f32]>,
+        logits: &mut impl Iterator<Item = Prediction<'a>>,
         gating: bool,
     ) -> Option<(String, Array)> {
         if let (Some(_), Some(probe)) = (self.probed_row(), self.job.probe) {
-            let row = logits.next()?;
+            let row = logits.next()?.logits()?;
             self.probed = (row[probe.token as usize] - Isa::best().log_sum_exp(row)).exp();
         }
         self.fed += self.feeding;
@@ -180,13 +197,8 @@ impl Row {
             }
             (self.fed, self.drafted, self.streak) = (self.fed + 1, self.drafted + 1, self.streak + 1);
         }
-        let gate = || {
-            (
-                format!("dec.logits_raw.gen{generated}"),
-                Array { values: logits[0].to_vec(), width: logits[0].len() },
-            )
-        };
-        (generated == self.shape.gated_step && gating).then(gate)
+        let gate = logits[0].logits().filter(|_| generated == self.shape.gated_step && gating)?;
+        Some((format!("dec.logits_raw.gen{generated}"), Array { values: gate.to_vec(), width: gate.len() }))
     }
 
     /// Ends the step, which cost this job `elapsed`.

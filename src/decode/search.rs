@@ -23,6 +23,23 @@ impl Search {
     }
 }
 
+/// What the model says comes next.
+#[derive(Clone, Copy)]
+pub enum Prediction<'a> {
+    Logits(&'a [f32]),
+    /// All that a greedy search without rules needs.
+    Best {
+        token: u32,
+        log_prob: f32,
+    },
+}
+
+impl<'a> Prediction<'a> {
+    pub fn logits(self) -> Option<&'a [f32]> {
+        if let Self::Logits(logits) = self { Some(logits) } else { None }
+    }
+}
+
 pub struct Hypothesis {
     pub tokens: Vec<u32>,
     pub cache: Cache,
@@ -69,11 +86,20 @@ impl Searcher {
         Self { open, finished: Vec::new(), spare_caches: Vec::new(), end_token, adjusted: Vec::new(), rng }
     }
 
-    /// Extends the open hypotheses, given a row of logits for each. Their caches hold `cached` positions.
-    pub fn advance(&mut self, job: &Job, logits: &[&[f32]], cached: usize) -> Result<()> {
+    /// Extends the open hypotheses, given a prediction for each. Their caches hold `cached` positions.
+    pub fn advance(&mut self, job: &Job, predictions: &[Prediction], cached: usize) -> Result<()> {
         let mut candidates = Vec::new();
-        for (parent, logits) in logits.iter().enumerate() {
-            self.propose(job, parent, logits, &mut candidates)?;
+        for (parent, &prediction) in predictions.iter().enumerate() {
+            match prediction {
+                Prediction::Logits(logits) => self.propose(job, parent, logits, &mut candidates)?,
+                Prediction::Best { log_prob, .. } if !log_prob.is_finite() => return Err(damaged()),
+                Prediction::Best { token, log_prob } => candidates.push(Candidate {
+                    parent,
+                    token,
+                    own_log_prob: log_prob,
+                    log_prob: self.open[parent].log_prob + log_prob,
+                }),
+            }
         }
         candidates.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
 
@@ -105,6 +131,17 @@ impl Searcher {
         self.replace_open(&survivors, cached)
     }
 
+    /// Moves each hypothesis whose cache has no room for `needs` positions to a `larger` one.
+    pub fn outgrow(&mut self, needs: usize, cached: usize, larger: impl Fn() -> Result<Cache>) -> Result<()> {
+        self.spare_caches.retain(|cache| cache.layout.capacity >= needs);
+        for hypothesis in self.open.iter_mut().filter(|hypothesis| hypothesis.cache.layout.capacity < needs) {
+            let cache = larger()?;
+            cache.copy_from(&hypothesis.cache, cached)?;
+            hypothesis.cache = cache;
+        }
+        Ok(())
+    }
+
     /// The result, once the search is over.
     pub fn best(&mut self) -> Option<Outcome> {
         self.open.is_empty().then(|| self.finished.drain(..).next()).flatten().map(|best| best.1)
@@ -124,9 +161,7 @@ impl Searcher {
             logits = &self.adjusted;
         }
         let best = isa.argmax(logits).filter(|&token| logits[token].is_finite());
-        let best = best.ok_or_else(|| {
-            Error::Model("the model's output is not a number: its weights are damaged".into())
-        })?;
+        let best = best.ok_or_else(damaged)?;
         let (tokens, total) = match job.search {
             Search::Greedy => (vec![best], if job.scored { isa.log_sum_exp(logits) } else { logits[best] }),
             Search::Sample(temperature) => {
@@ -158,12 +193,16 @@ impl Searcher {
             let mut own = cache.clone();
             if survivors[..i].iter().any(|sibling| sibling.parent == child.parent) {
                 own = self.spare_caches.pop().map_or_else(|| Cache::new(cache.layout), Ok)?;
-                own.copy_from(cache, cached);
+                own.copy_from(cache, cached)?;
             }
             self.open.push(Hypothesis { tokens, cache: own, log_probs, log_prob: child.log_prob });
         }
         Ok(())
     }
+}
+
+fn damaged() -> Error {
+    Error::Model("the model's output is not a number: its weights are damaged".into())
 }
 
 /// The token at `draw`, from 0 to 1, of the distribution.

@@ -5,6 +5,7 @@ mod commits;
 mod lanes;
 mod listener;
 mod model;
+mod placement;
 mod recording;
 mod scheduler;
 mod seats;
@@ -14,6 +15,7 @@ mod turns;
 
 pub use listener::{StreamEvent, StreamOptions};
 pub use model::Model;
+pub use placement::{Kernels, Placement, devices};
 pub use scheduler::{ScheduledStream, Scheduler};
 pub use session::{CacheType, Event, Session, SessionOptions};
 pub use stream::Stream;

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Session, SessionOptions};
+use super::{Placement, Session, SessionOptions};
 use crate::decode::{Rules, Vocabulary};
 use crate::error::{Result, ensure};
-use crate::ggml::DType;
+use crate::ggml::{Backend, DType};
 use crate::gguf::{Gguf, Loader, Tokenizer};
-use crate::graph::{Kernels, Lowering};
+use crate::graph::Lowering;
 use crate::models::{self, Family};
 use crate::options::{Options, Timestamps};
 
@@ -32,22 +32,23 @@ pub(crate) struct Loaded {
 }
 
 impl Model {
-    /// Loads a GGUF file, for the fastest kernels that this processor has.
+    /// Loads a GGUF file, for a GPU if this build and this machine have one, and else for the processor's fastest kernels.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::load_with(path, Kernels::Auto)
+        Self::load_with(path, Placement::default())
     }
 
-    /// Loads a GGUF file for the given kernels.
-    pub fn load_with(path: impl AsRef<Path>, kernels: Kernels) -> Result<Self> {
+    /// Loads a GGUF file for the given kernels or backend.
+    pub fn load_with(path: impl AsRef<Path>, placement: impl Into<Placement>) -> Result<Self> {
         let file = Gguf::open(&path)?;
-        Self::from_file(&file, Lowering::choose(kernels)?).map_err(|error| error.about(path.as_ref()))
+        Self::from_file(&file, placement.into()).map_err(|error| error.about(path.as_ref()))
     }
 
-    fn from_file(file: &Gguf, lowering: Lowering) -> Result<Self> {
+    fn from_file(file: &Gguf, placement: Placement) -> Result<Self> {
         let (loader, general) = (Loader::new(file), file.keys("general"));
         let family = models::load(file, &loader)?;
         let tokenizer = Tokenizer::load(file, family.shape().vocabulary)?;
-        loader.finish(lowering)?;
+        let lowering = placement.lower(file)?;
+        loader.finish(&lowering)?;
         let name = file
             .keys("stt")
             .or("variant", general.or("name", general.get::<&str>("architecture")?)?)?
@@ -108,9 +109,14 @@ impl Model {
     /// The code that computes it: `ggml`, or the instruction set of the tuned kernels.
     pub fn kernels(&self) -> &'static str {
         match self.0.lowering {
-            Lowering::Stock => "ggml",
+            Lowering::Stock | Lowering::Device(_) => "ggml",
             Lowering::Tuned(isa) => isa.name(),
         }
+    }
+
+    /// What it runs on; never `Auto`.
+    pub fn backend(&self) -> Backend {
+        self.0.lowering.device().map_or(Backend::Cpu, |device| device.backend)
     }
 
     /// The language of a transcript, given the one that was asked for or detected.

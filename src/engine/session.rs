@@ -36,12 +36,12 @@ pub struct SessionOptions {
 /// The type of cached keys and values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CacheType {
-    /// F16 on the tuned kernels, unless the weights are F32.
+    /// F16 on a GPU and on the tuned kernels, unless the weights are F32.
     #[default]
     Auto,
     /// Exact.
     F32,
-    /// Half the memory.
+    /// Half the memory. The tuned kernels keep 16-bit integers instead.
     F16,
 }
 
@@ -77,17 +77,20 @@ impl Session {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = cores.min(if options.threads == 0 { DEFAULT_MAX_THREADS } else { options.threads });
         let cache_type = match options.cache_type {
-            // ggml's attention would also sum in F16, which costs more accuracy than ours does.
-            CacheType::Auto if model.0.dtype == DType::F32 || model.0.lowering == Lowering::Stock => {
+            // The stock ops on the CPU are the reference.
+            CacheType::Auto if model.0.dtype == DType::F32 || matches!(model.0.lowering, Lowering::Stock) => {
                 DType::F32
             }
             CacheType::F32 => DType::F32,
             CacheType::Auto | CacheType::F16 => DType::F16,
         };
-        let runner = RefCell::new(Runner::new(model.0.lowering, cache_type, threads)?);
+        let runner = RefCell::new(Runner::new(model.0.lowering.clone(), cache_type, threads)?);
         let batch_size =
             if options.batch_size == 0 { model.0.family.traits().batch } else { options.batch_size };
-        let has_lanes = model.0.family.traits().is_small && options.batch_size == 0 && threads > 1;
+        let has_lanes = model.0.family.traits().is_small
+            && options.batch_size == 0
+            && threads > 1
+            && model.0.lowering.device().is_none();
         let lane_options =
             has_lanes.then(|| SessionOptions { threads: 1, batch_size: LANE_BATCH, ..options.clone() });
         Ok(Self { model, runner, threads, batch_size, lane_options })
@@ -218,7 +221,8 @@ mod tests {
         let model = Model::load("target/test-models/moonshine-tiny-Q8_0.gguf").unwrap();
         let [one, many] = [1, 24].map(|threads| {
             let mut session = model.session().unwrap();
-            session.runner = RefCell::new(Runner::new(model.0.lowering, DType::F16, threads).unwrap());
+            session.runner =
+                RefCell::new(Runner::new(model.0.lowering.clone(), DType::F16, threads).unwrap());
             let trace = crate::gates::trace(
                 &mut session,
                 Audio::open("samples/harbour.wav").unwrap(),

@@ -13,7 +13,10 @@ use crate::decode::Rules;
 use crate::error::{Error, Result, ensure};
 use crate::graph::Array;
 use crate::kernels::Isa;
-use crate::{Audio, DType, Gguf, Kernels, Model, Options, Session, SessionOptions, Timestamps, Transcript};
+use crate::{
+    Audio, Backend, DType, Gguf, Kernels, Model, Options, Placement, Session, SessionOptions, Timestamps,
+    Transcript,
+};
 
 /// A tensor that a model marks for checking.
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +146,12 @@ impl Goldens {
     }
 
     /// Runs the model on the clip and compares every gate.
-    pub fn check(&self, model: &Path, kernels: Kernels, options: &SessionOptions) -> Result<Report> {
+    pub fn check(
+        &self,
+        model: &Path,
+        placement: impl Into<Placement>,
+        options: &SessionOptions,
+    ) -> Result<Report> {
         let file = Gguf::open(model)?;
         ensure!(
             self.coverage.fingerprint.as_ref().is_none_or(|known| *known == file.fingerprint()),
@@ -151,17 +159,19 @@ impl Goldens {
             "these goldens are for another checkpoint; make yours with: python goldens/dump.py CHECKPOINT DIR --audio {}",
             self.audio.display()
         );
-        let mut session = Model::load_with(model, kernels)?.session_with(options)?;
+        let mut session = Model::load_with(model, placement)?.session_with(options)?;
         let mut verdicts = self.compare(&self.record(&mut session)?.gates);
-        if file.dtype() != DType::F32 {
-            let is_stock = session.model().kernels() == "ggml";
-            let baseline = match is_stock {
-                true => Vec::new(),
-                false => self.compare(
-                    &self.record(&mut Model::load_with(model, Kernels::Ggml)?.session_with(options)?)?.gates,
-                ),
-            };
-            self.widen(&mut verdicts, band(file.dtype()) * if is_stock { 5.0 } else { 1.0 }, &baseline);
+        let stock = || -> Result<_> {
+            let placement = Placement { backend: Backend::Cpu, device: None, kernels: Kernels::Ggml };
+            Ok(self.compare(
+                &self.record(&mut Model::load_with(model, placement)?.session_with(options)?)?.gates,
+            ))
+        };
+        match (session.model().backend(), file.dtype(), session.model().kernels()) {
+            (Backend::Cpu, DType::F32, _) => {}
+            (Backend::Cpu, dtype, "ggml") => self.widen(&mut verdicts, 5.0 * band(dtype), 0.0, &[]),
+            (Backend::Cpu, dtype, _) => self.widen(&mut verdicts, band(dtype), 2.0, &stock()?),
+            _ => self.widen(&mut verdicts, band(DType::F16), 3.0, &stock()?),
         }
         let mut other_words = None;
         if let (DType::F32, Some(theirs)) = (file.dtype(), &self.coverage.text) {
@@ -196,8 +206,8 @@ impl Goldens {
         verdicts
     }
 
-    /// Sets each bound to the larger of `band`, relative to the tensor, and twice the baseline's error.
-    fn widen(&self, verdicts: &mut [Verdict], band: f64, baseline: &[Verdict]) {
+    /// Sets each bound to the larger of `band`, relative to the tensor, and so many `times` the baseline's error.
+    fn widen(&self, verdicts: &mut [Verdict], band: f64, times: f64, baseline: &[Verdict]) {
         for verdict in verdicts {
             let size = self
                 .references
@@ -211,8 +221,8 @@ impl Goldens {
                 .and_then(|stock| stock.error.clone().ok())
                 .unwrap_or_default();
             verdict.bound = Distance {
-                max_abs: (band * size.max_abs).max(2.0 * stock.max_abs),
-                mean_abs: (band * size.mean_abs).max(2.0 * stock.mean_abs),
+                max_abs: (band * size.max_abs).max(times * stock.max_abs),
+                mean_abs: (band * size.mean_abs).max(times * stock.mean_abs),
             };
         }
     }

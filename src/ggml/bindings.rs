@@ -55,6 +55,14 @@ pub const GGML_TYPE_Q1_0: ggml_type = 41;
 pub const GGML_TYPE_Q2_0: ggml_type = 42;
 pub const GGML_TYPE_COUNT: ggml_type = 43;
 pub type ggml_type = ::std::os::raw::c_uint;
+pub const GGML_PREC_UNDEFINED: ggml_prec = 0;
+pub const GGML_PREC_DEFAULT: ggml_prec = 0;
+pub const GGML_PREC_F32: ggml_prec = 10;
+pub const GGML_PREC_BF16: ggml_prec = 15;
+pub const GGML_PREC_F16: ggml_prec = 20;
+pub const GGML_PREC_Q8: ggml_prec = 30;
+pub const GGML_PREC_Q4: ggml_prec = 40;
+pub type ggml_prec = ::std::os::raw::c_uint;
 pub const GGML_OP_NONE: ggml_op = 0;
 pub const GGML_OP_DUP: ggml_op = 1;
 pub const GGML_OP_ADD: ggml_op = 2;
@@ -248,6 +256,7 @@ pub struct ggml_backend_buffer_type {
     _unused: [u8; 0],
 }
 pub type ggml_backend_buffer_type_t = *mut ggml_backend_buffer_type;
+pub type ggml_backend_buffer_t = *mut ggml_backend_buffer;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct ggml_backend {
@@ -260,6 +269,18 @@ pub struct ggml_gallocr {
     _unused: [u8; 0],
 }
 pub type ggml_gallocr_t = *mut ggml_gallocr;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ggml_backend_reg {
+    _unused: [u8; 0],
+}
+pub type ggml_backend_reg_t = *mut ggml_backend_reg;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ggml_backend_device {
+    _unused: [u8; 0],
+}
+pub type ggml_backend_dev_t = *mut ggml_backend_device;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct ggml_backend_buffer {
@@ -295,6 +316,8 @@ unsafe extern "C" {
     pub fn ggml_add(ctx: *mut ggml_context, a: *mut ggml_tensor, b: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_mul"]
     pub fn ggml_mul(ctx: *mut ggml_context, a: *mut ggml_tensor, b: *mut ggml_tensor) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_argmax"]
+    pub fn ggml_argmax(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_concat"]
     pub fn ggml_concat(
         ctx: *mut ggml_context,
@@ -302,6 +325,8 @@ unsafe extern "C" {
         b: *mut ggml_tensor,
         dim: ::std::os::raw::c_int,
     ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_abs"]
+    pub fn ggml_abs(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_tanh"]
     pub fn ggml_tanh(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_gelu_erf"]
@@ -319,6 +344,8 @@ unsafe extern "C" {
         n_groups: ::std::os::raw::c_int,
         eps: f32,
     ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_prec_set_acc"]
+    pub fn ggml_prec_set_acc(a: *mut ggml_tensor, prec: ggml_prec) -> bool;
     #[link_name = "transcribe_ggml_mul_mat"]
     pub fn ggml_mul_mat(ctx: *mut ggml_context, a: *mut ggml_tensor, b: *mut ggml_tensor)
     -> *mut ggml_tensor;
@@ -372,6 +399,14 @@ unsafe extern "C" {
         a: *mut ggml_tensor,
         b: *mut ggml_tensor,
         c: *mut ggml_tensor,
+    ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_soft_max_ext"]
+    pub fn ggml_soft_max_ext(
+        ctx: *mut ggml_context,
+        a: *mut ggml_tensor,
+        mask: *mut ggml_tensor,
+        scale: f32,
+        max_bias: f32,
     ) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_rope_ext"]
     pub fn ggml_rope_ext(
@@ -475,12 +510,63 @@ unsafe extern "C" {
     pub fn ggml_gallocr_reserve(galloc: ggml_gallocr_t, graph: *mut ggml_cgraph) -> bool;
     #[link_name = "transcribe_ggml_gallocr_alloc_graph"]
     pub fn ggml_gallocr_alloc_graph(galloc: ggml_gallocr_t, graph: *mut ggml_cgraph) -> bool;
+    #[link_name = "transcribe_ggml_backend_buft_alloc_buffer"]
+    pub fn ggml_backend_buft_alloc_buffer(
+        buft: ggml_backend_buffer_type_t,
+        size: usize,
+    ) -> ggml_backend_buffer_t;
+    #[link_name = "transcribe_ggml_backend_buft_get_alignment"]
+    pub fn ggml_backend_buft_get_alignment(buft: ggml_backend_buffer_type_t) -> usize;
+    #[link_name = "transcribe_ggml_backend_buft_get_max_size"]
+    pub fn ggml_backend_buft_get_max_size(buft: ggml_backend_buffer_type_t) -> usize;
+    #[link_name = "transcribe_ggml_backend_buft_get_alloc_size"]
+    pub fn ggml_backend_buft_get_alloc_size(
+        buft: ggml_backend_buffer_type_t,
+        tensor: *const ggml_tensor,
+    ) -> usize;
+    #[link_name = "transcribe_ggml_backend_buffer_free"]
+    pub fn ggml_backend_buffer_free(buffer: ggml_backend_buffer_t);
+    #[link_name = "transcribe_ggml_backend_buffer_get_base"]
+    pub fn ggml_backend_buffer_get_base(buffer: ggml_backend_buffer_t) -> *mut ::std::os::raw::c_void;
+    #[link_name = "transcribe_ggml_backend_buffer_clear"]
+    pub fn ggml_backend_buffer_clear(buffer: ggml_backend_buffer_t, value: u8);
+    #[link_name = "transcribe_ggml_backend_tensor_copy"]
+    pub fn ggml_backend_tensor_copy(src: *const ggml_tensor, dst: *mut ggml_tensor);
     #[link_name = "transcribe_ggml_backend_free"]
     pub fn ggml_backend_free(backend: ggml_backend_t);
+    #[link_name = "transcribe_ggml_backend_get_default_buffer_type"]
+    pub fn ggml_backend_get_default_buffer_type(backend: ggml_backend_t) -> ggml_backend_buffer_type_t;
+    #[link_name = "transcribe_ggml_backend_tensor_set"]
+    pub fn ggml_backend_tensor_set(
+        tensor: *mut ggml_tensor,
+        data: *const ::std::os::raw::c_void,
+        offset: usize,
+        size: usize,
+    );
+    #[link_name = "transcribe_ggml_backend_tensor_get"]
+    pub fn ggml_backend_tensor_get(
+        tensor: *const ggml_tensor,
+        data: *mut ::std::os::raw::c_void,
+        offset: usize,
+        size: usize,
+    );
     #[link_name = "transcribe_ggml_backend_graph_compute"]
     pub fn ggml_backend_graph_compute(backend: ggml_backend_t, cgraph: *mut ggml_cgraph) -> ggml_status;
-    #[link_name = "transcribe_ggml_backend_cpu_buffer_type"]
-    pub fn ggml_backend_cpu_buffer_type() -> ggml_backend_buffer_type_t;
+    #[link_name = "transcribe_ggml_backend_dev_description"]
+    pub fn ggml_backend_dev_description(device: ggml_backend_dev_t) -> *const ::std::os::raw::c_char;
+    #[link_name = "transcribe_ggml_backend_dev_init"]
+    pub fn ggml_backend_dev_init(
+        device: ggml_backend_dev_t,
+        params: *const ::std::os::raw::c_char,
+    ) -> ggml_backend_t;
+    #[link_name = "transcribe_ggml_backend_dev_buffer_type"]
+    pub fn ggml_backend_dev_buffer_type(device: ggml_backend_dev_t) -> ggml_backend_buffer_type_t;
+    #[link_name = "transcribe_ggml_backend_dev_supports_op"]
+    pub fn ggml_backend_dev_supports_op(device: ggml_backend_dev_t, op: *const ggml_tensor) -> bool;
+    #[link_name = "transcribe_ggml_backend_reg_dev_count"]
+    pub fn ggml_backend_reg_dev_count(reg: ggml_backend_reg_t) -> usize;
+    #[link_name = "transcribe_ggml_backend_reg_dev_get"]
+    pub fn ggml_backend_reg_dev_get(reg: ggml_backend_reg_t, index: usize) -> ggml_backend_dev_t;
     #[link_name = "transcribe_ggml_threadpool_new"]
     pub fn ggml_threadpool_new(params: *mut ggml_threadpool_params) -> *mut ggml_threadpool;
     #[link_name = "transcribe_ggml_threadpool_free"]
@@ -493,4 +579,6 @@ unsafe extern "C" {
     pub fn ggml_backend_cpu_set_n_threads(backend_cpu: ggml_backend_t, n_threads: ::std::os::raw::c_int);
     #[link_name = "transcribe_ggml_backend_cpu_set_threadpool"]
     pub fn ggml_backend_cpu_set_threadpool(backend_cpu: ggml_backend_t, threadpool: ggml_threadpool_t);
+    #[link_name = "transcribe_ggml_backend_cpu_reg"]
+    pub fn ggml_backend_cpu_reg() -> ggml_backend_reg_t;
 }

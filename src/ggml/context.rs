@@ -69,9 +69,18 @@ impl Context {
         self.leaf(sys::GGML_TYPE_I32, [count, 1]).into_input()
     }
 
+    pub(super) fn bytes(&self, len: usize) -> Node<'_> {
+        self.leaf(sys::GGML_TYPE_I8, [len, 1])
+    }
+
+    /// A tensor in main memory.
     pub fn weight(&self, bytes: &Bytes, dtype: DType, size: [usize; 2]) -> Node<'_> {
         assert!(dtype.size_of(size[0] * size[1]) <= bytes.len());
-        self.external(bytes.clone(), bytes.as_ptr().cast_mut(), dtype, size)
+        self.owned.borrow_mut().push(Box::new(bytes.clone()));
+        let node = self.leaf(dtype.raw(), size);
+        // SAFETY: the tensor is new, and the bytes now live as long as the context.
+        unsafe { (*node.raw).data = bytes.as_ptr().cast_mut().cast() };
+        node
     }
 
     /// The part of `buffer` from `offset` on, which keeps its values between runs.
@@ -82,31 +91,15 @@ impl Context {
         dtype: DType,
         size: [usize; 2],
     ) -> Node<'_> {
-        assert!(offset + dtype.size_of(size[0] * size[1]) <= buffer.len());
-        self.external(buffer.clone(), buffer.as_ptr().wrapping_add(offset), dtype, size)
+        self.owned.borrow_mut().push(Box::new(buffer.clone()));
+        buffer.place(self.leaf(dtype.raw(), size), offset)
     }
 
-    fn external(&self, owner: impl Any + Send, data: *mut u8, dtype: DType, size: [usize; 2]) -> Node<'_> {
-        self.owned.borrow_mut().push(Box::new(owner));
-        let node = self.leaf(dtype.raw(), size);
-        // SAFETY: the tensor is new, and the owner of `data` now lives as long as the context.
-        unsafe { (*node.raw).data = data.cast() };
-        node
-    }
-
-    /// One line for each scheduled node: its op, its size, and for RoPE its mode.
-    pub fn describe(&self) -> Vec<String> {
-        // SAFETY: the indices are below the graph's node count, and op names are static strings.
+    /// The scheduled nodes, in order.
+    pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        // SAFETY: the indices are below the graph's node count.
         unsafe {
-            let nodes = (0..sys::ggml_graph_n_nodes(self.graph)).map(|i| sys::ggml_graph_node(self.graph, i));
-            let describe = |node: Raw| {
-                let op = CStr::from_ptr(sys::ggml_op_desc(node)).to_string_lossy();
-                let mode = (*node).op_params[2];
-                let mode =
-                    if (*node).op == sys::GGML_OP_ROPE { format!(" mode {mode}") } else { String::new() };
-                format!("{op} {:?}{mode}", (*node).ne)
-            };
-            nodes.map(describe).collect()
+            (0..sys::ggml_graph_n_nodes(self.graph)).map(|i| self.node(sys::ggml_graph_node(self.graph, i)))
         }
     }
 }
@@ -131,6 +124,27 @@ impl<'c> Node<'c> {
     fn tensor(self) -> &'c sys::ggml_tensor {
         // SAFETY: the tensor lives as long as its context, and callers only copy fields out at once.
         unsafe { &*self.raw }
+    }
+
+    /// Its op and its size, and for RoPE its mode.
+    pub fn describe(self) -> String {
+        // SAFETY: the names of ops are static strings.
+        let (op, tensor) = (unsafe { CStr::from_ptr(sys::ggml_op_desc(self.raw)) }, self.tensor());
+        let mode = if tensor.op == sys::GGML_OP_ROPE {
+            format!(" mode {}", tensor.op_params[2])
+        } else {
+            String::new()
+        };
+        format!("{} {:?}{mode}", op.to_string_lossy(), tensor.ne)
+    }
+
+    /// Whether it is a stock op, with no source that is only a pointer into main memory.
+    pub(super) fn suits_a_device(self) -> bool {
+        let sources = self.tensor().src.into_iter().filter(|source| !source.is_null());
+        let mut sources = sources.map(|source| self.context.node(source).tensor());
+        self.tensor().op != sys::GGML_OP_CUSTOM
+            && sources
+                .all(|source| source.data.is_null() || !source.buffer.is_null() || !source.view_src.is_null())
     }
 
     pub fn slot(self) -> Slot {
@@ -175,7 +189,29 @@ impl<'c> Node<'c> {
     }
 
     pub fn mul_mat(self, x: Self) -> Self {
-        op!(ggml_mul_mat(self, x.raw))
+        op!(ggml_mul_mat(self, x.raw)).summed_in_f32()
+    }
+
+    /// A GPU would otherwise sum in F16, which Qwen3's activations overflow.
+    fn summed_in_f32(self) -> Self {
+        // SAFETY: it only sets a parameter of a live product or attention.
+        unsafe { sys::ggml_prec_set_acc(self.raw, sys::GGML_PREC_F32) };
+        self
+    }
+
+    pub fn soft_max(self, mask: Option<Self>, scale: f32) -> Self {
+        op!(ggml_soft_max_ext(self, mask.map_or(null_mut(), |mask| mask.raw), scale, 0.0))
+    }
+
+    /// The column of each row's largest value, as F32. A row without a number gives any of the first two.
+    pub fn argmax(self) -> Self {
+        // A GPU says -1 for such a row, which must not be looked up.
+        op!(ggml_abs(op!(ggml_argmax(self)).cast(DType::F32)))
+    }
+
+    /// Whole numbers as indices.
+    pub fn to_indices(self) -> Self {
+        op!(ggml_cast(self, sys::GGML_TYPE_I32))
     }
 
     pub fn scale(self, factor: f32) -> Self {
@@ -227,7 +263,7 @@ impl<'c> Node<'c> {
 
     pub fn flash_attention(self, keys: Self, values: Self, mask: Option<Self>, scale: f32) -> Self {
         let mask = mask.map_or(null_mut(), |mask| mask.raw);
-        op!(ggml_flash_attn_ext(self, keys.raw, values.raw, mask, scale, 0.0, 0.0))
+        op!(ggml_flash_attn_ext(self, keys.raw, values.raw, mask, scale, 0.0, 0.0)).summed_in_f32()
     }
 
     /// The F32 windows of `signal` that this convolution kernel sees.
@@ -254,8 +290,8 @@ impl<'c> Node<'c> {
         op!(ggml_set_rows(self, rows.raw, indices.raw))
     }
 
-    pub fn concat_rows(self, below: Self) -> Self {
-        op!(ggml_concat(self, below.raw, 1))
+    pub fn concat(self, other: Self, axis: usize) -> Self {
+        op!(ggml_concat(self, other.raw, axis as i32))
     }
 
     /// Appends `count` zeros to the fastest axis.

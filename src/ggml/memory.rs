@@ -1,4 +1,4 @@
-//! Memory that graphs refer to but do not own: mapped weights, and caches.
+//! Mapped memory: a file's weights, and repacked ones.
 
 use std::fs::File;
 use std::io;
@@ -61,52 +61,17 @@ impl Deref for Bytes {
     }
 }
 
-fn huge_pages(len: usize) -> Result<MmapMut> {
+pub(super) fn huge_pages(len: usize) -> Result<MmapMut> {
     let map = MmapMut::map_anon(len).map_err(|_| out_of_memory(len))?;
     #[cfg(target_os = "linux")]
     let _ = map.advise(memmap2::Advice::HugePage);
     Ok(map)
 }
 
-/// Zeroed memory that graph nodes write through shared references.
-pub struct SharedBuffer {
-    start: *mut u8,
-    len: usize,
-    _owner: Box<dyn Send + Sync>,
-}
-
-// SAFETY: the buffer only hands out raw pointers; those who use them keep their writes apart.
-unsafe impl Send for SharedBuffer {}
-// SAFETY: as above.
-unsafe impl Sync for SharedBuffer {}
-
-impl SharedBuffer {
-    const ALIGNMENT: usize = 64;
-    /// Below this, memory that the allocator reuses is quicker than fresh huge pages.
-    const HUGE: usize = 8 << 20;
-
-    /// Unless it `will_be_filled`, a large one costs only the pages that are touched.
-    pub fn zeroed(len: usize, will_be_filled: bool) -> Result<Self> {
-        if will_be_filled && len >= Self::HUGE {
-            let mut map = huge_pages(len)?;
-            return Ok(Self { start: map.as_mut_ptr(), len, _owner: Box::new(map) });
-        }
-        // Asking the allocator for the alignment would make it clear, and so touch, every page.
-        let bytes = bytemuck::try_zeroed_vec::<u8>(len.saturating_add(Self::ALIGNMENT));
-        let mut bytes = bytes.map_err(|()| out_of_memory(len))?;
-        let start = bytes.as_mut_ptr().wrapping_add(bytes.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT);
-        Ok(Self { start, len, _owner: Box::new(bytes) })
-    }
-
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    pub fn as_ptr(&self) -> *mut u8 {
-        self.start
-    }
+pub(super) fn lacks(len: usize) -> String {
+    format!("is out of memory: {} MB more are needed", len.div_ceil(1_000_000))
 }
 
 pub(super) fn out_of_memory(len: usize) -> Error {
-    Error::Runtime(format!("out of memory: {} MB more are needed", len.div_ceil(1_000_000)))
+    Error::Runtime(format!("the machine {}", lacks(len)))
 }

@@ -3,23 +3,27 @@
 //! ggml aborts on shapes that do not fit, so `graph` checks every shape before it comes here.
 #![allow(unsafe_code)]
 
-mod backend;
 #[allow(dead_code, non_camel_case_types, non_upper_case_globals, clippy::all)]
 mod bindings;
+mod buffer;
 mod context;
 mod custom;
+mod device;
 mod dtype;
+mod executor;
 mod memory;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Once;
 
-pub use backend::Backend;
 use bindings as sys;
+pub use buffer::SharedBuffer;
 pub use context::{Context, Node};
 pub use custom::{Call, Slot};
+pub use device::{Backend, Device};
 pub use dtype::DType;
-pub use memory::{Bytes, SharedBuffer};
+pub use executor::Executor;
+pub use memory::Bytes;
 
 use crate::error::Result;
 

@@ -27,13 +27,13 @@ impl<'a> Loader<'a> {
     }
 
     /// Checks that the model took every tensor, and readies its matrices for the lowering.
-    pub fn finish(&self, lowering: Lowering) -> Result<()> {
+    pub fn finish(&self, lowering: &Lowering) -> Result<()> {
         if let Some(name) = self.untaken.borrow().keys().min() {
             return Err(Error::Model(format!(
                 "tensor {name} is no part of the model that the keys describe"
             )));
         }
-        if let Lowering::Tuned(isa) = lowering {
+        if let &Lowering::Tuned(isa) = lowering {
             Matrix::pack_all(&self.multiplied.borrow(), self.file.dtype() == DType::F32, isa)?;
         }
         self.file.bytes.release();

@@ -21,13 +21,18 @@ pub enum Feed {
     Mask(usize, usize),
 }
 
+/// Rounds positions up so that the result seldom changes, and to the 256 that a GPU's attention likes.
+pub(super) fn in_steps(positions: usize) -> usize {
+    positions.next_multiple_of((positions.next_power_of_two() / 8).max(256))
+}
+
 impl Batch {
     /// How many of a span's keys a stock graph looks at. Masked graphs round up, so that one serves
     /// many steps.
     pub(super) fn viewed_keys(&self, span: &Span) -> usize {
         match self.reach {
             Reach::ALL => span.keys,
-            _ => span.keys.next_multiple_of(64).min(span.cache.layout.capacity),
+            _ => in_steps(span.keys).min(span.cache.layout.capacity),
         }
     }
 

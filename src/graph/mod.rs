@@ -5,6 +5,7 @@
 mod feed;
 mod meter;
 mod positions;
+mod resident;
 mod runner;
 mod spares;
 mod stock;
@@ -15,7 +16,8 @@ use std::cell::RefCell;
 
 pub use meter::Meter;
 pub use positions::{Heads, Positions, Span};
-pub use runner::{Array, Kernels, Lowering, Runner};
+pub use resident::Resident;
+pub use runner::{Array, Lowering, Runner};
 pub use tensor::Tensor;
 
 use crate::kernels::Activation;
@@ -43,6 +45,8 @@ enum Op {
     Mul,
     /// From this column on.
     Columns(usize),
+    /// Each row's largest column, and that one's share in a softmax.
+    Best,
     Store(Site),
     Attend(Site),
     /// Of this head, before the softmax.

@@ -9,7 +9,7 @@ pub struct Heads {
     /// Heads of keys and of values; it divides `queries`.
     pub keys: usize,
     pub dim: usize,
-    /// What the stock lowering extends `dim` to, with zeros.
+    /// What the stock lowering on the CPU extends `dim` to, with zeros.
     pub padded_dim: usize,
 }
 

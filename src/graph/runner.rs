@@ -1,43 +1,38 @@
 //! Lowering graphs, running them, and reading their results.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
-use super::feed::{Feed, Feeds};
+use super::feed::{Feed, Feeds, in_steps};
 use super::spares::Spares;
-use super::{Cache, Graph, Heads, Meter, Op, Positions, Reach, Record, Span, Taps, Tensor, stock, tuned};
+use super::{
+    Cache, Graph, Heads, Meter, Op, Positions, Reach, Record, Resident, Span, Taps, Tensor, stock, tuned,
+};
 use crate::error::{Error, Result};
-use crate::ggml::{self, Backend, Context, DType};
+use crate::ggml::{Context, DType, Device, Executor};
 use crate::kernels::{CacheLayout, Isa, LANES};
 
 /// A graph with no more rows than this is a step, which is too short to pause in.
 const FEW_ROWS: usize = 64;
 
-/// Which code computes a model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kernels {
-    /// `Tuned` on a processor that it has vector code for, and otherwise `Ggml`.
-    #[default]
-    Auto,
-    /// This crate's fused kernels.
-    Tuned,
-    /// ggml's stock ops: slower, and the reference.
-    Ggml,
-}
+/// As many windows of Whisper's encoder fill any GPU.
+const WINDOWS_ON_A_DEVICE: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Lowering {
     Stock,
     Tuned(Isa),
+    /// Stock ops, on the device that holds the weights.
+    Device(Arc<Resident>),
 }
 
 impl Lowering {
-    pub fn choose(kernels: Kernels) -> Result<Self> {
-        ggml::init()?;
-        Ok(match kernels {
-            Kernels::Ggml => Self::Stock,
-            Kernels::Auto if Isa::best() == Isa::SCALAR => Self::Stock,
-            _ => Self::Tuned(Isa::best()),
-        })
+    fn resident(&self) -> Option<&Resident> {
+        if let Self::Device(resident) = self { Some(resident) } else { None }
+    }
+
+    pub fn device(&self) -> Option<Device> {
+        self.resident().map(|resident| resident.device)
     }
 }
 
@@ -66,7 +61,7 @@ impl Array {
     }
 }
 
-/// The graph that the backend holds, and the latest record that it computed.
+/// The graph that the executor holds, and the latest record that it computed.
 struct Program {
     record: Record,
     feeds: Vec<Feed>,
@@ -77,7 +72,7 @@ struct Program {
 pub struct Runner {
     lowering: Lowering,
     cache_type: DType,
-    backend: Backend,
+    executor: Executor,
     program: Option<Program>,
     pause: Option<Box<dyn FnMut() + Send>>,
     meter: Option<Meter>,
@@ -96,9 +91,9 @@ pub struct Log {
 impl Runner {
     pub fn new(lowering: Lowering, cache_type: DType, threads: usize) -> Result<Self> {
         Ok(Self {
+            executor: Executor::new(lowering.device(), threads)?,
             lowering,
             cache_type,
-            backend: Backend::cpu(threads)?,
             program: None,
             pause: None,
             meter: None,
@@ -134,28 +129,48 @@ impl Runner {
         Cache::new(self.layout(heads, layers, positions))
     }
 
-    /// A cache for the rows of `x`, which are a whole sequence, and their positions in it.
-    pub fn sequence<'g>(
+    /// The capacity to give a cache that `needs` so many positions now, and `most` in the end. Only
+    /// main memory is free until it is touched.
+    pub fn capacity(&self, needs: usize, most: usize) -> usize {
+        if self.is_device() { in_steps(needs) } else { most }
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.lowering.device().is_some()
+    }
+
+    pub fn windows_at_once(&self) -> usize {
+        if self.is_device() { WINDOWS_ON_A_DEVICE } else { 1 }
+    }
+
+    /// A cache for each of `count` whole sequences of equal length, whose rows `x` has one after the
+    /// other; and the positions of those.
+    pub fn sequences<'g>(
         &mut self,
         x: Tensor<'g>,
+        count: usize,
         heads: Heads,
         layers: usize,
-    ) -> Result<(Cache, Positions<'g>)> {
+    ) -> Result<(Vec<Cache>, Positions<'g>)> {
         // The last graph would hold on to its caches.
         self.program = None;
-        self.backend.unload();
-        let cache = self.spares.take(CacheLayout { is_whole: true, ..self.layout(heads, layers, x.rows) })?;
-        let at = x.graph.positions(vec![Span::append(&cache, 0, x.rows)], Reach::ALL);
-        Ok((cache, at))
+        self.executor.unload();
+        let layout = CacheLayout { is_whole: true, ..self.layout(heads, layers, x.rows / count) };
+        let caches = (0..count).map(|_| self.spares.take(layout)).collect::<Result<Vec<_>>>()?;
+        let spans = caches.iter().map(|cache| Span::append(cache, 0, x.rows / count)).collect();
+        Ok((caches, x.graph.positions(spans, Reach::ALL)))
     }
 
     fn layout(&self, heads: Heads, layers: usize, positions: usize) -> CacheLayout {
-        let (strips, width) = match self.lowering {
+        let (strips, width) = match &self.lowering {
             Lowering::Stock => (1, heads.keys * heads.padded_dim),
             Lowering::Tuned(_) => (heads.keys, heads.dim),
+            Lowering::Device(resident) => {
+                (1, heads.keys * resident.flash_size(heads.dim, self.cache_type).unwrap_or(heads.dim))
+            }
         };
-        let capacity = positions.next_multiple_of(LANES);
-        CacheLayout { layers, strips, width, capacity, is_whole: false, dtype: self.cache_type }
+        let (capacity, device) = (positions.next_multiple_of(LANES), self.lowering.device());
+        CacheLayout { layers, strips, width, capacity, is_whole: false, device, dtype: self.cache_type }
     }
 
     /// Computes `outputs`, and whatever the graph stores in caches.
@@ -175,8 +190,8 @@ impl Runner {
         let Program { record, feeds, .. } = &program;
         let is_step = record.nodes.iter().all(|node| node.rows <= FEW_ROWS);
         let pause = self.pause.as_mut().filter(|_| !is_step);
-        self.backend.use_threads(record.useful_threads());
-        self.backend.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
+        self.executor.use_threads(record.useful_threads());
+        self.executor.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
         self.meter.iter().for_each(|meter| meter.end_graph(is_step));
         // A graph that failed is not kept.
         let taps = self.program.insert(program).record.taps.clone();
@@ -190,7 +205,7 @@ impl Runner {
     pub fn rows(&self, output: usize) -> impl Iterator<Item = &[f32]> {
         let Program { record, places, .. } = self.program.as_ref().expect("outputs are read after a run");
         let (place, node) = (places[output], &record.nodes[record.results().nth(output).unwrap_or_default()]);
-        let values = &self.backend.output(place.output)[place.offset..];
+        let values = &self.executor.output(place.output)[place.offset..];
         values.chunks(place.stride).take(node.rows).map(|row| &row[..node.width])
     }
 
@@ -213,7 +228,8 @@ impl Runner {
         let old = &program.record;
         let same_batch = |(a, b): (&super::Batch, &super::Batch)| {
             let same_span = |(x, y): (&Span, &Span)| {
-                let same_view = self.lowering != Lowering::Stock || a.viewed_keys(x) == b.viewed_keys(y);
+                let same_view =
+                    matches!(self.lowering, Lowering::Tuned(_)) || a.viewed_keys(x) == b.viewed_keys(y);
                 x.cache == y.cache && x.rows == y.rows && same_view
             };
             a.reach == b.reach
@@ -228,21 +244,21 @@ impl Runner {
     fn lower(&mut self, record: Record) -> Result<Program> {
         // More than either lowering makes of a node.
         let most_tensors = |node: &super::Node| match node.op {
-            Op::Store(site) | Op::Attend(site) => 16 * (1 + record.batches[site.batch].spans.len()),
+            Op::Store(site) | Op::Attend(site) => 24 * (1 + record.batches[site.batch].spans.len()),
             _ => 12,
         };
         let context = Context::new(record.nodes.iter().map(most_tensors).sum::<usize>() + 1)?;
         let mut feeds = Feeds { context: &context, record: &record, made: Vec::new() };
         let places = match self.lowering {
-            Lowering::Stock => stock::lower(&mut feeds),
             Lowering::Tuned(isa) => tuned::lower(&mut feeds, isa, self.meter.clone()),
+            _ => stock::lower(&mut feeds, self.lowering.resident()),
         };
         let feeds = feeds.made.into_iter().map(|made| made.0).collect();
         if let Some(log) = &mut self.log {
-            log.ops.extend(context.describe());
+            log.ops.extend(context.nodes().map(|node| node.describe()));
         }
-        self.backend.load(context)?;
-        self.spares.trim();
+        self.executor.load(context)?;
+        self.spares.trim(self.windows_at_once());
         Ok(Program { record, feeds, places })
     }
 }

@@ -6,7 +6,7 @@ use super::Cache;
 use crate::error::Result;
 use crate::kernels::CacheLayout;
 
-/// An encoder's own cache, and the one that it fills for the decoder.
+/// For each sequence: an encoder's own cache, and the one that it fills for the decoder.
 const MOST_IDLE: usize = 2;
 
 /// Caches that were handed out, oldest first. One that nothing else holds is idle.
@@ -26,9 +26,10 @@ impl Spares {
         Ok(cache)
     }
 
-    /// Frees all but the newest idle ones.
-    pub fn trim(&mut self) {
-        let mut surplus = 0..self.0.iter().filter(|cache| is_idle(cache)).count().saturating_sub(MOST_IDLE);
+    /// Frees all but the newest idle ones, for so many sequences at once.
+    pub fn trim(&mut self, sequences: usize) {
+        let mut surplus =
+            0..self.0.iter().filter(|cache| is_idle(cache)).count().saturating_sub(MOST_IDLE * sequences);
         self.0.retain(|cache| !is_idle(cache) || surplus.next().is_none());
     }
 }

@@ -2,14 +2,14 @@
 
 use super::feed::{Feed, Feeds};
 use super::runner::Place;
-use super::{Activation, Heads, Matrix, Norm, NormKind, Op, Reach, Site, Span, Vector, Window};
-use crate::ggml::{DType, Node};
+use super::{Activation, Heads, Matrix, Norm, NormKind, Op, Reach, Resident, Site, Span, Vector, Window};
+use crate::ggml::{Bytes, DType, Node};
 
 /// Lowers the record, and returns where its results will be.
-pub fn lower(feeds: &mut Feeds) -> Vec<Place> {
+pub fn lower(feeds: &mut Feeds, resident: Option<&Resident>) -> Vec<Place> {
     let record = feeds.record;
     let mut lowered = vec![None; record.nodes.len()];
-    let mut stock = Stock(feeds);
+    let mut stock = Stock { feeds, resident };
     for id in record.live() {
         let node = &record.nodes[id];
         let sources: Vec<_> = node.sources().filter_map(|source| lowered[source]).collect();
@@ -21,24 +21,27 @@ pub fn lower(feeds: &mut Feeds) -> Vec<Place> {
     record.results().filter_map(place).collect()
 }
 
-struct Stock<'a, 'c>(&'a mut Feeds<'c>);
+struct Stock<'a, 'c> {
+    feeds: &'a mut Feeds<'c>,
+    resident: Option<&'a Resident>,
+}
 
 impl<'c> Stock<'_, 'c> {
     fn node(&mut self, node: &super::Node, x: &[Node<'c>]) -> Node<'c> {
         let (rows, width) = (node.rows, node.width);
         match &node.op {
-            Op::Floats(input) => self.0.get(Feed::Floats(*input, width)),
-            Op::Indices(input) => self.0.get(Feed::Indices(*input)),
+            Op::Floats(input) => self.feeds.get(Feed::Floats(*input, width)),
+            Op::Indices(input) => self.feeds.get(Feed::Indices(*input)),
             Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
             Op::Pick => x[0].get_rows(x[1]),
-            Op::Stack => x[0].concat_rows(x[1]),
+            Op::Stack => x[0].concat(x[1], 1),
             Op::Product(weight, bias, window) => {
                 self.biased(self.product(weight, x[0], *window, rows), bias.as_ref())
             }
             Op::Norm(norm) => self.norm(x[0], norm, rows, width),
             Op::Rope(rope, batch) => {
                 let heads = x[0].reshape([rope.head_dim, width / rope.head_dim, rows]);
-                let positions = self.0.get(Feed::Positions(*batch));
+                let positions = self.feeds.get(Feed::Positions(*batch));
                 heads.rope(positions, rope.dims, rope.theta, rope.interleaved).reshape([width, rows, 1])
             }
             Op::Activate(Activation::Tanh) => x[0].tanh(),
@@ -47,6 +50,12 @@ impl<'c> Stock<'_, 'c> {
             Op::Add => x[0].add(x[1]),
             Op::Mul => x[0].mul(x[1]),
             Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
+            Op::Best => {
+                let (best, columns) =
+                    (x[0].argmax().reshape([1, rows, 1]), self.feeds.record.nodes[node.source(0)].width);
+                let shares = x[0].soft_max(None, 1.0).reshape([1, columns, rows]).get_rows(best.to_indices());
+                best.concat(shares.reshape([1, rows, 1]), 0)
+            }
             Op::Store(site) => {
                 self.store(x[0], *site, 0);
                 self.store(x[1], *site, 1);
@@ -54,7 +63,7 @@ impl<'c> Stock<'_, 'c> {
             }
             Op::Scores(site, head) => {
                 let (span, Heads { queries, keys, dim, padded_dim }) =
-                    (&self.0.record.batches[site.batch].spans[0], site.heads);
+                    (&self.feeds.record.batches[site.batch].spans[0], self.heads(*site));
                 let cached = self
                     .cached(span, site.layer, 0, width)
                     .view([head / (queries / keys) * padded_dim, 0, 0], [dim, width, 1]);
@@ -65,12 +74,25 @@ impl<'c> Stock<'_, 'c> {
         }
     }
 
+    fn weight(&self, bytes: &Bytes, dtype: DType, size: [usize; 2]) -> Node<'c> {
+        match self.resident {
+            Some(resident) => resident.weight(self.feeds.context, bytes, dtype, size),
+            None => self.feeds.context.weight(bytes, dtype, size),
+        }
+    }
+
+    /// The site's heads, padded as its caches have them.
+    fn heads(&self, site: Site) -> Heads {
+        let cached = self.feeds.record.batches[site.batch].spans.first().map(|span| span.cache.layout.width);
+        Heads { padded_dim: cached.map_or(site.heads.dim, |width| width / site.heads.keys), ..site.heads }
+    }
+
     fn matrix(&self, matrix: &Matrix) -> Node<'c> {
-        self.0.context.weight(&matrix.bytes, matrix.dtype, [matrix.depth(), matrix.outputs])
+        self.weight(&matrix.bytes, matrix.dtype, [matrix.depth(), matrix.outputs])
     }
 
     fn vector(&self, vector: &Vector) -> Node<'c> {
-        self.0.context.weight(&vector.0, DType::F32, [vector.len(), 1])
+        self.weight(&vector.0, DType::F32, [vector.len(), 1])
     }
 
     fn biased(&self, x: Node<'c>, bias: Option<&Vector>) -> Node<'c> {
@@ -104,7 +126,7 @@ impl<'c> Stock<'_, 'c> {
     /// The first `positions` of a layer's keys (`half` 0) or values (1).
     fn cached(&self, span: &Span, layer: usize, half: usize, positions: usize) -> Node<'c> {
         let Span { cache, .. } = span;
-        self.0.context.state(
+        self.feeds.context.state(
             &cache.buffer,
             cache.offsets(layer, 0)[half],
             cache.layout.dtype,
@@ -113,10 +135,11 @@ impl<'c> Stock<'_, 'c> {
     }
 
     fn store(&mut self, x: Node<'c>, site: Site, half: usize) {
-        let (batch, Heads { keys, dim, padded_dim, .. }) = (&self.0.record.batches[site.batch], site.heads);
+        let (batch, Heads { keys, dim, padded_dim, .. }) =
+            (&self.feeds.record.batches[site.batch], self.heads(site));
         let (rows, width) = (batch.rows(), keys * padded_dim);
         let padded = x.reshape([dim, keys, rows]).pad(padded_dim - dim).reshape([width, rows, 1]);
-        let (positions, mut first) = (self.0.get(Feed::Positions(site.batch)), 0);
+        let (positions, mut first) = (self.feeds.get(Feed::Positions(site.batch)), 0);
         for span in &batch.spans {
             let (own, at) = (
                 padded.view([0, first, 0], [width, span.rows, 1]),
@@ -129,7 +152,7 @@ impl<'c> Stock<'_, 'c> {
 
     fn attend(&mut self, x: Node<'c>, site: Site, rows: usize) -> Node<'c> {
         let (batch, Heads { queries, keys, dim, padded_dim }) =
-            (&self.0.record.batches[site.batch], site.heads);
+            (&self.feeds.record.batches[site.batch], self.heads(site));
         let padded = x.reshape([dim, queries, rows]).pad(padded_dim - dim);
         let mut first = 0;
         let each = batch.spans.iter().enumerate().map(|(i, span)| {
@@ -141,10 +164,21 @@ impl<'c> Stock<'_, 'c> {
                     .reshape([padded_dim, keys, viewed])
                     .swap_outer_axes()
             });
-            let mask = (batch.reach != Reach::ALL).then(|| self.0.get(Feed::Mask(site.batch, i)));
-            let mixed = own.flash_attention(k, v, mask, 1.0 / (dim as f32).sqrt());
-            mixed.view([0; 3], [dim, queries, span.rows]).dense([queries * dim, span.rows])
+            let mask = (batch.reach != Reach::ALL).then(|| self.feeds.get(Feed::Mask(site.batch, i)));
+            let scale = 1.0 / (dim as f32).sqrt();
+            if self
+                .resident
+                .is_none_or(|resident| resident.flash_size(dim, span.cache.layout.dtype).is_some())
+            {
+                return own.flash_attention(k, v, mask, scale);
+            }
+            let mixed = v.transposed().mul_mat(k.mul_mat(own).soft_max(mask, scale));
+            mixed.swap_outer_axes().dense([dim * queries, span.rows]).reshape([dim, queries, span.rows])
         });
-        each.reduce(Node::concat_rows).unwrap_or(x)
+        let mixed = each.reduce(|above, below| above.concat(below, 2)).unwrap_or(padded);
+        match dim == padded_dim {
+            true => mixed.reshape([queries * dim, rows, 1]),
+            false => mixed.view([0; 3], [dim, queries, rows]).dense([queries * dim, rows]),
+        }
     }
 }

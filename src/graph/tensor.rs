@@ -70,6 +70,11 @@ impl Tensor<'_> {
         [0, self.width / 2].map(|start| self.then(Op::Columns(start), self.rows, self.width / 2))
     }
 
+    /// For each row of logits, the likeliest token and its probability. Only for a device.
+    pub fn best(self) -> Self {
+        self.then(Op::Best, self.rows, 2)
+    }
+
     /// The rows at `indices`.
     pub fn pick(self, indices: &[u32]) -> Self {
         if indices.iter().copied().eq(0..self.rows as u32) {

@@ -92,6 +92,7 @@ impl<'c> Tuned<'_, 'c> {
                 let Rows { view, count, steps, .. } = self.finished(source(0));
                 Rows { view: View { offset: view.offset + start, ..view }, count, width: node.width, steps }
             }
+            Op::Best => unreachable!("the CPU reads its logits where they lie"),
             Op::Store(site) => {
                 let (keys, values, positions) =
                     (self.value(source(0)), self.value(source(1)), self.feed(Feed::Positions(site.batch)));

@@ -11,7 +11,7 @@ use super::limits::Work;
 use super::rows::Rows;
 use super::scratch::Scratch;
 use crate::error::Result;
-use crate::ggml::{Call, DType, SharedBuffer, Slot};
+use crate::ggml::{Call, DType, Device, SharedBuffer, Slot};
 
 /// Each layer has `strips` strips of keys, then as many of values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct CacheLayout {
     pub capacity: usize,
     /// Whether all of them are written at once.
     pub is_whole: bool,
+    /// Where it lies, if not in main memory.
+    pub device: Option<Device>,
     /// In place of F16, the tuned kernels keep words.
     pub dtype: DType,
 }
@@ -58,9 +60,10 @@ impl Cache {
         assert!(layout.capacity.is_multiple_of(LANES));
         // One more line, because a vector of values may reach past the last position.
         let strip_bytes = layout.bytes(layout.capacity).saturating_add(64);
-        let buffer = SharedBuffer::zeroed(
-            strip_bytes.saturating_mul(layout.layers * 2 * layout.strips),
-            layout.is_whole,
+        let len = strip_bytes.saturating_mul(layout.layers * 2 * layout.strips);
+        let buffer = layout.device.map_or_else(
+            || SharedBuffer::zeroed(len, layout.is_whole),
+            |device| SharedBuffer::on(device, len),
         )?;
         Ok(Self { buffer: Arc::new(buffer), layout, strip_bytes })
     }
@@ -71,14 +74,22 @@ impl Cache {
         [0, 1].map(|half| ((2 * layer + half) * self.layout.strips + strip) * self.strip_bytes)
     }
 
-    /// Takes over the first `positions` of another cache of the same layout.
-    pub fn copy_from(&self, other: &Self, positions: usize) {
-        assert!(self != other && self.layout == other.layout && positions <= self.layout.capacity);
-        let len = self.layout.bytes(positions);
-        for start in (0..self.buffer.len()).step_by(self.strip_bytes) {
-            // SAFETY: two buffers of one size, a part of each strip, and no graph is running.
-            unsafe { self.buffer.as_ptr().add(start).copy_from(other.buffer.as_ptr().add(start), len) };
+    /// Takes over the first `positions` of a cache that differs at most in capacity.
+    pub fn copy_from(&self, other: &Self, positions: usize) -> Result<()> {
+        assert!(self.layout == CacheLayout { capacity: self.layout.capacity, ..other.layout });
+        assert!(positions <= self.layout.capacity.min(other.layout.capacity));
+        if self.layout == other.layout && self.layout.device.is_some() {
+            // There, each copy costs more than its size does.
+            return self.buffer.copy_from(0, &other.buffer, 0..other.buffer.len());
         }
+        (0..self.buffer.len() / self.strip_bytes).try_for_each(|strip| {
+            let start = strip * other.strip_bytes;
+            self.buffer.copy_from(
+                strip * self.strip_bytes,
+                &other.buffer,
+                start..start + self.layout.bytes(positions),
+            )
+        })
     }
 
     /// The keys and the values of a head, for a node that writes none.

@@ -55,6 +55,7 @@ fn compare(isa: Isa) -> Result<bool> {
         width: 8,
         capacity: LANES,
         is_whole: false,
+        device: None,
         dtype: DType::F16,
     })?;
     let (sequences, positions, lengths) = (vec![(cache, ROWS)], Slot(2), Slot(3));

@@ -224,7 +224,7 @@ proptest! {
             let (mut queries, mut positions, mut expected, mut caches) = (vec![], vec![], vec![], vec![]);
             for &(keys, rows) in &sequences {
                 let (k, v, all) = (random(rng, keys * width), random(rng, keys * width), Vec::from_iter(0..keys as u32));
-                let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, dtype }).unwrap();
+                let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, device: None, dtype }).unwrap();
                 // As another sequence may have left it.
                 // SAFETY: the buffer is that long, and nothing else uses it.
                 unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };

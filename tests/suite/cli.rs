@@ -95,7 +95,6 @@ fn the_output_file_takes_its_format_from_its_extension_and_spares_the_input() {
 fn what_the_model_cannot_do_is_refused() {
     cli(["-m", &tiny(), CLIP, "-l", "de"]).failed_with("does not know the language");
     cli(["-m", &tiny(), CLIP, "--translate"]).failed_with("cannot translate");
-    cli(["-m", &tiny(), CLIP, "--backend", "cuda"]).failed_with("no cuda backend");
 }
 
 #[test]

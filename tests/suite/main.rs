@@ -3,6 +3,7 @@
 mod bad_input;
 mod cli;
 mod common;
+mod device;
 mod formats;
 mod gates;
 mod hub;

@@ -82,10 +82,10 @@ impl Moonshine {
             AudioEncoder::Waveform(encoder) => {
                 let graph = runner.graph();
                 let x = encoder.forward(&graph, runner, &piece.samples)?;
-                let (cache, at) = runner.sequence(x, self.shape.heads, self.shape.layers)?;
+                let (mut caches, at) = runner.sequences(x, 1, self.shape.heads, self.shape.layers)?;
                 self.decoder.remember(x, at);
                 runner.run(&graph, &[])?;
-                Ok(Some(Encoded::Attended { cache, frames: x.rows }))
+                Ok(Some(Encoded::Attended { cache: caches.remove(0), frames: x.rows }))
             }
             AudioEncoder::Streaming(encoder) => {
                 let live = &mut *context.live.borrow_mut();

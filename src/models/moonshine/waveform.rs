@@ -49,7 +49,7 @@ impl WaveformEncoder {
         let mut pcm = pcm.to_vec();
         pcm.resize(pcm.len().max(self.samples_for(1)), 0.0);
         let x = self.stem(graph.input(pcm, 1).tap("enc.audio.in"));
-        let (_, at) = runner.sequence(x, self.encoder.shape.heads, 1)?;
+        let (_, at) = runner.sequences(x, 1, self.encoder.shape.heads, 1)?;
         self.encoder.shape.rope.inspect(|&rope| tap_rope_tables("enc.rope", rope, at));
         Ok(self.encoder.forward(x, at).tap("enc.final"))
     }

@@ -16,7 +16,7 @@ use qwen3::Qwen3;
 use super::whisper::{AudioEncoder, SAMPLES_PER_FRAME};
 use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece, samples};
-use crate::decode::{Decoder, DecoderShape, Encoded, Step, yield_now};
+use crate::decode::{AudioWindow, Decoder, DecoderShape, Encoded, Step, yield_now};
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Loader};
 use crate::graph::{Array, NormKind, Runner, Taps, Tensor};
@@ -104,29 +104,56 @@ impl Moss {
     /// One embedding for every 80 ms. Each 30 s chunk is encoded alone, padding and all.
     async fn encode(&self, context: &Context<'_>, pcm: &[f32]) -> Result<Rc<Array>> {
         let mut embeddings = Array { values: Vec::new(), width: self.decoder.width };
-        for chunk in pcm.chunks(self.encoder.window()) {
-            let mel = context.spectrogram(|| self.encoder.spectrogram(chunk));
-            let tokens = chunk.len().div_ceil(self.merge * SAMPLES_PER_FRAME);
-            embeddings.values.extend(context.encode(|runner| self.encode_chunk(runner, mel, tokens))?.values);
+        let (window, at_once) = (self.encoder.window(), context.decoding.runner.borrow().windows_at_once());
+        // The gates within the encoder are those of the first chunk.
+        let (first, rest) = pcm.split_at(if context.decoding.runner.borrow().log.is_some() {
+            window.min(pcm.len())
+        } else {
+            0
+        });
+        for chunks in first.chunks(window).chain(rest.chunks(window * at_once)) {
+            let windows = context
+                .spectrogram(|| chunks.chunks(window).map(|chunk| self.encoder.spectrogram(chunk)).collect());
+            let encode = |windows| context.encode(|runner| self.encode_windows(runner, windows));
+            for encoded in context.decoding.encode_together(windows, encode).await? {
+                if let Encoded::Injected { embeddings: own, .. } = encoded {
+                    embeddings.values.extend(&own.values);
+                }
+            }
             yield_now().await;
         }
         Ok(Rc::new(embeddings))
     }
 
-    fn encode_chunk(&self, runner: &mut Runner, mel: Array, tokens: usize) -> Result<Array> {
-        if runner.log.is_some() {
-            runner.keep_tap("enc.mel.in".into(), mel.transposed(), Taps::First);
+    fn encode_windows(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>> {
+        if let Some(first) = windows.first().filter(|_| runner.log.is_some()) {
+            runner.keep_tap("enc.mel.in".into(), first.mel.transposed(), Taps::First);
         }
+        let tokens = Vec::from_iter(
+            windows.iter().map(|window| window.samples.div_ceil(self.merge * SAMPLES_PER_FRAME)),
+        );
         let graph = runner.graph();
-        let x = self.encoder.embed(graph.input(mel.values, mel.width)).tap("enc.pos_add.out");
+        let embed = |AudioWindow { mel, .. }| {
+            self.encoder.embed(graph.input(mel.values, mel.width)).tap("enc.pos_add.out")
+        };
+        let Some(x) = windows.into_iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
         let x = self.encoder.transform(x, runner)?.tap("enc.ln_post.out");
         runner.run(&graph, &[x])?;
 
-        let frames: Vec<_> = runner.rows(0).take(tokens * self.merge).collect();
+        let frames: Vec<_> = runner.rows(0).collect();
+        let heard = frames
+            .chunks(self.encoder.frames)
+            .zip(&tokens)
+            .flat_map(|(frames, tokens)| &frames[..tokens * self.merge]);
         let graph = runner.graph_with(Taps::Append);
-        let merged = graph.input(frames.concat(), self.merge * x.width).tap("enc.merge.out");
+        let merged =
+            graph.input(Vec::from_iter(heard.copied()).concat(), self.merge * x.width).tap("enc.merge.out");
         runner.run(&graph, &[self.adaptor.forward(merged).tap("enc.adaptor.out")])?;
-        Ok(runner.array(0))
+        let (mut rows, width) = (runner.rows(0), self.decoder.width);
+        let own = |count| {
+            self.audio(Rc::new(Array { values: Vec::from_iter(rows.by_ref().take(count)).concat(), width }))
+        };
+        Ok(tokens.into_iter().map(own).collect())
     }
 
     fn audio(&self, embeddings: Rc<Array>) -> Encoded {

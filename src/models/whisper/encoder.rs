@@ -1,6 +1,7 @@
 //! Whisper's front half: a log-mel spectrogram, two convolutions and an encoder.
 
 use crate::audio::{Mel, SAMPLE_RATE, mel};
+use crate::decode::AudioWindow;
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys, Loader};
 use crate::graph::{Array, Runner, Tensor, Window};
@@ -57,8 +58,9 @@ impl AudioEncoder {
         self.frames * SAMPLES_PER_FRAME
     }
 
-    pub fn spectrogram(&self, pcm: &[f32]) -> Array {
-        Array { values: self.mel.compute(pcm, 2 * self.frames), width: self.mel.bands() }
+    pub fn spectrogram(&self, pcm: &[f32]) -> AudioWindow {
+        let mel = Array { values: self.mel.compute(pcm, 2 * self.frames), width: self.mel.bands() };
+        AudioWindow { mel, samples: pcm.len() }
     }
 
     pub fn embed<'g>(&self, mel: Tensor<'g>) -> Tensor<'g> {
@@ -67,7 +69,8 @@ impl AudioEncoder {
         x + self.positions.forward(x.graph, &Vec::from_iter(0..x.rows as u32)).tap("enc.pos_emb")
     }
 
+    /// `x` has the frames of one window after another.
     pub fn transform<'g>(&self, x: Tensor<'g>, runner: &mut Runner) -> Result<Tensor<'g>> {
-        Ok(self.encoder.forward(x, runner.sequence(x, self.encoder.shape.heads, 1)?.1))
+        Ok(self.encoder.forward(x, runner.sequences(x, x.rows / self.frames, self.encoder.shape.heads, 1)?.1))
     }
 }

@@ -10,10 +10,10 @@ use tokens::Tokens;
 use super::checks::read_checked;
 use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece};
-use crate::decode::{Decoder, DecoderShape, Encoded, Step};
+use crate::decode::{AudioWindow, Decoder, DecoderShape, Encoded, Step};
 use crate::error::Result;
 use crate::gguf::{Gguf, Loader};
-use crate::graph::Tensor;
+use crate::graph::{Runner, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear};
 use crate::options::Options;
 
@@ -60,18 +60,23 @@ impl Whisper {
         Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens, alignment_heads })
     }
 
-    fn encode(&self, context: &Context, pcm: &[f32]) -> Result<Encoded> {
-        let mel = context.spectrogram(|| self.encoder.spectrogram(pcm));
-        context.encode(|runner| {
-            let (graph, frames) = (runner.graph(), self.encoder.frames);
-            let x =
-                self.encoder.embed(graph.input(mel.values, mel.width).tap("enc.mel.in")).tap("enc.embed.out");
-            let x = self.encoder.transform(x, runner)?.tap("enc.final");
-            let (cache, at) = runner.sequence(x, self.shape.heads, self.shape.layers)?;
-            self.decoder.remember(x, at);
-            runner.run(&graph, &[])?;
-            Ok(Encoded::Attended { cache, frames })
-        })
+    async fn encode(&self, context: &Context<'_>, pcm: &[f32]) -> Result<Encoded> {
+        let window = context.spectrogram(|| self.encoder.spectrogram(pcm));
+        let encode = |windows| context.encode(|runner| self.encode_windows(runner, windows));
+        Ok(context.decoding.encode_together(vec![window], encode).await?.remove(0))
+    }
+
+    fn encode_windows(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>> {
+        let (graph, frames, count) = (runner.graph(), self.encoder.frames, windows.len());
+        let embed = |AudioWindow { mel, .. }| {
+            self.encoder.embed(graph.input(mel.values, mel.width).tap("enc.mel.in")).tap("enc.embed.out")
+        };
+        let Some(x) = windows.into_iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
+        let x = self.encoder.transform(x, runner)?.tap("enc.final");
+        let (caches, at) = runner.sequences(x, count, self.shape.heads, self.shape.layers)?;
+        self.decoder.remember(x, at);
+        runner.run(&graph, &[])?;
+        Ok(caches.into_iter().map(|cache| Encoded::Attended { cache, frames }).collect())
     }
 }
 

@@ -21,7 +21,7 @@ const SURE_OF_LANGUAGE: f32 = 0.5;
 pub async fn read(model: &Whisper, context: &Context<'_>, piece: &Piece) -> Result<Reading> {
     let (Whisper { tokens, .. }, options) = (model, context.options);
     let earlier_text = earlier_text(model, context, piece)?;
-    let audio = model.encode(context, &piece.samples)?;
+    let audio = model.encode(context, &piece.samples).await?;
     let (timed, mut task) = (options.timestamps != Timestamps::None, vec![tokens.start]);
     if !tokens.languages.is_empty() {
         let verb = tokens.translate.filter(|_| options.translate).unwrap_or(tokens.transcribe);

@@ -1,0 +1,128 @@
+//! Choosing what a model runs on.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result, ensure};
+use crate::ggml::{self, Backend, Device};
+use crate::gguf::Gguf;
+use crate::graph::{Lowering, Resident};
+use crate::kernels::Isa;
+
+/// Which code computes a model on the CPU. A GPU always runs ggml's stock ops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kernels {
+    /// `Tuned` on a processor that it has vector code for, and otherwise `Ggml`.
+    #[default]
+    Auto,
+    /// This crate's fused kernels. They rule out a GPU.
+    Tuned,
+    /// ggml's stock ops: slower, and the reference.
+    Ggml,
+}
+
+/// Where and how a model is computed. A [`Kernels`] or a [`Backend`] converts into one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    /// The kind of device.
+    pub backend: Backend,
+    /// An index into [`devices`]; if not set, the first of that kind that works.
+    pub device: Option<usize>,
+    /// The code for the CPU.
+    pub kernels: Kernels,
+}
+
+impl From<Kernels> for Placement {
+    fn from(kernels: Kernels) -> Self {
+        Self { kernels, ..Self::default() }
+    }
+}
+
+impl From<Backend> for Placement {
+    fn from(backend: Backend) -> Self {
+        Self { backend, ..Self::default() }
+    }
+}
+
+/// What models can run on: `cpu`, then each GPU, such as `cuda (NVIDIA H100)`.
+pub fn devices() -> Result<Vec<String>> {
+    Ok(std::iter::once(Backend::Cpu.name().to_owned())
+        .chain(gpus()?.into_iter().map(Device::describe))
+        .collect())
+}
+
+fn gpus() -> Result<Vec<Device>> {
+    ggml::init()?;
+    Ok([Backend::Cuda, Backend::Metal].into_iter().filter_map(Device::all_of).flatten().collect())
+}
+
+impl Placement {
+    /// The devices to try, in order. None means the CPU.
+    fn candidates(self) -> Result<Vec<Device>> {
+        ggml::init()?;
+        let (name, is_open) = (self.backend.name(), self.backend == Backend::Auto);
+        let found = match (self.backend, self.device) {
+            (Backend::Auto | Backend::Cpu, Some(0)) | (Backend::Cpu, None) => Vec::new(),
+            (Backend::Auto, None) if self.kernels == Kernels::Tuned => Vec::new(),
+            (Backend::Auto, None) => gpus()?,
+            (backend, None) => {
+                let all = Device::all_of(backend).ok_or_else(|| {
+                    Error::Unsupported(format!(
+                        "this build has no {name} backend; install it with --features {name}"
+                    ))
+                })?;
+                ensure!(
+                    !all.is_empty(),
+                    Runtime,
+                    "no {name} device was found: there is no such GPU, or its driver is missing or too old"
+                );
+                all
+            }
+            (backend, Some(index)) => {
+                let gpus = gpus()?;
+                ensure!(index <= gpus.len(), Unsupported, "there is no device {index}; see --list-devices");
+                let gpu =
+                    index.checked_sub(1).map(|i| gpus[i]).filter(|gpu| is_open || gpu.backend == backend);
+                vec![gpu.ok_or_else(|| {
+                    Error::Unsupported(format!("device {index} is no {name} device; see --list-devices"))
+                })?]
+            }
+        };
+        ensure!(
+            found.is_empty() || self.kernels != Kernels::Tuned,
+            Unsupported,
+            "the tuned kernels run only on the CPU"
+        );
+        Ok(found)
+    }
+
+    /// Fails at once, before a model is downloaded or read, if there is no such device.
+    pub fn check(self) -> Result<()> {
+        self.candidates().map(drop)
+    }
+
+    pub(super) fn lower(self, file: &Gguf) -> Result<Lowering> {
+        let tensors = Vec::from_iter(
+            file.tensors()
+                .iter()
+                .map(|tensor| (&tensor.bytes, tensor.dtype, tensor.shape.last().copied().unwrap_or(1))),
+        );
+        let (is_free, mut failure) = (self.backend == Backend::Auto && self.device.is_none(), None);
+        for device in self.candidates()? {
+            match Resident::upload(device, &tensors) {
+                Ok(resident) => return Ok(Lowering::Device(Arc::new(resident))),
+                Err(error) => failure = Some(error),
+            }
+        }
+        if let Some(error) = failure {
+            if !is_free {
+                return Err(error);
+            }
+            tracing::warn!("running on the CPU, because {error}");
+        }
+        Ok(match self.kernels {
+            Kernels::Ggml => Lowering::Stock,
+            Kernels::Auto if Isa::best() == Isa::SCALAR => Lowering::Stock,
+            _ => Lowering::Tuned(Isa::best()),
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! What a GPU would run, on ggml's CPU backend: uploaded weights, caches in buffers of their own,
+//! explicit reads, and stock ops only.
+
+use std::ops::ControlFlow;
+
+use transcribe::gates::record;
+use transcribe::{Audio, Backend, Event, Model, Options, SAMPLE_RATE, Timestamps};
+
+use crate::common::*;
+
+fn emulated(args: &[&str]) -> Run {
+    cli([args, &["--backend", "emulated"]].concat())
+}
+
+#[test]
+fn every_family_passes_its_gates() {
+    for (name, goldens) in [
+        ("moonshine-tiny-F32", "moonshine-tiny"),
+        ("moonshine-base-Q8_0", "moonshine-base"),
+        ("random-streaming-unequal-Q8_0", "random-streaming-unequal"),
+        ("whisper-tiny-F16", "whisper-tiny"),
+        ("whisper-base-Q4_K_M", "whisper-base"),
+        ("random-moss-BF16", "random-moss-11s"),
+        ("random-moss-outliers-Q8_0", "random-moss-outliers-65s"),
+    ] {
+        let table = emulated(&["gates", "-m", &model(name), &format!("goldens/{goldens}")]).succeeded();
+        assert!(table.ends_with("gates pass\n"), "{name}:\n{table}");
+    }
+}
+
+/// The texts of a batch, and the ops of each graph that was built for it.
+fn batch(name: &str, recordings: &[&[f32]], options: &Options) -> (Vec<String>, Vec<String>) {
+    let (mut session, mut texts) =
+        (Model::load_with(model(name), Backend::Emulated).unwrap().session().unwrap(), Vec::new());
+    assert_eq!(session.model().backend(), Backend::Emulated);
+    let inputs = recordings.iter().map(|&samples| Audio::from_samples(samples, SAMPLE_RATE));
+    let (flow, _, ops) = record(&mut session, |session| {
+        session.transcribe_all(inputs, options, |_, event| {
+            if let Event::Finished(result) = event {
+                texts.push(words(&result.or_else(transcribe::Error::into_partial).unwrap().text));
+            }
+            ControlFlow::<()>::Continue(())
+        })
+    });
+    assert!(flow.unwrap().is_continue());
+    let known = std::fs::read_to_string("vendor/gpu-ops.txt").unwrap();
+    for op in &ops {
+        assert!(
+            known.split_whitespace().any(|known| op.starts_with(&format!("{known} "))),
+            "a GPU build lacks {op}"
+        );
+    }
+    (texts, ops)
+}
+
+fn count(ops: &[String], start: &str) -> usize {
+    ops.iter().filter(|op| op.starts_with(start)).count()
+}
+
+#[test]
+fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
+    let (clip, options) = (clip(), Options { timestamps: Timestamps::Word, ..Options::default() });
+    for (name, head) in [("moonshine-tiny-Q8_0", 40), ("moonshine-base-F16", 64)] {
+        let (texts, ops) = batch(name, &[&clip, &clip], &options);
+        assert_eq!(texts, [WORDS, WORDS]);
+        assert_eq!(count(&ops, "FLASH_ATTN_EXT"), count(&ops, &format!("FLASH_ATTN_EXT [{head}, 8,")));
+        // Forty steps take three graphs: the prompt's, and one on each side of the step that is a gate.
+        assert_eq!((count(&ops, "ARGMAX"), count(&ops, "ARGMAX [2,")), (3, 3));
+    }
+}
+
+#[test]
+fn windows_are_encoded_together() {
+    let (clip, options) = (clip(), Options { timestamps: Timestamps::Word, ..Options::default() });
+    let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip, &clip[..80_000], &clip], &options);
+    assert!(
+        texts[0] == WORDS && texts[2] == WORDS && texts[1].starts_with(&WORDS[..60]) && texts[1].len() < 90,
+        "{texts:?}"
+    );
+    assert!(count(&ops, "MUL_MAT [384, 4500,") > 0);
+
+    let limited = Options { plain: true, max_tokens: Some(4), ..Options::default() };
+    assert!(count(&batch("random-moss-Q8_0", &[&clip.repeat(10)], &limited).1, "MUL_MAT [256, 4500,") > 0);
+    // An exact cache is not rounded to F16, as a GPU's flash attention would do.
+    let (texts, ops) = batch("moonshine-tiny-F32", &[&clip, &clip], &Options::default());
+    assert!(texts == [WORDS, WORDS] && count(&ops, "FLASH_ATTN_EXT") == 0);
+    assert!(count(&batch("random-streaming-unequal-Q8_0", &[&clip], &limited).1, "FLASH_ATTN_EXT [40,") > 0);
+}
+
+/// With an exact cache the tokens are the same. The longer decodes outgrow their caches.
+#[test]
+fn searches_streams_and_growing_caches_give_what_the_cpu_gives() {
+    let talks = ["a", "b", "c"].map(|name| format!("tests/miniature-moss/{name}.flac"));
+    for (name, args) in [
+        ("miniature-moss-BF16", Vec::from_iter(talks.iter().map(String::as_str))),
+        ("random-moss-F32", vec![CLIP, "--plain", "--max-tokens=330"]),
+        ("random-moss-F32", vec![CLIP, "--plain", "--max-tokens=60", "--beam-size=3"]),
+        ("random-streaming-unequal-F32", vec![CLIP, "--plain", "--max-tokens=12", "--stream-chunk-ms=400"]),
+        ("moonshine-tiny-F32", vec![CLIP, "--beam-size=4"]),
+    ] {
+        let model = model(name);
+        let args =
+            [&["-m", &model, "--kernels=ggml", "--kv-type=f32", "--raw-tokens", "--format=json"], &args[..]]
+                .concat();
+        let [device, cpu] =
+            ["emulated", "cpu"].map(|backend| cli([&args[..], &["--backend", backend]].concat()));
+        assert!(cpu.stdout.len() > 150, "{cpu:?}");
+        assert_eq!((device.code, device.stdout), (cpu.code, cpu.stdout), "{args:?}");
+    }
+}
+
+#[test]
+fn damaged_weights_are_noticed_when_the_device_chooses() {
+    let folder = Folder::new();
+    let damaged = folder.edited_model(&model("moonshine-tiny-F32"), |_, tensors| {
+        tensors
+            .iter_mut()
+            .find(|(info, _)| info.name() == "dec.blocks.0.ffn.fc2.weight")
+            .unwrap()
+            .1
+            .fill(0xff);
+    });
+    emulated(&["-m", &damaged, CLIP]).failed_with("its weights are damaged");
+}
+
+#[test]
+fn a_device_that_is_not_there_is_refused() {
+    let listed = cli(["--list-devices"]).succeeded();
+    assert!(listed.starts_with("0: cpu\n"));
+    let run = |flags: &[&str]| cli([&["-m", &tiny(), CLIP], flags].concat());
+    assert_eq!(words(&run(&["--device", "0"]).succeeded()), WORDS);
+    run(&["--device", &listed.lines().count().to_string()]).failed_with("there is no device");
+    run(&["--device", "0", "--backend", "cuda"]).failed_with("device 0 is no cuda device");
+    run(&["--backend", "emulated", "--kernels", "tuned"]).failed_with("only on the CPU");
+    for backend in ["cuda", "metal", "vulkan"].into_iter().filter(|backend| !listed.contains(backend)) {
+        run(&["--backend", backend]).failed_with(&format!("no {backend} "));
+    }
+}
