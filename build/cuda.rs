@@ -18,7 +18,8 @@ const HEAD_SIZES: [&str; 3] = ["40", "64", "128"];
 const FILES: &str = "mmvq mmvf ggml-cuda argmax binbcast concat convert cpy fattn fattn-tile getrows im2col mmf mmq \
     norm pad quantize rope scale set-rows softmax unary";
 /// Those that the backend's fusions and its start-up name, whatever the graph.
-const ALWAYS_LINKED: &str = "allreduce fwht mmid";
+const ALWAYS_LINKED: &str = "allreduce fwht gated_delta_net lightning-indexer mmid moe-weighted-reduction snake softcap \
+    ssm-conv topk-moe";
 
 /// Returns the object files, and tells Cargo what they link to.
 pub fn compile(tree: &Path) -> Result<Vec<PathBuf>> {

@@ -26,8 +26,12 @@ Files = dict[str, Any]
 """The content of each JSON file."""
 
 
-def whisper(*, english: bool) -> Files:
-    """The vocabulary of the `.en` models; or that of large-v3, with 128 bands and turbo's shallow decoder."""
+def whisper(*, english: bool, sizes: tuple[int, int, int, int]) -> Files:
+    """The vocabulary of the `.en` models; or that of large-v3, with 128 bands.
+
+    `sizes` are the width, the heads, and the layers of each half.
+    """
+    width, heads, *depths = sizes
     tokenizer = json.loads(Path(hf_hub_download("openai/whisper-tiny", "tokenizer.json")).read_bytes())
     added, first = tokenizer["added_tokens"], 50256 if english else 50257
     tokenizer["model"]["vocab"] = {token: i for token, i in tokenizer["model"]["vocab"].items() if i < first}
@@ -36,10 +40,10 @@ def whisper(*, english: bool) -> Files:
     ids = {token["content"][2:-2]: first + i for i, token in enumerate(added)}
     tokenizer |= {"added_tokens": [token | {"id": first + i} for i, token in enumerate(added)], "post_processor": None}
     tokens = {f"{name}_token_id": first for name in ("bos", "eos", "pad")} | {"decoder_start_token_id": first + 1}
-    config = {"model_type": "whisper", "d_model": 64, "vocab_size": first + len(added), **tokens}
+    config = {"model_type": "whisper", "d_model": width, "vocab_size": first + len(added), **tokens}
     config |= {"num_mel_bins": 80 if english else 128, "max_source_positions": 1500, "max_target_positions": 448}
-    for half, layers in (("encoder", 3), ("decoder", 3 if english else 1)):
-        config |= {f"{half}_layers": layers, f"{half}_attention_heads": 2, f"{half}_ffn_dim": 256}
+    for half, layers in zip(("encoder", "decoder"), depths, strict=True):
+        config |= {f"{half}_layers": layers, f"{half}_attention_heads": heads, f"{half}_ffn_dim": 4 * width}
     generation: dict[str, Any] = {
         "is_multilingual": not english,
         "no_timestamps_token_id": ids["notimestamps"],
@@ -107,18 +111,30 @@ def streaming(layers: int, widths: tuple[int, int], heads: int, head: int, vocab
         "max_position_embeddings": 4096,
         "rope_parameters": rope,
     }
+    return moonshine_files(config | settings)
+
+
+def moonshine_base() -> Files:
+    config = {"model_type": "moonshine", "hidden_size": 416, "intermediate_size": 1664, "vocab_size": 32768}
+    config |= {"max_position_embeddings": 194, "partial_rotary_factor": 0.62, "pad_head_dim_to_multiple_of": 8}
+    counts = ("hidden_layers", "attention_heads", "key_value_heads")
+    return moonshine_files(config | {f"{half}_num_{name}": 8 for half in ("encoder", "decoder") for name in counts})
+
+
+def moonshine_files(config: dict[str, Any]) -> Files:
     ids = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "decoder_start_token_id": 1}
-    tokenizer = Tokenizer(
-        models.BPE({f"▁w{i}": i for i in range(3, vocabulary)} | {"<unk>": 0, "<s>": 1, "</s>": 2}, [])
-    )
+    words = {f"▁w{i}": i for i in range(3, config["vocab_size"])}
+    tokenizer = Tokenizer(models.BPE(words | {"<unk>": 0, "<s>": 1, "</s>": 2}, []))
     tokenizer.decoder = decoders.Metaspace()
     tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
-    return {"config.json": config | settings | ids, "tokenizer.json": json.loads(tokenizer.to_str())}
+    return {"config.json": config | ids, "tokenizer.json": json.loads(tokenizer.to_str())}
 
 
 CHECKPOINTS: dict[str, Callable[[], Files]] = {
-    "random-whisper-en": lambda: whisper(english=True),
-    "random-whisper-v3": lambda: whisper(english=False),
+    "random-whisper-en": lambda: whisper(english=True, sizes=(64, 2, 3, 3)),
+    "random-whisper-v3": lambda: whisper(english=False, sizes=(64, 2, 3, 1)),
+    "random-whisper-large": lambda: whisper(english=False, sizes=(1280, 20, 32, 32)),
+    "random-moonshine-base": moonshine_base,
     "random-streaming-tiny": lambda: streaming(6, (320, 320), 8, 40, 32768),
     "random-streaming-small": lambda: streaming(10, (620, 512), 8, 64, 32768),
     "random-streaming-medium": lambda: streaming(14, (768, 640), 10, 64, 32768),

@@ -1,0 +1,160 @@
+"""Runs the gates, WER and the benchmark on a GPU. scripts/check-gpu sets it up; docs/gpu.md explains it."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import torch
+import transformers
+from recordings import RATE
+from runners import Run, output, run
+from transcribe_convert import Checkpoint, convert
+from wer import read_manifest, wer
+
+CLIP = Path("samples/harbour.wav")
+GOLDENS = {
+    "random-whisper-v3": "goldens/random-whisper-v3",
+    "random-streaming-unequal": "goldens/random-streaming-unequal",
+    "random-streaming-tiny": "goldens/random-streaming-tiny",
+    "random-moss": "goldens/random-moss-11s",
+    "random-moss-outliers": "goldens/random-moss-outliers-65s",
+}
+TOKENS_PER_SECOND = 5
+LEAST_SPEEDUP, LEAST_MOSS_RATE, MOST_WER_RISE = 2, 200, 0.3
+
+
+@dataclass
+class Check:
+    cli: Path
+    models: Path
+    backend: str
+    small: bool
+    failures: int = 0
+
+    def report(self, passed: bool, text: str) -> None:
+        self.failures += not passed
+        print(f"{'ok  ' if passed else 'FAIL'} {text}", flush=True)
+
+    def checkpoint(self, name: str) -> Path:
+        if name == "miniature-moss":
+            return Path("tests", name)
+        if not (self.models / name).exists():
+            subprocess.run([sys.executable, "scripts/random_checkpoints.py", self.models, name], check=True)
+        return self.models / name
+
+    def gguf(self, name: str, preset: str) -> Path:
+        """Made on the spot, unless it is there."""
+        path, whole = self.models / f"{name}-{preset}.gguf", self.models / f"{name}.gguf"
+        if not path.exists():
+            if not whole.exists():
+                convert(Checkpoint(str(self.checkpoint(name))), whole)
+            subprocess.run([self.cli, "quantize", whole, path, "--quant", preset], check=True)
+        return path
+
+    def transcribe(self, model: Path, files: list[Path], *flags: str, backend: str = "") -> Run:
+        options = ["--backend", backend or self.backend, "--format=json", *flags]
+        return run(model.name, [self.cli, "-m", model, *options, *files])
+
+
+def gates(check: Check) -> None:
+    moonshine = check.models / "moonshine-goldens"
+    dump = [sys.executable, "goldens/dump.py", str(check.checkpoint("random-moonshine-base")), str(moonshine)]
+    subprocess.run(dump, check=True, stdout=subprocess.DEVNULL)
+    for name, goldens in (GOLDENS | {"random-moonshine-base": str(moonshine)}).items():
+        for preset in ("F32", "F16", "Q8_0", "Q4_K_M"):
+            done = output([check.cli, "gates", "-m", check.gguf(name, preset), goldens, "--backend", check.backend])
+            last = (done.stderr or done.stdout).strip().splitlines()[-1]
+            check.report(done.returncode == 0, f"{name}-{preset}: {last}")
+
+
+def accuracy(check: Check, manifest: Path | None) -> None:
+    """The miniature MOSS is in the repository. Other real weights count if they have been put beside the rest."""
+    talk = json.loads(Path("tests/miniature-moss/talks.json").read_text(encoding="utf-8"))["english"]
+    parts = zip(talk["sentences"], talk["segments"], strict=True)
+    sentences = {Path(f"tests/miniature-moss/{name}.flac"): segment["text"] for name, segment in parts}
+    sets = [(check.gguf("miniature-moss", "Q8_0"), sentences)]
+    if manifest:
+        real = [path for family in ("moonshine", "whisper") for path in check.models.glob(f"{family}-*.gguf")]
+        check.report(bool(real), f"{len(real)} real models in {check.models}")
+        sets += [(path, read_manifest(manifest)) for path in sorted(real)]
+    for model, files in sets:
+        gpu, cpu = (wer(files, check.transcribe(model, list(files), backend=b).texts) for b in (check.backend, "cpu"))
+        check.report(gpu <= cpu + MOST_WER_RISE, f"{model.name}: WER {gpu:.2f}, and {cpu:.2f} on the CPU")
+
+
+def transformers_ms(folder: Path, pcm: np.ndarray, tokens: int, device: str) -> float:
+    """In BF16, from samples in memory to so many tokens."""
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(folder, dtype=torch.bfloat16).to(device).eval()
+    bands = getattr(model.config, "num_mel_bins", 0)
+    mel = transformers.WhisperFeatureExtractor(feature_size=bands) if bands else None
+    start, end = model.config.decoder_start_token_id, model.config.eos_token_id
+    ids = {"decoder_start_token_id": start, "eos_token_id": end, "pad_token_id": end}
+    settings = transformers.GenerationConfig(min_new_tokens=tokens, max_new_tokens=tokens, **ids)
+
+    def once() -> float:
+        started = time.perf_counter()
+        audio = mel(pcm, sampling_rate=RATE, device=device).input_features[0] if mel else pcm
+        inputs = torch.as_tensor(audio)[None].to(device, torch.bfloat16)
+        # Whisper's own `generate` would add retries and a language's detection.
+        made = transformers.GenerationMixin.generate(model, inputs, generation_config=settings).tolist()[0]
+        assert len(made) == 1 + tokens
+        return 1000 * (time.perf_counter() - started)
+
+    return statistics.median([once() for _ in range(6)][1:])
+
+
+def speed(check: Check) -> None:
+    pcm = soundfile.read(CLIP, dtype="float32")[0]
+    device = {"cuda": "cuda", "metal": "mps"}.get(check.backend, "cpu")
+    for name in ("random-moonshine-base", "random-whisper-v3" if check.small else "random-whisper-large"):
+        limit = f"--max-tokens={TOKENS_PER_SECOND * len(pcm) // RATE}"
+        flags = ["--backend", check.backend, "--plain", "-l", "en", "--timestamps=none", limit, "--json"]
+        ours = run(name, [check.cli, "bench", "-m", check.gguf(name, "Q8_0"), *flags, CLIP])
+        theirs = transformers_ms(check.checkpoint(name), pcm, ours.summary["tokens"], device)
+        times = f"{ours.total_ms:.0f} ms, transformers {theirs:.0f} ms, for {ours.summary['tokens']} tokens"
+        check.report(theirs >= LEAST_SPEEDUP * ours.total_ms, f"{name}: {times} ({theirs / ours.total_ms:.1f} times)")
+
+    name, seconds, count = ("random-moss", 40, 4) if check.small else ("random-moss-full", 120, 64)
+    soundfile.write(talk := check.models / "talk.wav", np.resize(pcm, seconds * RATE), RATE)
+    batch = ["--plain", f"--max-tokens={TOKENS_PER_SECOND * seconds}", "--batch-size=32"]
+    done = check.transcribe(check.gguf(name, "Q8_0"), [talk] * count, *batch)
+    # A recording that ended by itself has had fewer tokens, and would flatter the rate.
+    is_full = len(done.rows) == count and all("token limit" in json.dumps(row) for row in done.rows)
+    rate = 1000 * seconds * count / done.wall_ms
+    check.report(is_full and rate > LEAST_MOSS_RATE, f"{name}: {rate:.0f} s of audio a second, loading included")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cli", type=Path)
+    parser.add_argument("models", type=Path)
+    parser.add_argument("--manifest", type=Path, help="speech for the WER of real models")
+    parser.add_argument("--backend", default="cuda", choices=["cuda", "metal", "emulated"])
+    parser.add_argument("--small", action="store_true", help="time small models, to try this script without a GPU")
+    args = parser.parse_args()
+    # torch's wheels bring the cuBLAS that the binary needs.
+    folders = [path.parent for path in Path(torch.__file__).parent.parent.glob("nvidia/*/lib/libcublas.so.*")]
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(
+        filter(None, [os.environ.get("LD_LIBRARY_PATH"), *map(str, folders)])
+    )
+    subprocess.run([args.cli, "--list-devices"], check=True)
+    args.models.mkdir(parents=True, exist_ok=True)
+    check = Check(args.cli, args.models, args.backend, args.small)
+    # Without the device, this stops at once.
+    check.transcribe(check.gguf("miniature-moss", "Q8_0"), [Path("tests/miniature-moss/a.flac")])
+    gates(check)
+    accuracy(check, args.manifest)
+    speed(check)
+    sys.exit(f"{check.failures} checks failed" if check.failures else 0)
+
+
+if __name__ == "__main__":
+    main()
