@@ -20,8 +20,18 @@ const GGML_VERSION: &str = "0.26.0";
 const SYMBOL_PREFIX: &str = "transcribe_";
 
 /// How ggml's global names start. `tests/suite/linking.rs` fails if one escapes.
-const GLOBAL_STEMS: [&str; 9] =
-    ["ggml_", "gguf_", "quantize_", "dequantize_", "iq2xs_", "iq3xs_", "llamafile_", "tiled_", "cmp_"];
+const GLOBAL_STEMS: [&str; 10] = [
+    "ggml_",
+    "gguf_",
+    "quantize_",
+    "dequantize_",
+    "iq2xs_",
+    "iq3xs_",
+    "llamafile_",
+    "tiled_",
+    "cmp_",
+    "mul_mat_f_cuda",
+];
 
 /// `ggml.cpp` is left out, because it replaces the host program's terminate handler.
 const CORE_FILES: [&str; 6] = [

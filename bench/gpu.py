@@ -56,11 +56,13 @@ class Check:
         if not path.exists():
             if not whole.exists():
                 convert(Checkpoint(str(self.checkpoint(name))), whole)
+            if preset == "BF16":
+                return whole
             subprocess.run([self.cli, "quantize", whole, path, "--quant", preset], check=True)
         return path
 
     def transcribe(self, model: Path, files: list[Path], *flags: str, backend: str = "") -> Run:
-        options = ["--backend", backend or self.backend, "--format=json", *flags]
+        options = ["--backend", backend or self.backend, "--format=json", "--no-diarize", *flags]
         return run(model.name, [self.cli, "-m", model, *options, *files])
 
 
@@ -69,7 +71,8 @@ def gates(check: Check) -> None:
     dump = [sys.executable, "goldens/dump.py", str(check.checkpoint("random-moonshine-base")), str(moonshine)]
     subprocess.run(dump, check=True, stdout=subprocess.DEVNULL)
     for name, goldens in (GOLDENS | {"random-moonshine-base": str(moonshine)}).items():
-        for preset in ("F32", "F16", "Q8_0", "Q4_K_M"):
+        # MOSS is published in BF16, and these outliers overflow ggml's F16 products on the CPU too.
+        for preset in ("F32", "BF16" if "outliers" in name else "F16", "Q8_0", "Q4_K_M"):
             done = output([check.cli, "gates", "-m", check.gguf(name, preset), goldens, "--backend", check.backend])
             last = (done.stderr or done.stdout).strip().splitlines()[-1]
             check.report(done.returncode == 0, f"{name}-{preset}: {last}")
@@ -78,9 +81,9 @@ def gates(check: Check) -> None:
 def accuracy(check: Check, manifest: Path | None) -> None:
     """The miniature MOSS is in the repository. Other real weights count if they have been put beside the rest."""
     talk = json.loads(Path("tests/miniature-moss/talks.json").read_text(encoding="utf-8"))["english"]
-    parts = zip(talk["sentences"], talk["segments"], strict=True)
-    sentences = {Path(f"tests/miniature-moss/{name}.flac"): segment["text"] for name, segment in parts}
-    sets = [(check.gguf("miniature-moss", "Q8_0"), sentences)]
+    parts = [soundfile.read(f"tests/miniature-moss/{name}.flac")[0] for name in talk["sentences"]]
+    soundfile.write(joined := check.models / "miniature.wav", np.concatenate(parts), RATE)
+    sets = [(check.gguf("miniature-moss", "Q8_0"), {joined: " ".join(each["text"] for each in talk["segments"])})]
     if manifest:
         real = [path for family in ("moonshine", "whisper") for path in check.models.glob(f"{family}-*.gguf")]
         check.report(bool(real), f"{len(real)} real models in {check.models}")
@@ -149,9 +152,8 @@ def main() -> None:
     args.models.mkdir(parents=True, exist_ok=True)
     check = Check(args.cli, args.models, args.backend, args.small)
     # Without the device, this stops at once.
-    check.transcribe(check.gguf("miniature-moss", "Q8_0"), [Path("tests/miniature-moss/a.flac")])
-    gates(check)
     accuracy(check, args.manifest)
+    gates(check)
     speed(check)
     sys.exit(f"{check.failures} checks failed" if check.failures else 0)
 

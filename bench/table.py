@@ -3,6 +3,7 @@
 import re
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,7 +100,15 @@ def peer(name: str, row: Row, runners: Runners, files: Files) -> Run:
     if row.tokens:
         flags += [f"--context={prompt_length(runners, next(iter(files))) + row.tokens}"]
     if row.way == "cold":
-        return joined([runners.peer(name, model, [file], "--cold", *flags) for file in files])
+        each = ([runners.peer(name, model, [file], "--cold", *flags) for _ in range(repeats(row))] for file in files)
+        return joined([median_run(runs) for runs in each])
+    if row.way == "batch":
+        # A process on each core is the quickest way that it has.
+        single, shares = replace(runners, threads=1), [list(files)[i :: row.threads] for i in range(row.threads)]
+        with ThreadPoolExecutor(row.threads) as pool:
+            runs = list(pool.map(lambda share: single.peer(name, model, share, *flags), shares))
+        slowest, memory = max(runs, key=lambda run: run.total_ms), sum(run.peak_mb for run in runs)
+        return replace(slowest, texts=joined(runs).texts, peak_mb=memory)
     return runners.peer(name, model, files, *flags, repeat=repeats(row))
 
 

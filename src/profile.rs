@@ -33,6 +33,8 @@ pub struct Profile {
     pub time: Duration,
     /// Encoders and prompts first.
     pub kernels: Vec<KernelTime>,
+    /// Of all the decode steps, with choosing their tokens.
+    pub step_time: Duration,
     /// What the mean decode step reads.
     pub step_bytes: usize,
     /// The bytes a second of a loop that reads as much over and over, on as many threads.
@@ -63,5 +65,14 @@ pub fn measure<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -
     let kernels: Vec<_> = kernels.collect();
     let read: usize = kernels.iter().filter(|kernel| kernel.in_steps).map(|kernel| kernel.bytes).sum();
     let step_bytes = read / readings.steps.max(1);
-    Ok((result, Profile { time, kernels, step_bytes, bandwidth: isa.bandwidth(step_bytes, threads)? }))
+    Ok((
+        result,
+        Profile {
+            time,
+            kernels,
+            step_time: readings.step_time,
+            step_bytes,
+            bandwidth: isa.bandwidth(step_bytes, threads)?,
+        },
+    ))
 }

@@ -29,10 +29,9 @@ pub fn print(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
             false => line(&format!("{name}{kind}"), *time, Some((*operations, *peak, "Gop/s")))?,
         }
     }
-    let steps = profile.kernels.iter().filter(|kernel| kernel.in_steps);
-    let (time, bytes) = (steps.clone().map(|step| step.time).sum(), steps.map(|step| step.bytes).sum());
-    let name = format!("all steps, {} MB each", profile.step_bytes / 1_000_000);
-    line(&name, time, Some((bytes, profile.bandwidth, "GB/s")))?;
+    let bytes = profile.kernels.iter().filter(|kernel| kernel.in_steps).map(|kernel| kernel.bytes).sum();
+    let name = format!("whole steps, {} MB each", profile.step_bytes / 1_000_000);
+    line(&name, profile.step_time, Some((bytes, profile.bandwidth, "GB/s")))?;
     let within: Duration = profile.kernels.iter().map(|kernel| kernel.time).sum();
     line("outside kernels", profile.time.saturating_sub(within), None)
 }

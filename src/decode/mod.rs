@@ -217,6 +217,7 @@ impl<'a> DecodeLoop<'a> {
             return false;
         }
         let (started, runner) = (Instant::now(), &mut *self.runner.borrow_mut());
+        let is_step = !rows.iter().any(|row| row.is_in_prompt());
         // Only the choice has to leave a device, unless something needs all the logits.
         let chooses = runner.is_device() && !rows.iter().any(|row| row.needs_logits(runner.log.is_some()));
         match rows
@@ -238,6 +239,7 @@ impl<'a> DecodeLoop<'a> {
             }
             Err(error) => rows.iter_mut().for_each(|row| row.failure = Some(error.clone())),
         }
+        runner.meter.iter().filter(|_| is_step).for_each(|meter| meter.count_step(started.elapsed()));
         let share = started.elapsed() / rows.len() as u32;
         rows.iter_mut().for_each(|row| row.settle(share));
         rows.iter().all(|row| row.is_running())
@@ -265,11 +267,12 @@ impl<'a> DecodeLoop<'a> {
                 });
             }
         }
-        let graph = runner.graph_with(if rows[0].job.gated && rows[0].is_in_prompt() {
+        let mut graph = runner.graph_with(if rows[0].job.gated && rows[0].is_in_prompt() {
             Taps::Append
         } else {
             Taps::Off
         });
+        graph.is_step = !rows.iter().any(|row| row.is_in_prompt());
         let (at, audio) = (graph.positions(own, Reach::CAUSAL), graph.positions(attended, Reach::ALL));
         let (x, head) = (self.decoder.decode(&Step { tokens, at, audio, injected }), self.decoder.head());
         // What is only tapped is not computed unless gates are being recorded.

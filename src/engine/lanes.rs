@@ -12,10 +12,12 @@ use crate::audio::Audio;
 use crate::error::{Error, Result};
 use crate::options::Options;
 
-/// How many recordings a lane decodes together.
+/// How many pieces a lane decodes together.
 pub const LANE_BATCH: usize = 4;
 /// A longer one, in seconds, would keep one core busy when the others are done.
 const LONGEST: f64 = 60.0;
+/// Half of what macOS lets a process open.
+const MOST_OPEN: usize = 128;
 
 /// A recording, and where its events go.
 type Order = (Result<Audio>, Sender<Event>);
@@ -31,7 +33,7 @@ pub fn transcribe_short<B>(
     let is_short = |input: &Result<Audio>| {
         input.as_ref().map_or(true, |audio| audio.duration().is_some_and(|seconds| seconds <= LONGEST))
     };
-    let (most_open, (orders, queue)) = (2 * LANE_BATCH * lanes.len(), channel());
+    let (most_open, (orders, queue)) = ((2 * LANE_BATCH * lanes.len()).min(MOST_OPEN), channel());
     let queue = &Mutex::new(queue);
     std::thread::scope(|scope| {
         // Dropping these two is what ends the lanes.

@@ -68,6 +68,8 @@ pub struct Session {
     pub(crate) runner: RefCell<Runner>,
     threads: usize,
     batch_size: usize,
+    /// How many pieces are read at once.
+    seats: usize,
     /// What each lane's session is made with, if a batch may be spread over lanes.
     lane_options: Option<SessionOptions>,
 }
@@ -87,13 +89,14 @@ impl Session {
         let runner = RefCell::new(Runner::new(model.0.lowering.clone(), cache_type, threads)?);
         let batch_size =
             if options.batch_size == 0 { model.0.family.traits().batch } else { options.batch_size };
+        let seats = batch_size.max(model.0.family.traits().batch);
         let has_lanes = model.0.family.traits().is_small
             && options.batch_size == 0
             && threads > 1
             && model.0.lowering.device().is_none();
         let lane_options =
             has_lanes.then(|| SessionOptions { threads: 1, batch_size: LANE_BATCH, ..options.clone() });
-        Ok(Self { model, runner, threads, batch_size, lane_options })
+        Ok(Self { model, runner, threads, batch_size, seats, lane_options })
     }
 
     /// The model that it runs.
@@ -142,8 +145,8 @@ impl Session {
         let is_many =
             inputs.size_hint().0 >= LANE_BATCH * self.threads && !self.runner.get_mut().is_watched();
         if let Some(each) = self.lane_options.as_ref().filter(|_| is_many) {
-            let mut sessions: Vec<_> =
-                (0..self.threads).map(|_| self.model.session_with(each)).collect::<Result<_>>()?;
+            let lane = |_| Ok(Self { seats: LANE_BATCH, ..self.model.session_with(each)? });
+            let mut sessions: Vec<_> = (0..self.threads).map(lane).collect::<Result<_>>()?;
             match lanes::transcribe_short(&mut sessions, &mut inputs, options, &mut on_event)? {
                 ControlFlow::Break(value) => return Ok(ControlFlow::Break(value)),
                 ControlFlow::Continue(count) if count > 0 && options.cancel.is_cancelled() => {
@@ -156,7 +159,7 @@ impl Session {
     }
 
     pub(super) fn seats(&self) -> Seats {
-        Seats::new(self.batch_size.max(self.model.0.family.traits().batch))
+        Seats::new(self.seats)
     }
 
     pub(super) fn drive<B>(

@@ -92,7 +92,8 @@ impl Device {
         if self.backend == Backend::Cuda && !unsafe { transcribe_ggml_cuda_device_works(self.index as _) } {
             return Err(self.failure("is full or taken, or this build has no code for it (see CUDAARCHS)"));
         }
-        Ok(())
+        // Metal compiles its shaders here.
+        super::Executor::new(Some(self), 1).map(drop)
     }
 
     pub fn supports(self, node: Node) -> bool {

@@ -112,7 +112,13 @@ impl Executor {
             }
         }
         let Some(mut pause) = pause.filter(|_| self.device.is_none()) else {
-            return self.compute(context.graph).map(|()| self.download());
+            self.compute(context.graph)?;
+            if self.device.is_some_and(|device| device.backend == Backend::Metal) {
+                // It reports a failure only with the next graph.
+                self.compute(Context::new(1)?.graph)?;
+            }
+            self.download();
+            return Ok(());
         };
         let single = Context::new(1)?;
         for node in context.nodes() {

@@ -12,14 +12,21 @@ use crate::graph::{Lowering, Matrix, Vector};
 /// Keeps track of what a model takes from its file.
 pub struct Loader<'a> {
     file: &'a Gguf,
+    /// Whether the file is F32.
+    is_exact: bool,
     untaken: RefCell<HashMap<&'a str, &'a StoredTensor>>,
-    multiplied: RefCell<Vec<Matrix>>,
+    multiplied: RefCell<Vec<(Matrix, bool)>>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(file: &'a Gguf) -> Self {
         let untaken = file.tensors.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
-        Self { file, untaken: RefCell::new(untaken), multiplied: RefCell::default() }
+        Self {
+            file,
+            is_exact: file.dtype() == DType::F32,
+            untaken: RefCell::new(untaken),
+            multiplied: RefCell::default(),
+        }
     }
 
     pub fn at(&'a self, prefix: &str) -> Weights<'a> {
@@ -34,7 +41,7 @@ impl<'a> Loader<'a> {
             )));
         }
         if let &Lowering::Tuned(isa) = lowering {
-            Matrix::pack_all(&self.multiplied.borrow(), self.file.dtype() == DType::F32, isa)?;
+            Matrix::pack_all(&self.multiplied.borrow(), isa)?;
         }
         self.file.bytes.release();
         Ok(())
@@ -89,7 +96,10 @@ impl<'a> Weights<'a> {
     /// The `weight` of a linear layer, `[outputs, inputs]`, or of a convolution, `[outputs, inputs, taps]`.
     pub fn matrix(&self, shape: &[usize]) -> Result<Matrix> {
         let matrix = self.table(shape)?;
-        self.loader.multiplied.borrow_mut().push(matrix.clone());
+        // Words halve an encoder's time, and keep within the gates; eight bits would not, for convolutions.
+        // A decoder's time goes on reading its weights, and MOSS's would miss its gates.
+        let as_words = !self.loader.is_exact && self.name.starts_with("enc.");
+        self.loader.multiplied.borrow_mut().push((matrix.clone(), as_words));
         Ok(matrix)
     }
 

@@ -19,6 +19,8 @@ pub struct Readings {
     /// By whether the graph was a step, the kernel's name, and its arithmetic.
     pub totals: BTreeMap<(bool, &'static str, Arithmetic), Total>,
     pub steps: usize,
+    /// From recording a step's graph to choosing its tokens.
+    pub step_time: Duration,
     /// When each node of the running graph started.
     running: Vec<(Instant, Work)>,
 }
@@ -36,12 +38,17 @@ impl Meter {
     /// A node lasts until the next one starts, so the wait for its slowest thread counts.
     pub(super) fn end_graph(&self, is_step: bool) {
         let (mut end, Ok(mut readings)) = (Instant::now(), self.0.lock()) else { return };
-        readings.steps += usize::from(is_step);
         while let Some((start, work)) = readings.running.pop() {
             let total = readings.totals.entry((is_step, work.name, work.arithmetic)).or_default();
             total.time += std::mem::replace(&mut end, start) - start;
             total.operations += work.operations;
             total.bytes += work.bytes;
+        }
+    }
+
+    pub fn count_step(&self, time: Duration) {
+        if let Ok(mut readings) = self.0.lock() {
+            (readings.steps, readings.step_time) = (readings.steps + 1, readings.step_time + time);
         }
     }
 

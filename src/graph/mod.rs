@@ -142,6 +142,8 @@ impl Record {
 pub struct Graph {
     record: RefCell<Record>,
     taps: Taps,
+    /// For the profile: whether it only adds tokens to sequences that are past their prompts.
+    pub is_step: bool,
 }
 
 /// What becomes of a graph's taps while gates are being recorded.

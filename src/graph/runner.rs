@@ -75,7 +75,7 @@ pub struct Runner {
     executor: Executor,
     program: Option<Program>,
     pause: Option<Box<dyn FnMut() + Send>>,
-    meter: Option<Meter>,
+    pub meter: Option<Meter>,
     spares: Spares,
     /// Present while gates are being recorded.
     pub log: Option<Log>,
@@ -121,7 +121,11 @@ impl Runner {
     }
 
     pub fn graph_with(&self, taps: Taps) -> Graph {
-        Graph { record: RefCell::default(), taps: if self.log.is_some() { taps } else { Taps::Off } }
+        Graph {
+            record: RefCell::default(),
+            taps: if self.log.is_some() { taps } else { Taps::Off },
+            is_step: false,
+        }
     }
 
     /// An empty cache for one sequence.
@@ -188,11 +192,10 @@ impl Runner {
             None => self.lower(record)?,
         };
         let Program { record, feeds, .. } = &program;
-        let is_step = record.nodes.iter().all(|node| node.rows <= FEW_ROWS);
-        let pause = self.pause.as_mut().filter(|_| !is_step);
+        let pause = self.pause.as_mut().filter(|_| record.nodes.iter().any(|node| node.rows > FEW_ROWS));
         self.executor.use_threads(record.useful_threads());
         self.executor.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
-        self.meter.iter().for_each(|meter| meter.end_graph(is_step));
+        self.meter.iter().for_each(|meter| meter.end_graph(graph.is_step));
         // A graph that failed is not kept.
         let taps = self.program.insert(program).record.taps.clone();
         for (i, (name, _)) in taps.into_iter().enumerate() {

@@ -5,6 +5,9 @@ use super::runner::Place;
 use super::{Activation, Heads, Matrix, Norm, NormKind, Op, Reach, Resident, Site, Span, Vector, Window};
 use crate::ggml::{Bytes, DType, Node};
 
+/// More would make small values subnormal.
+const HEADROOM: f32 = 32.0;
+
 /// Lowers the record, and returns where its results will be.
 pub fn lower(feeds: &mut Feeds, resident: Option<&Resident>) -> Vec<Place> {
     let record = feeds.record;
@@ -35,6 +38,15 @@ impl<'c> Stock<'_, 'c> {
             Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
             Op::Pick => x[0].get_rows(x[1]),
             Op::Stack => x[0].concat(x[1], 1),
+            // A GPU rounds a product's input to F16, whatever it sums in, and a gate's output can overflow that.
+            Op::Product(weight, bias, window)
+                if self.resident.is_some() && self.feeds.record.nodes[node.source(0)].op == Op::Mul =>
+            {
+                self.biased(
+                    self.product(weight, x[0].scale(1.0 / HEADROOM), *window, rows).scale(HEADROOM),
+                    bias.as_ref(),
+                )
+            }
             Op::Product(weight, bias, window) => {
                 self.biased(self.product(weight, x[0], *window, rows), bias.as_ref())
             }

@@ -80,9 +80,10 @@ impl Kernel for Attend {
         let (layout, mut positions) = (self.sequences[0].0.layout, call.indices(self.positions).iter());
         let (mut seen, mut held) = (0, 0);
         for ((_, rows), &keys) in self.sequences.iter().zip(call.indices(self.lengths)) {
-            let visible = |&position: &u32| self.reach.visible(position as usize, keys as usize).len();
-            seen += positions.by_ref().take(*rows).map(visible).sum::<usize>();
-            held += keys as usize;
+            let visible = |&position: &u32| self.reach.visible(position as usize, keys as usize);
+            let ranges = Vec::from_iter(positions.by_ref().take(*rows).map(visible));
+            seen += ranges.iter().map(Range::len).sum::<usize>();
+            held += ranges[rows - 1].end.saturating_sub(ranges[0].start);
         }
         Work {
             name: "attention",

@@ -12,7 +12,7 @@ use crate::ggml::Bytes;
 
 /// The best of this many tries counts, since other programs can only slow one down.
 const TRIES: usize = 7;
-const ROUNDS: usize = 20_000;
+const ROUNDS: usize = 100_000;
 
 /// The numbers that a kernel multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -19,8 +19,8 @@ pub type Scales = [f16; LANES];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Format {
-    /// For each input, sixteen values of F32.
-    Float,
+    /// For each input, sixteen values of this type. A convolution's are F32.
+    Float(DType),
     /// For each pair of inputs, `Quads` of two words; after all panels, an F32 unit for each run.
     Int16,
     /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
@@ -35,7 +35,7 @@ impl Format {
         let depth = matrix.depth();
         let scales = depth / BLOCK * size_of::<Scales>();
         match self {
-            Self::Float => (4 * depth * LANES, 0),
+            Self::Float(dtype) => (dtype.size_of(depth * LANES), 0),
             Self::Int16 => (2 * depth * LANES, depth / matrix.run() * size_of::<[f32; LANES]>()),
             Self::Int8 => (depth * LANES, scales),
             Self::Int4 => (depth * LANES / 2, 2 * scales),
@@ -52,15 +52,14 @@ pub(super) struct Packed {
 impl Matrix {
     /// Repacks the matrices on all cores, and releases the file's pages.
     ///
-    /// Floats become words, unless they are F32 and the model `is_exact`. That includes the convolutions
-    /// of a quantized model; with eight bits they would miss the gates.
-    pub fn pack_all(matrices: &[Self], is_exact: bool, isa: Isa) -> Result<()> {
-        let plans = matrices.iter().map(|matrix| {
+    /// Each comes with whether it may become words, if it holds floats.
+    pub fn pack_all(matrices: &[(Self, bool)], isa: Isa) -> Result<()> {
+        let plans = matrices.iter().map(|(matrix, as_words)| {
             let format = match matrix.dtype {
                 DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
                 dtype if dtype.is_quantized() => Format::Int8,
-                dtype if matrix.run() > 0 && (dtype != DType::F32 || !is_exact) => Format::Int16,
-                _ => Format::Float,
+                _ if *as_words && matrix.run() > 0 => Format::Int16,
+                dtype => Format::Float(if matrix.taps == 1 { dtype } else { DType::F32 }),
             };
             let (values, scales) = format.panel_sizes(matrix);
             (matrix, format, [values, scales].map(|size| (size * matrix.panels()).next_multiple_of(64)))
@@ -148,7 +147,10 @@ impl Vectorized for Task<'_> {
             let (values, lane) = (&mut self.values[row / LANES * sizes.0..][..sizes.0], row % LANES);
             let scales = &mut self.scales[row / LANES * sizes.1..][..sizes.1];
             match format {
-                Format::Float => spread(cast_slice(floats::<V>(matrix, stored, &mut buffer)), values, lane),
+                Format::Float(DType::F16 | DType::BF16) => spread::<2>(stored, values, lane),
+                Format::Float(_) => {
+                    spread::<4>(cast_slice(floats::<V>(matrix, stored, &mut buffer)), values, lane)
+                }
                 Format::Int16 => pack_int16::<V>(
                     floats::<V>(matrix, stored, &mut buffer),
                     values,
@@ -198,11 +200,11 @@ fn floats<'a, V: Lanes>(matrix: &Matrix, row: &[u8], buffer: &'a mut [f32]) -> &
     by_tap
 }
 
-/// Puts consecutive four-byte items into one lane of consecutive vectors.
+/// Puts consecutive `N`-byte items into one lane of consecutive vectors.
 #[inline]
-fn spread(items: &[u8], vectors: &mut [u8], lane: usize) {
-    let vectors = vectors.as_chunks_mut::<4>().0.as_chunks_mut::<LANES>().0;
-    for (item, vector) in items.as_chunks::<4>().0.iter().zip(vectors) {
+fn spread<const N: usize>(items: &[u8], vectors: &mut [u8], lane: usize) {
+    let vectors = vectors.as_chunks_mut::<N>().0.as_chunks_mut::<LANES>().0;
+    for (item, vector) in items.as_chunks::<N>().0.iter().zip(vectors) {
         vector[lane] = *item;
     }
 }
@@ -214,7 +216,7 @@ fn pack_int16<V: Lanes>(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANE
         row.chunks_exact(len).zip(values.chunks_exact_mut(2 * len * LANES)).zip(scales)
     {
         scales[lane] = to_words::<V>(run, &mut words);
-        spread(cast_slice(&words), values, lane);
+        spread::<4>(cast_slice(&words), values, lane);
     }
 }
 
@@ -243,7 +245,7 @@ fn pack_int4(dtype: DType, row: &[u8], values: &mut [u8], scales: &mut [Scales],
     let mut put = |scale: f32, minimum: f32, levels: &[u8]| {
         if let Some((values, scales)) = targets.next() {
             (scales[0][lane], scales[1][lane]) = (f16::from_f32(scale), f16::from_f32(minimum));
-            spread(levels, values, lane);
+            spread::<4>(levels, values, lane);
         }
     };
     for block in row.chunks_exact(dtype.size_of(dtype.block_len())) {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice;
+use half::{bf16, f16};
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
@@ -10,9 +11,11 @@ use super::limits::{Arithmetic, Work};
 use super::pack::{BLOCK, Format};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
-use super::tile::{FlippedTiles, FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words};
+use super::tile::{
+    FlippedTiles, Float, FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words,
+};
 use super::weights::{Matrix, Vector};
-use crate::ggml::{Call, Slot};
+use crate::ggml::{Call, DType, Slot};
 
 /// The rows that a thread prepares at once stay in its second-level cache with this many bytes.
 const ROW_BLOCK_BYTES: usize = 128 << 10;
@@ -179,7 +182,10 @@ impl Product {
             target.bias = bias.as_deref();
             target.addend = self.addend.map(|view| (view.at(call, rows.start, 0), view.stride));
             match matrix.packed().format {
-                Format::Float => target.fill::<V, _>(&input.float_tiles(matrix, hop)),
+                Format::Float(DType::F16) => target.fill::<V, _>(&input.float_tiles::<f16>(matrix, hop)),
+                Format::Float(DType::BF16) => target.fill::<V, _>(&input.float_tiles::<bf16>(matrix, hop)),
+                Format::Float(_) => target.fill::<V, _>(&input.float_tiles::<f32>(matrix, hop)),
+
                 Format::Int8 if V::CAN_SATURATE && rows.len() >= MIN_FLIPPED_ROWS => {
                     vectorized!(
                         V,
@@ -197,7 +203,7 @@ impl Product {
 
 /// The input against `matrix`, moving on by `hop` rows for each row of output.
 impl<'a> Prepared<'a> {
-    fn float_tiles(&self, matrix: &'a Matrix, hop: usize) -> FloatTiles<'a> {
+    fn float_tiles<E: Float>(&self, matrix: &'a Matrix, hop: usize) -> FloatTiles<'a, E> {
         let (panels, depth) = (cast_slice(&matrix.packed().values), matrix.depth());
         FloatTiles {
             rows: self.floats,
@@ -205,7 +211,7 @@ impl<'a> Prepared<'a> {
             panels,
             panel_stride: depth * LANES,
             step: LANES,
-            ahead: 4 * depth * LANES,
+            ahead: 4096 / size_of::<E>(),
             depth,
         }
     }

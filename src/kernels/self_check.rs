@@ -34,12 +34,15 @@ fn compare(isa: Isa) -> Result<bool> {
     let mut agrees = agree(&|isa| evaluate(isa, &gather, &sources, 1));
 
     let matrix = |(dtype, taps)| {
-        Ok(Matrix::new(encode(dtype, &random(rng, LANES * WIDTH * taps))?, dtype, [LANES, WIDTH, taps]))
+        Ok((
+            Matrix::new(encode(dtype, &random(rng, LANES * WIDTH * taps))?, dtype, [LANES, WIDTH, taps]),
+            taps > 1,
+        ))
     };
-    let kinds = [(DType::Q8_0, 1), (DType::Q4_1, 1), (DType::F16, 1), (DType::F32, 2)];
+    let kinds = [(DType::Q8_0, 1), (DType::Q4_1, 1), (DType::BF16, 1), (DType::F32, 2)];
     let matrices: Vec<_> = kinds.into_iter().map(matrix).collect::<Result<_>>()?;
-    Matrix::pack_all(&matrices, false, Isa::SCALAR)?;
-    for matrix in matrices {
+    Matrix::pack_all(&matrices, Isa::SCALAR)?;
+    for (matrix, _) in matrices {
         let product = Product {
             input: rows(vec![]),
             window: Window::LINEAR,

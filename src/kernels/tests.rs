@@ -19,12 +19,12 @@ fn vector(values: &[f32]) -> Vector {
 }
 
 /// A packed matrix, and the values that its type really holds.
-fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], is_exact: bool) -> (Matrix, Vec<f32>) {
+fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], as_words: bool) -> (Matrix, Vec<f32>) {
     let mut values = random(rng, shape.iter().product());
     let bytes = encode(dtype, &values).unwrap();
     dtype.decode(&bytes, &mut values);
     let matrix = Matrix::new(bytes, dtype, shape);
-    Matrix::pack_all(std::slice::from_ref(&matrix), is_exact, rng.choice(Isa::available()).unwrap()).unwrap();
+    Matrix::pack_all(&[(matrix.clone(), as_words)], rng.choice(Isa::available()).unwrap()).unwrap();
     (matrix, values)
 }
 
@@ -66,7 +66,7 @@ fn every_instruction_set_passes_the_start_up_check() {
 fn bytes_at_the_ends_of_their_range_do_not_saturate() {
     let bytes = encode(DType::Q8_0, &[[1.0; 64], [-1.0; 64]].concat()).unwrap();
     let weight = Matrix::new(bytes, DType::Q8_0, [2, 64, 1]);
-    Matrix::pack_all(std::slice::from_ref(&weight), true, Isa::SCALAR).unwrap();
+    Matrix::pack_all(&[(weight.clone(), false)], Isa::SCALAR).unwrap();
     // Few rows and many take different loops.
     for pairs in [1, 30] {
         let (input, parts) = (dense(0, 2 * pairs, 64), vec![(weight.clone(), None)]);
@@ -130,7 +130,7 @@ proptest! {
         seed: u64, dtype in select(&DType::ALL[..]), rows in 1..90usize, outputs in 1..90usize, size in 1..80usize, threads in 2..7usize,
     ) {
         let (rng, inputs) = (&mut Rng::with_seed(seed), (3 * size).next_multiple_of(dtype.block_len()));
-        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], true);
+        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], false);
         let (bias, residual) = (random(rng, outputs), random(rng, rows * outputs));
         // These survive quantizing unchanged, so what error is left is the kernel's.
         let x: Vec<_> = (0..rows * inputs).map(|i| f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / 127.0).collect();
@@ -142,8 +142,6 @@ proptest! {
             DType::Q5_0 | DType::Q5_1 | DType::Q5_K | DType::Q6_K => 8e-3,
             // Their scales are rounded to F16.
             DType::Q4_K => 2e-3,
-            // As words.
-            DType::F16 | DType::BF16 if inputs.is_multiple_of(LANES) => 4e-4,
             _ => 2e-6,
         };
         let (parts, addend) = (vec![(weight.clone(), Some(vector(&bias)))], Some(dense(1, rows, outputs).view));
@@ -167,11 +165,11 @@ proptest! {
 
     #[test]
     fn convolutions_in_floats_and_in_words(
-        seed: u64, quantized: bool, inputs in select(&[1, 7, 16, 48][..]), taps in 2..8usize, stride in 1..4usize, padding in 0..3usize,
+        seed: u64, quantized: bool, dtype in select(&[DType::F32, DType::F16][..]), inputs in select(&[1, 7, 16, 48, 288][..]), taps in 1..8usize, stride in 1..4usize, padding in 0..3usize,
         frames in 8..250usize, outputs in 1..70usize, threads in 2..5usize,
     ) {
         let (rng, window) = (&mut Rng::with_seed(seed), Window { stride, padding });
-        let ((weight, values), x, bias) = (matrix(rng, DType::F32, [outputs, inputs, taps], !quantized), random(rng, frames * inputs), random(rng, outputs));
+        let ((weight, values), x, bias) = (matrix(rng, dtype, [outputs, inputs, taps], quantized), random(rng, frames * inputs), random(rng, outputs));
         let padded = [vec![0.0; padding * inputs], x.clone(), vec![0.0; padding * inputs]].concat();
         let expected: Vec<_> = (0..window.output_rows(frames, taps) * outputs).map(|i| {
             let (row, output) = (i / outputs, i % outputs);
@@ -179,7 +177,7 @@ proptest! {
             (0..taps).map(tap).sum::<f64>() + f64::from(bias[output])
         }).collect();
         let product = Product { input: dense(0, frames, inputs), window, parts: vec![(weight, Some(vector(&bias)))], addend: None };
-        check(&product, &[&x], threads, &expected, if quantized { 3e-3 } else { 3e-5 });
+        check(&product, &[&x], threads, &expected, if quantized { 3e-3 } else { 3e-5 } * (inputs as f64 / 48.0).max(1.0));
     }
 
     #[test]

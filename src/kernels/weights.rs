@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::cast_slice;
+use half::f16;
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes, Quads};
@@ -89,7 +90,7 @@ impl Matrix {
     /// The type that its product takes activations in.
     pub fn arithmetic(&self) -> Arithmetic {
         match self.packed().format {
-            Format::Float => Arithmetic::F32,
+            Format::Float(_) => Arithmetic::F32,
             Format::Int16 => Arithmetic::Int16,
             Format::Int8 | Format::Int4 => Arithmetic::Int8,
         }
@@ -104,16 +105,14 @@ impl Matrix {
         let (lane, (values, scales)) = (row % LANES, packed.format.panel_sizes(self));
         let values = &packed.values[row / LANES * values..];
         let scales: &[Scales] = cast_slice(&packed.scales[row / LANES * scales..][..scales]);
-        let run = self.run();
         let quad = |quads: usize, i: usize| values[quads * size_of::<Quads>() + 4 * lane + i % 4];
         for (i, out) in out.iter_mut().enumerate() {
             let (block, within) = (i / BLOCK, i % BLOCK);
             *out = match packed.format {
-                Format::Float => cast_slice::<_, f32>(values)[i * LANES + lane],
-                Format::Int16 => {
-                    f32::from(cast_slice::<_, [i16; 2]>(values)[i / 2 * LANES + lane][i % 2])
-                        * cast_slice::<_, f32>(scales)[i / run * LANES + lane]
-                }
+                Format::Float(DType::F16) => cast_slice::<_, f16>(values)[i * LANES + lane].to_f32(),
+                Format::Float(DType::BF16) => cast_slice::<_, half::bf16>(values)[i * LANES + lane].to_f32(),
+                Format::Float(_) => cast_slice::<_, f32>(values)[i * LANES + lane],
+                Format::Int16 => unreachable!("only a decoder looks rows up in what it multiplies with"),
                 Format::Int8 => (f32::from(quad(i / 4, i)) - 128.0) * scales[block][lane].to_f32(),
                 Format::Int4 => {
                     let level = (quad(4 * block + within % 16 / 4, i) >> (within / 16 * 4)) & 15;

@@ -28,6 +28,14 @@ fn every_family_passes_its_gates() {
     }
 }
 
+#[test]
+fn outliers_do_not_overflow_a_product_in_f16() {
+    let table =
+        emulated(&["gates", "-m", &model("random-moss-outliers-F16"), "goldens/random-moss-outliers-11s"])
+            .stdout;
+    assert!(table.contains("dec.logits_raw.gen8") && !table.contains("not finite"), "{table}");
+}
+
 /// The texts of a batch, and the ops of each graph that was built for it.
 fn batch(name: &str, recordings: &[&[f32]], options: &Options) -> (Vec<String>, Vec<String>) {
     let (mut session, mut texts) =

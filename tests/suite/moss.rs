@@ -29,6 +29,9 @@ fn transcribe(args: &[&str]) -> Vec<Value> {
 
 #[test]
 fn every_gate_passes_on_both_lowerings() {
+    // The outliers overflow ggml's own F16 products.
+    assert_passes(&model("random-moss-F16"), "goldens/random-moss-11s", 15);
+    cli(["gates", "-m", &model("random-moss-outliers-F16"), "goldens/random-moss-outliers-65s"]).succeeded();
     for name in ["random-moss", "random-moss-outliers"] {
         for preset in ["F32", "BF16", "Q8_0", "Q4_K_M"] {
             for seconds in [11, 65] {

@@ -84,9 +84,11 @@ fn the_profile_counts_the_models_work() {
         own.map(|kernel| kernel.operations).sum()
     };
     let (layers, frames, width) = (4, 1500, 384);
-    assert_eq!(operations("attention"), layers * 4 * frames * frames * width);
+    // The prompts add a little to the encoder's.
+    let is_near = |found: usize, encoder: usize| (encoder..encoder + encoder / 50).contains(&found);
+    assert!(is_near(operations("attention"), layers * 4 * frames * frames * width));
     let convolutions = 3 * width * (2 * frames * 80 + frames * width);
-    assert_eq!(operations("product"), 2 * (convolutions + layers * (12 + 2) * frames * width * width));
+    assert!(is_near(operations("product"), 2 * (convolutions + layers * (12 + 2) * frames * width * width)));
     assert!((35..45).contains(&(profile.step_bytes / 1_000_000)));
     assert!(profile.kernels.iter().map(|kernel| kernel.time).sum::<std::time::Duration>() < profile.time);
 

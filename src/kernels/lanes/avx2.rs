@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{LANES, Lanes, Quads, arithmetic, intrinsics};
 
@@ -109,6 +109,10 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
         fn from_f16(values: [f16; LANES]) -> Self {
             let halves: [__m128i; 2] = cast(values);
             Self(both!(|h| _mm256_cvtph_ps(halves[h])))
+        }
+        fn from_bf16(values: [bf16; LANES]) -> Self {
+            let halves: [__m128i; 2] = cast(values);
+            Self(cast(both!(|h| _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves[h])))))
         }
         fn to_i8(self) -> [i8; LANES] {
             let [low, high]: [__m128i; 2] = cast(self.to_i16());

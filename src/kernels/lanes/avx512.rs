@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{LANES, Lanes, Quads, arithmetic, intrinsics};
 
@@ -59,6 +59,9 @@ impl Lanes for Avx512 {
         fn from_array(values: [f32; LANES]) -> Self { Self(cast(values)) }
         fn to_array(self) -> [f32; LANES] { cast(self.0) }
         fn from_f16(values: [f16; LANES]) -> Self { Self(_mm512_cvtph_ps(cast(values))) }
+        fn from_bf16(values: [bf16; LANES]) -> Self {
+            Self(cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(values)))))
+        }
         fn to_i8(self) -> [i8; LANES] { cast(_mm512_cvtepi32_epi8(_mm512_cvtps_epi32(self.0))) }
         fn to_i16(self) -> [i16; LANES] { cast(_mm512_cvtepi32_epi16(_mm512_cvtps_epi32(self.0))) }
         fn load_short(values: &[f32]) -> Self {

@@ -11,7 +11,7 @@ pub(super) mod scalar;
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use half::f16;
+use half::{bf16, f16};
 
 pub const LANES: usize = 16;
 
@@ -48,6 +48,7 @@ pub trait Lanes:
     fn from_array(values: [f32; LANES]) -> Self;
     fn to_array(self) -> [f32; LANES];
     fn from_f16(values: [f16; LANES]) -> Self;
+    fn from_bf16(values: [bf16; LANES]) -> Self;
     /// For whole numbers from -127 to 127.
     fn to_i8(self) -> [i8; LANES];
     /// Rounds values from -32767 to 32767.

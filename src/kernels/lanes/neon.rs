@@ -4,7 +4,7 @@ use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{LANES, Lanes, Quads, arithmetic, intrinsics};
 
@@ -75,6 +75,10 @@ impl<const DOT: bool> Lanes for Neon<DOT> {
         fn from_f16(values: [f16; LANES]) -> Self {
             let parts: [uint16x4_t; 4] = cast(values);
             Self(each!(|i| fcvtl(parts[i])))
+        }
+        fn from_bf16(values: [bf16; LANES]) -> Self {
+            let parts: [uint16x4_t; 4] = cast(values);
+            Self(cast(each!(|i| vshll_n_u16::<16>(parts[i]))))
         }
         fn to_i8(self) -> [i8; LANES] {
             let [low, high]: [int16x8_t; 2] = cast(self.to_i16());

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use bytemuck::cast;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{LANES, Lanes, Quads, arithmetic};
 
@@ -45,6 +45,10 @@ impl Lanes for Scalar {
 
     fn from_f16(values: [f16; LANES]) -> Self {
         Self(values.map(f16::to_f32))
+    }
+
+    fn from_bf16(values: [bf16; LANES]) -> Self {
+        Self(values.map(bf16::to_f32))
     }
 
     fn to_i8(self) -> [i8; LANES] {

@@ -1,12 +1,42 @@
 //! Tiles of F32 sums.
 
+use bytemuck::Pod;
+use half::{bf16, f16};
+
 use super::Tiles;
 use crate::kernels::lanes::{LANES, Lanes};
 
-pub struct FloatTiles<'a> {
+/// A type in which floats are stored.
+pub trait Float: Pod {
+    fn widen<V: Lanes>(values: [Self; LANES]) -> V;
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn widen<V: Lanes>(values: [Self; LANES]) -> V {
+        V::from_array(values)
+    }
+}
+
+impl Float for f16 {
+    #[inline(always)]
+    fn widen<V: Lanes>(values: [Self; LANES]) -> V {
+        V::from_f16(values)
+    }
+}
+
+impl Float for bf16 {
+    #[inline(always)]
+    fn widen<V: Lanes>(values: [Self; LANES]) -> V {
+        V::from_bf16(values)
+    }
+}
+
+/// F32 rows times panels of floats.
+pub struct FloatTiles<'a, E> {
     pub rows: &'a [f32],
     pub row_stride: usize,
-    pub panels: &'a [f32],
+    pub panels: &'a [E],
     pub panel_stride: usize,
     /// From one input's sixteen values in a panel to the next input's.
     pub step: usize,
@@ -15,7 +45,7 @@ pub struct FloatTiles<'a> {
     pub depth: usize,
 }
 
-impl Tiles for FloatTiles<'_> {
+impl<E: Float> Tiles for FloatTiles<'_, E> {
     #[inline(always)]
     fn capacity<V: Lanes>() -> usize {
         V::FLOAT_TILE
@@ -32,7 +62,7 @@ impl Tiles for FloatTiles<'_> {
             let mut weights = [V::splat(0.0); C];
             for (c, weights) in weights.iter_mut().enumerate() {
                 // SAFETY: `panels` was cut to reach exactly the last of these.
-                *weights = V::from_array(unsafe { *panels.as_ptr().add(c * panel_stride + k * step).cast() });
+                *weights = E::widen(unsafe { *panels.as_ptr().add(c * panel_stride + k * step).cast() });
             }
             if row == 0 {
                 (0..C).for_each(|c| {

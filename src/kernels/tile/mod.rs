@@ -10,7 +10,7 @@ use std::ops::Range;
 
 pub use bytes::{IntTiles, Levels};
 pub use flipped::FlippedTiles;
-pub use floats::FloatTiles;
+pub use floats::{Float, FloatTiles};
 pub use words::{LENGTH, LONGEST_RUN, WordTiles, Words, in_units, to_words};
 
 use super::lanes::{LANES, Lanes};
