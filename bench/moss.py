@@ -9,10 +9,9 @@ from runners import Runners, output
 MODEL = "random-moss-full-Q8_0"
 
 
-def prompt_length(runners: Runners, recording: Path) -> int:
-    """In tokens. The small random model has the same prompt."""
+def prompt_length(runners: Runners, recording: Path, model: str = MODEL) -> int:
     dump = runners.scratch / "dump"
-    output([runners.cli, "-m", runners.gguf("random-moss-F32"), recording, "--max-tokens=1", "--dump-dir", dump])
+    output([runners.cli, "-m", runners.gguf(model), recording, "--max-tokens=1", "--dump-dir", dump])
     return int(json.loads((dump / "dec.token_emb.json").read_text())["shape"][0])
 
 
@@ -30,7 +29,10 @@ def moss(runners: Runners, speech: Path) -> None:
         flush=True,
     )
     summary = runners.ours(MODEL, [long], "--plain", "--max-tokens", "8").summary
-    # 28 layers of 8 heads, and 520 bytes for each position of one.
-    weights, cache = runners.gguf(MODEL).stat().st_size / 1e6, prompt_length(runners, long) * 28 * 8 * 520 / 1e6
+    # 28 layers of 8 heads, and 520 bytes for each position of one. The small model's prompt is as good as equal.
+    weights, cache = (
+        runners.gguf(MODEL).stat().st_size / 1e6,
+        prompt_length(runners, long, "random-moss-F32") * 28 * 8 * 520 / 1e6,
+    )
     print(f"10 minutes: {summary['mean_ms'] / 1000:.0f} s and {summary['peak_memory_mb']} MB", end="; ")
     print(f"weights {weights:.0f} MB, cache {cache:.0f} MB")

@@ -88,17 +88,14 @@ def ours(row: Row, runners: Runners, files: Files) -> Run:
 
 
 def peer(name: str, row: Row, runners: Runners, files: Files) -> Run:
-    if 0 < row.tokens < PEER_LEAST_TOKENS:
-        # It cannot be stopped so early. Later tokens cost more, so going back from two longer runs favours it.
-        counts = (PEER_LEAST_TOKENS, 400)
-        back = (counts[0] - row.tokens) / (counts[1] - counts[0])
-        fewer, more = (peer(name, replace(row, tokens=count), runners, files) for count in counts)
-        return replace(fewer, ms={file: fewer.ms[file] - back * (more.ms[file] - fewer.ms[file]) for file in files})
     model = f"{row.model}-{row.weights}" if name == CPP else row.model
     flags = {"word times": ["--word-times"], "beam 5": ["--beam-size=5"], "": []}[row.option]
     flags += ["--floats"] * (row.weights in FLOATS) + ["--stream"] * (row.way == "stream")
     if row.tokens:
-        flags += [f"--context={prompt_length(runners, next(iter(files))) + row.tokens}"]
+        decoded = max(row.tokens, PEER_LEAST_TOKENS)
+        flags += [f"--context={prompt_length(runners, next(iter(files))) + decoded}"]
+        # It cannot be stopped earlier. Its decode time holds the prompt too, so taking a share of that favours it.
+        flags += [f"--decode-share={row.tokens / decoded}"]
     if row.way == "cold":
         each = ([runners.peer(name, model, [file], "--cold", *flags) for _ in range(repeats(row))] for file in files)
         return joined([median_run(runs) for runs in each])

@@ -17,7 +17,7 @@ use crate::graph::{Lowering, Runner};
 use crate::options::Options;
 use crate::transcript::{Segment, Transcript};
 
-/// More than this many rarely pay, and must be asked for.
+/// More than this many must be asked for.
 const DEFAULT_MAX_THREADS: usize = 32;
 /// How many finished recordings may wait behind a slow one.
 const MAX_WAITING: usize = 256;

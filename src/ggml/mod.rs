@@ -12,18 +12,20 @@ mod device;
 mod dtype;
 mod executor;
 mod memory;
+mod node;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Once;
 
 use bindings as sys;
 pub use buffer::SharedBuffer;
-pub use context::{Context, Node};
+pub use context::Context;
 pub use custom::{Call, Slot};
 pub use device::{Backend, Device};
 pub use dtype::DType;
 pub use executor::Executor;
 pub use memory::Bytes;
+pub use node::Node;
 
 use crate::error::Result;
 

@@ -31,7 +31,8 @@ struct Stock<'a, 'c> {
 
 impl<'c> Stock<'_, 'c> {
     fn node(&mut self, node: &super::Node, x: &[Node<'c>]) -> Node<'c> {
-        let (rows, width) = (node.rows, node.width);
+        let (rows, width, record) = (node.rows, node.width, self.feeds.record);
+        let source = || &record.nodes[node.source(0)];
         match &node.op {
             Op::Floats(input) => self.feeds.get(Feed::Floats(*input, width)),
             Op::Indices(input) => self.feeds.get(Feed::Indices(*input)),
@@ -39,13 +40,9 @@ impl<'c> Stock<'_, 'c> {
             Op::Pick => x[0].get_rows(x[1]),
             Op::Stack => x[0].concat(x[1], 1),
             // A GPU rounds a product's input to F16, whatever it sums in, and a gate's output can overflow that.
-            Op::Product(weight, bias, window)
-                if self.resident.is_some() && self.feeds.record.nodes[node.source(0)].op == Op::Mul =>
-            {
-                self.biased(
-                    self.product(weight, x[0].scale(1.0 / HEADROOM), *window, rows).scale(HEADROOM),
-                    bias.as_ref(),
-                )
+            Op::Product(weight, bias, window) if self.resident.is_some() && source().op == Op::Mul => {
+                let product = self.product(weight, x[0].scale(1.0 / HEADROOM), *window, rows);
+                self.biased(product.scale(HEADROOM), bias.as_ref())
             }
             Op::Product(weight, bias, window) => {
                 self.biased(self.product(weight, x[0], *window, rows), bias.as_ref())
@@ -63,8 +60,7 @@ impl<'c> Stock<'_, 'c> {
             Op::Mul => x[0].mul(x[1]),
             Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
             Op::Best => {
-                let (best, columns) =
-                    (x[0].argmax().reshape([1, rows, 1]), self.feeds.record.nodes[node.source(0)].width);
+                let (best, columns) = (x[0].argmax().reshape([1, rows, 1]), source().width);
                 let shares = x[0].soft_max(None, 1.0).reshape([1, columns, rows]).get_rows(best.to_indices());
                 best.concat(shares.reshape([1, rows, 1]), 0)
             }
