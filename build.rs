@@ -120,6 +120,11 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
 }
 
+fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let all = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    Ok(all.into_iter().filter(|file| has_extension(file, &[extension])).collect())
+}
+
 fn apply_patches(tree: &Path, files: &[PathBuf]) -> Result<()> {
     for entry in WalkDir::new("vendor/patches").min_depth(1).sort_by_file_name() {
         let text = fs::read_to_string(entry?.path())?;

@@ -19,6 +19,13 @@ def clips_near(speech: Path, seconds: float, count: int = 3) -> dict[Path, str]:
     return {file: files[file] for file in nearest[:count]}
 
 
+def first_seconds(files: dict[Path, str], folder: Path) -> dict[Path, str]:
+    """No utterance is that short, so these have no references."""
+    for file in files:
+        soundfile.write(folder / file.name, soundfile.read(file, frames=RATE)[0], RATE)
+    return {folder / file.name: "" for file in files}
+
+
 def joined_chapters(speech: Path, folder: Path, change: Change = lambda _, pcm: pcm) -> dict[Path, str]:
     joined = {}
     utterances = read_manifest(speech / "chapters.tsv")

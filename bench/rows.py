@@ -38,7 +38,7 @@ def types(usual: Row, names: str = "F32 F16 Q5_K_M Q4_K_M") -> list[Row]:
 def uses(
     usual: Row, ways: str = "cold server stream", options: tuple[str, ...] = ("word times", "beam 5")
 ) -> list[Row]:
-    rows = [replace(usual, audio="1 s"), replace(usual, threads=1)]
+    rows = [replace(usual, audio="2 s"), replace(usual, threads=1)]
     return rows + [replace(usual, way=way) for way in ways.split()] + [replace(usual, option=o) for o in options]
 
 
@@ -54,21 +54,24 @@ def all_rows() -> list[Row]:
         replace(tiny, audio="1 hour", way="cold", peers=(ORT,)),
         replace(tiny, way="cold/warm"),
         tiny,
+        replace(tiny, audio="1 s"),
         *uses(tiny),
         *types(tiny),
         replace(base, audio="test-clean", peers=(CPP,), target=4),
         base,
         v2,
         replace(v2, audio="1 minute"),
+        replace(v2, audio="1 s"),
         *uses(v2, ways="cold stream"),
         *types(v2),
         replace(whisper, target=2),
         replace(whisper, audio="chapters", target=2),
         replace(whisper, audio="1 hour", way="cold"),
+        replace(whisper, audio="1 s"),
         *uses(whisper),
         replace(small, target=2),
         replace(small, audio="chapters", target=2),
-        replace(small, audio="1 s"),
+        replace(small, audio="2 s"),
         *types(small),
         replace(moss, tokens=48, target=2),
         replace(moss, audio="2 minutes", tokens=600, target=2),

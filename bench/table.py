@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from moss import prompt_length
-from recordings import clips_near, joined_chapters, looped_chapters
+from recordings import clips_near, first_seconds, joined_chapters, looped_chapters
 from rows import CPP, FLOATS, MOSS, Row, all_rows
 from runners import Run, Runners
 from serving import URL, serve
@@ -22,7 +22,8 @@ PEER_LEAST_TOKENS = 256
 def recordings(row: Row, speech: Path, folder: Path) -> Files:
     clips = 1 if row.model == MOSS or row.way == "stream" else 5
     return {
-        "1 s": lambda: clips_near(speech, 1, clips),
+        "1 s": lambda: first_seconds(clips_near(speech, 2, clips), folder),
+        "2 s": lambda: clips_near(speech, 2, clips),
         "11 s": lambda: clips_near(speech, 11, clips),
         "test-clean": lambda: read_manifest(speech / "test-clean.tsv"),
         "chapters": lambda: joined_chapters(speech, folder),
@@ -33,7 +34,7 @@ def recordings(row: Row, speech: Path, folder: Path) -> Files:
 
 
 def repeats(row: Row) -> int:
-    is_quick = row.audio in ("1 s", "11 s") and row.way != "stream" and row.model not in (MOSS, "whisper-small")
+    is_quick = row.audio in ("1 s", "2 s", "11 s") and row.way != "stream" and row.model not in (MOSS, "whisper-small")
     return 3 if is_quick else 1
 
 
@@ -114,9 +115,13 @@ def table(runners: Runners, speech: Path) -> None:
     for row in filter(lambda row: re.search(runners.rows, str(row)), all_rows()):
         files, own = recordings(row, speech, runners.scratch), replace(runners, threads=row.threads)
         us, them = ours(row, own, files), min((peer(p, row, own, files) for p in row.peers), key=lambda r: r.total_ms)
-        count, ratio = len(files) if row.audio in ("1 s", "11 s") else 1, them.total_ms / us.total_ms
+        count, ratio = len(files) if row.audio in ("1 s", "2 s", "11 s") else 1, them.total_ms / us.total_ms
         target = f"{row.target:g}{'' if ratio >= row.target else ', missed'}"
-        scores = "" if row.model.startswith("random") else f"{wer(files, us.texts):.2f}, {wer(files, them.texts):.2f}"
+        scores = (
+            ""
+            if row.model.startswith("random") or row.audio == "1 s"
+            else f"{wer(files, us.texts):.2f}, {wer(files, them.texts):.2f}"
+        )
         times = f"{us.total_ms / count:,.0f} | {them.name} | {them.total_ms / count:,.0f} | {ratio:.1f} | {target}"
         print(f"| {row} | {times} | {us.peak_mb}, {them.peak_mb} | {scores} |", flush=True)
 

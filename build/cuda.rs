@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::{env, fs};
 
-use crate::Result;
+use crate::{Result, files_in};
 
 const MISSING: &str = "the feature `cuda` needs nvcc and cuBLAS: install NVIDIA's CUDA toolkit 12 or later, or \
     conda-forge's cuda-nvcc and libcublas-dev, then put nvcc on the PATH or name it in NVCC";
@@ -149,9 +149,8 @@ fn choose_sources(folder: &Path) -> Result<Vec<PathBuf>> {
             .map(|name| folder.join(format!("{name}.cu"))),
     );
     // Each line of these files compiles a template for one head size, type or count of columns.
-    for entry in fs::read_dir(folder.join("template-instances"))? {
-        let (path, mut any) = (entry?.path(), false);
-        let text = fs::read_to_string(&path)?;
+    for path in files_in(&folder.join("template-instances"), "cu")? {
+        let (text, mut any) = (fs::read_to_string(&path)?, false);
         let is_wanted = |line: &&str| {
             let Some((name, arguments)) = line.strip_prefix("DECL_").and_then(|rest| rest.split_once('('))
             else {

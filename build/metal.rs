@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::{Result, SYMBOL_PREFIX, has_extension};
+use crate::{Result, SYMBOL_PREFIX, files_in};
 
 /// Returns the object files, and tells Cargo what they link to.
 pub fn compile(tree: &Path, common: &cc::Build) -> Result<Vec<PathBuf>> {
@@ -17,7 +17,7 @@ pub fn compile(tree: &Path, common: &cc::Build) -> Result<Vec<PathBuf>> {
 
     // ggml compiles each shader by itself when it starts, and finds it between two symbols.
     let mut assembly = String::from(".section __DATA,__transcribe_mtl\n");
-    for shader in files(&folder.join("kernels"), "metal")? {
+    for shader in files_in(&folder.join("kernels"), "metal")? {
         let name = shader.file_stem().unwrap_or_default().to_string_lossy();
         if !name.ends_with("common") {
             let whole = tree.join(format!("{name}.metal"));
@@ -39,8 +39,10 @@ pub fn compile(tree: &Path, common: &cc::Build) -> Result<Vec<PathBuf>> {
     };
     let mut objects =
         cc::Build::new().file(tree.join("shaders.s")).try_compile_intermediates().map_err(missing)?;
-    objects.extend(common.clone().files(files(&folder, "m")?).try_compile_intermediates().map_err(missing)?);
-    objects.extend(common.cpp(true).std("c++17").files(files(&folder, "cpp")?).try_compile_intermediates()?);
+    objects
+        .extend(common.clone().files(files_in(&folder, "m")?).try_compile_intermediates().map_err(missing)?);
+    objects
+        .extend(common.cpp(true).std("c++17").files(files_in(&folder, "cpp")?).try_compile_intermediates()?);
     for framework in ["Foundation", "Metal", "MetalKit"] {
         println!("cargo::rustc-link-lib=framework={framework}");
     }
@@ -49,11 +51,6 @@ pub fn compile(tree: &Path, common: &cc::Build) -> Result<Vec<PathBuf>> {
     println!("cargo::rustc-link-search=native={}/lib/darwin", String::from_utf8(runtime)?.trim());
     println!("cargo::rustc-link-lib=clang_rt.osx");
     Ok(objects)
-}
-
-fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let all = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    Ok(all.into_iter().filter(|file| has_extension(file, &[extension])).collect())
 }
 
 /// A shader with each of ggml's headers in the place of its first mention.
