@@ -26,8 +26,10 @@ pub fn compile(tree: &Path) -> Result<Vec<PathBuf>> {
     let (nvcc, folder) = (find_nvcc()?, tree.join("src/ggml-cuda"));
     let libraries = library_folder(&nvcc)?;
     let sources = choose_sources(&folder)?;
-    let mut flags =
-        Vec::from_iter(["-O3", "-std=c++17", "-use_fast_math", "-extended-lambda", "-w"].map(String::from));
+    let mut flags = Vec::from_iter(
+        ["-O3", "-std=c++17", "-use_fast_math", "-extended-lambda", "-w", "-Xfatbin=-compress-all"]
+            .map(String::from),
+    );
     flags.extend(architectures(&nvcc).iter().flat_map(|cc| {
         [
             format!("-gencode=arch=compute_{cc},code=sm_{cc}"),
