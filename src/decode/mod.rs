@@ -223,7 +223,7 @@ impl<'a> DecodeLoop<'a> {
         match rows
             .iter_mut()
             .try_for_each(|row| row.make_room(runner))
-            .and_then(|()| self.compute(runner, &rows, chooses))
+            .and_then(|()| self.compute(runner, &rows, is_step, chooses))
         {
             Ok(()) => {
                 let mut logits = std::iter::once_with(|| runner.rows(0)).flatten().map(|row| match chooses {
@@ -245,7 +245,7 @@ impl<'a> DecodeLoop<'a> {
         rows.iter().all(|row| row.is_running())
     }
 
-    fn compute(&self, runner: &mut Runner, rows: &[RefMut<Row>], chooses: bool) -> Result<()> {
+    fn compute(&self, runner: &mut Runner, rows: &[RefMut<Row>], is_step: bool, chooses: bool) -> Result<()> {
         let (mut tokens, mut own, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
         let (mut attended, mut injected) = (Vec::new(), Vec::new());
         for row in rows {
@@ -272,7 +272,7 @@ impl<'a> DecodeLoop<'a> {
         } else {
             Taps::Off
         });
-        graph.is_step = !rows.iter().any(|row| row.is_in_prompt());
+        graph.is_step = is_step;
         let (at, audio) = (graph.positions(own, Reach::CAUSAL), graph.positions(attended, Reach::ALL));
         let (x, head) = (self.decoder.decode(&Step { tokens, at, audio, injected }), self.decoder.head());
         // What is only tapped is not computed unless gates are being recorded.

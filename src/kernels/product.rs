@@ -229,12 +229,13 @@ impl<'a> Prepared<'a> {
     }
 
     fn word_tiles(&self, matrix: &'a Matrix, hop: usize) -> WordTiles<'a> {
-        let (runs, panel_stride) = (matrix.depth() / matrix.run(), matrix.depth() / 2 * LANES);
+        let (run, panel_stride) = (matrix.run(), matrix.depth() / 2 * LANES);
+        let runs = matrix.depth() / run;
         WordTiles {
             rows: self.words,
             row_stride: hop * matrix.inputs / 2,
             row_units: self.word_units,
-            row_unit_stride: hop * matrix.inputs / matrix.run(),
+            row_unit_stride: hop * matrix.inputs / run,
             panels: cast_slice(&matrix.packed().values),
             panel_stride,
             step: LANES,
@@ -242,7 +243,7 @@ impl<'a> Prepared<'a> {
             panel_unit_stride: runs * LANES,
             ahead: 4 * panel_stride,
             runs,
-            pairs: matrix.run() / 2,
+            pairs: run / 2,
         }
     }
 }
