@@ -1,10 +1,12 @@
 //! Compiles the pinned ggml for the CPU and any GPU feature, patched, with every global symbol renamed.
-//! `vendor/README.md` explains where the source comes from.
+//! It also finds the VAD's weights. `vendor/README.md` explains where both come from.
 
 #[path = "build/cuda.rs"]
 mod cuda;
 #[path = "build/metal.rs"]
 mod metal;
+#[path = "build/silero.rs"]
+mod silero;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -45,7 +47,9 @@ const CORE_FILES: [&str; 6] = [
 
 fn main() {
     println!("cargo::rerun-if-changed=vendor");
-    if let Err(error) = build() {
+    if let Err(error) = silero::provide() {
+        println!("cargo::error=cannot get Silero VAD's weights: {}", error.to_string().replace('\n', " "));
+    } else if let Err(error) = build() {
         println!("cargo::error=cannot build ggml: {}", error.to_string().replace('\n', " "));
     }
 }

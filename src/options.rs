@@ -14,7 +14,8 @@ pub struct Options {
     pub timestamps: Timestamps,
     /// The reference's greedy decode of the whole input, with no cutting, retries or guards.
     pub plain: bool,
-    /// Search with this many beams, up to 16; 0 and 1 are greedy.
+    /// Search with this many beams, up to 16; 1 is greedy. So is 0, but an unlikely text is then
+    /// searched for again with beams.
     pub beam_size: usize,
     /// Above 0, tokens are sampled. Whisper raises it for a piece that fails.
     pub temperature: f32,

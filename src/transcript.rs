@@ -1,5 +1,6 @@
 //! The result of a transcription. Times are seconds from the start of the recording.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ pub struct Transcript {
     pub text: String,
     /// For MOSS, the decoder's own output with its tags, one line for each pass.
     pub raw_text: Option<String>,
-    /// The language's code, if it is known.
+    /// The code of the language that is spoken most, if it is known.
     pub language: Option<String>,
     /// The length of the recording.
     pub duration: f64,
@@ -33,6 +34,8 @@ pub struct Segment {
     pub end: f64,
     /// Who speaks, counted from 1, if that is known.
     pub speaker: Option<u32>,
+    /// The code of the language that is spoken, from a Whisper that knows several.
+    pub language: Option<String>,
     /// Never empty, and trimmed.
     pub text: String,
     /// Empty unless word times were asked for.
@@ -111,7 +114,27 @@ impl Timings {
     }
 }
 
+impl Segment {
+    /// Moves its times to those of its words, if it has any.
+    pub(crate) fn fit_to_words(&mut self) {
+        if let (Some(first), Some(last)) = (self.words.first(), self.words.last()) {
+            (self.start, self.end) = (first.start, last.end);
+        }
+    }
+}
+
 impl Transcript {
+    /// The language whose segments last longest, if any segment names one.
+    pub fn most_spoken_language(&self) -> Option<String> {
+        let mut seconds = BTreeMap::new();
+        for segment in &self.segments {
+            if let Some(language) = &segment.language {
+                *seconds.entry(language).or_insert(0.0) += segment.end - segment.start;
+            }
+        }
+        seconds.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|most| most.0.clone())
+    }
+
     /// Appends a segment, and its text.
     pub fn push(&mut self, segment: Segment) {
         self.text += separator(&self.text, &segment.text);

@@ -1,68 +1,20 @@
 //! Cutting a recording at its pauses, into pieces that a model can take.
 
-use std::ops::Range;
+use super::silero::FRAME;
+use super::speech::LONG_PAUSE;
+use super::{Audio, Piece, Vad, samples};
 
-use super::{Audio, Speech, samples, seconds};
-
-/// Loudness is measured in frames of 10 ms, and a pause is the quietest 300 ms.
-const FRAME: usize = samples(0.01);
-const PAUSE_FRAMES: usize = 30;
 /// A cut leaves at least this much, since a scrap of a word is easily misheard.
 const SHORTEST_REST: usize = samples(2.0);
-
-/// A part of a recording.
-#[derive(Clone)]
-pub struct Piece {
-    /// The index of its first sample in the recording.
-    pub offset: usize,
-    pub samples: Vec<f32>,
-}
-
-impl Piece {
-    pub fn start(&self) -> f64 {
-        seconds(self.offset)
-    }
-
-    pub fn end(&self) -> f64 {
-        seconds(self.offset + self.samples.len())
-    }
-
-    pub fn duration(&self) -> f64 {
-        seconds(self.samples.len())
-    }
-
-    pub fn part(&self, range: Range<usize>) -> Self {
-        Self { offset: self.offset + range.start, samples: self.samples[range].to_vec() }
-    }
-
-    /// The middle of the clearest pause within `range`.
-    pub fn pause_within(&self, range: Range<usize>) -> usize {
-        quietest(&self.samples, range)
-    }
-
-    /// Splits it at the clearest pause within `range`.
-    pub fn split(&self, range: Range<usize>) -> [Self; 2] {
-        let cut = quietest(&self.samples, range);
-        [self.part(0..cut), self.part(cut..self.samples.len())]
-    }
-}
-
-/// The middle of the quietest 300 ms that is centred within `range`; of equals, the last.
-fn quietest(samples: &[f32], range: Range<usize>) -> usize {
-    let reach = PAUSE_FRAMES / 2 * FRAME;
-    let start = range.start.saturating_sub(reach);
-    let frames = samples[start..samples.len().min(range.end + reach)].chunks_exact(FRAME);
-    let energies: Vec<f32> = frames.map(|frame| frame.iter().map(|x| x * x).sum()).collect();
-    let pauses = energies.windows(PAUSE_FRAMES).map(|pause| pause.iter().sum::<f32>()).enumerate();
-    pauses.rev().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(range.end, |(i, _)| start + i * FRAME + reach)
-}
+/// More than the VAD trails the audio by.
+const VAD_DELAY: usize = 4 * FRAME;
 
 /// How long pieces are, in samples.
 #[derive(Clone, Copy, Debug)]
 pub struct Cutting {
     pub shortest: usize,
     pub longest: usize,
-    /// A recording, or what is left of one, stays whole up to this length.
+    /// A recording, or what is left of one, stays whole up to this length. So does speech without a pause.
     pub whole: usize,
     /// How much of its end a piece shares with the next.
     pub overlap: usize,
@@ -72,12 +24,19 @@ pub struct Cutting {
 pub struct Cutter {
     pub audio: Audio,
     cutting: Cutting,
+    vad: Option<Vad>,
     rest: Piece,
 }
 
 impl Cutter {
     pub fn new(audio: Audio, cutting: Cutting) -> Self {
-        Self { audio, cutting, rest: Piece { offset: 0, samples: Vec::new() } }
+        Self { audio, cutting, vad: Some(Vad::default()), rest: Piece::default() }
+    }
+
+    /// Pieces of `window` samples, without a VAD.
+    pub fn plain(audio: Audio, window: usize) -> Self {
+        let cutting = Cutting { shortest: window, longest: window, whole: window, overlap: 0 };
+        Self { audio, cutting, vad: None, rest: Piece::default() }
     }
 
     /// How far the pieces so far reach, in seconds.
@@ -85,23 +44,40 @@ impl Cutter {
         self.rest.start()
     }
 
-    /// Where to cut more than `longest` samples: at the edge of a long pause, or else in the quietest.
-    fn cut(&self) -> usize {
-        let (Cutting { shortest, longest, .. }, pcm) = (self.cutting, &self.rest.samples);
-        let end = longest.min(pcm.len() - SHORTEST_REST);
-        if self.cutting.overlap > 0 {
-            return quietest(pcm, shortest.min(end - 1)..end);
+    /// The start of the next piece, up to `len` samples.
+    pub fn peek(&self, len: usize) -> Piece {
+        self.rest.part(0..len.min(self.rest.len()))
+    }
+
+    fn read_ahead(&mut self) {
+        while self.rest.len() < self.cutting.whole + SHORTEST_REST + VAD_DELAY {
+            let known = self.rest.len();
+            if !self.audio.read(&mut self.rest.samples) {
+                self.vad.take().into_iter().for_each(|mut vad| vad.finish(&mut self.rest.frames));
+                return;
+            }
+            if let Some(vad) = &mut self.vad {
+                vad.push(&self.rest.samples[known..], &mut self.rest.frames);
+            }
         }
-        let regions = Speech::new(&pcm[..pcm.len().min(longest + SHORTEST_REST)]).lively_regions();
-        match regions.first() {
-            None => end,
-            // The lead-in is a piece of its own, so that the speech gets a whole one.
-            Some(first) if first.start > SHORTEST_REST => first.start.min(end),
-            _ => regions
-                .iter()
-                .map(|region| region.end)
-                .rfind(|&cut| cut <= end)
-                .unwrap_or_else(|| quietest(pcm, shortest..end)),
+    }
+
+    /// Where to cut more than `whole` samples: late in the last long pause, or else in the longest.
+    fn cut(&self) -> usize {
+        let Cutting { shortest, longest, whole, overlap } = self.cutting;
+        let last = self.rest.len() - SHORTEST_REST;
+        let end = longest.min(last);
+        // A piece that overlaps the next must be longer than the overlap.
+        let start = if overlap > 0 { shortest.min(end - 1) } else { 0 };
+        let pauses =
+            self.rest.speech().pauses().into_iter().map(|pause| pause.start.max(start)..pause.end.min(end));
+        if let Some(long) = pauses.rev().find(|pause| pause.len() >= LONG_PAUSE) {
+            return self.rest.cut_in(long.end - LONG_PAUSE / 2..long.end);
+        }
+        let usual = shortest.min(end - 1)..end;
+        match self.rest.longest_pause(usual) {
+            Some(pause) => self.rest.cut_in(pause),
+            None => self.rest.cut_within((shortest / 2).max(start)..whole.min(last)),
         }
     }
 }
@@ -110,16 +86,19 @@ impl Iterator for Cutter {
     type Item = Piece;
 
     fn next(&mut self) -> Option<Piece> {
+        self.read_ahead();
         let Cutting { shortest, longest, whole, overlap } = self.cutting;
-        while self.rest.samples.len() < whole + SHORTEST_REST && self.audio.read(&mut self.rest.samples) {}
-        let cut = match self.rest.samples.len() {
+        let len = self.rest.len();
+        let cut = match len {
             0 => return None,
-            len if len <= whole || shortest == longest => len.min(whole),
+            _ if len <= whole || shortest == longest => len.min(whole),
             _ => self.cut(),
         };
-        let len = self.rest.samples.len();
-        let rest = self.rest.part(if cut < len { cut - overlap } else { len }..len);
-        self.rest.samples.truncate(cut);
+        let rest = self.rest.part(if cut < len { cut - overlap / FRAME * FRAME } else { len }..len);
+        if cut < len {
+            self.rest.samples.truncate(cut);
+            self.rest.frames.truncate(cut / FRAME);
+        }
         Some(std::mem::replace(&mut self.rest, rest))
     }
 }

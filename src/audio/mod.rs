@@ -6,8 +6,11 @@ mod cutter;
 mod decoder;
 pub(crate) mod mel;
 mod mixer;
+mod piece;
 mod resampler;
+mod silero;
 mod speech;
+mod vad;
 mod wav;
 
 use std::fs::File;
@@ -16,12 +19,15 @@ use std::path::Path;
 
 use channels::Channel;
 use codec::Run;
-pub(crate) use cutter::{Cutter, Cutting, Piece};
+pub(crate) use cutter::{Cutter, Cutting};
 use decoder::{Decoded, Decoder};
 pub(crate) use mel::Mel;
 use mixer::Mixer;
+pub(crate) use piece::{Piece, SHORTEST_PAUSE};
 pub(crate) use resampler::Resampler;
-pub(crate) use speech::Speech;
+pub(crate) use silero::FRAME;
+pub(crate) use speech::{LIKELY, LONG_PAUSE, MARGIN};
+pub(crate) use vad::Vad;
 pub use wav::RawFormat;
 
 use crate::error::{Error, Result, ensure};

@@ -242,9 +242,9 @@ pub struct DecodingArgs {
     /// The reference's greedy decode of the whole input: no cutting, retries or guards
     #[arg(long)]
     plain: bool,
-    /// Search with this many beams
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..=16))]
-    beam_size: usize,
+    /// Search with this many beams; by default, only unlikely text is searched for again with 4
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=16))]
+    beam_size: Option<usize>,
     /// Sample at this temperature; for Whisper, the first that is tried
     #[arg(long, value_name = "F", default_value_t = 0.0)]
     temperature: f32,
@@ -361,7 +361,7 @@ impl DecodingArgs {
             translate: self.translate,
             timestamps: self.timestamps,
             plain: self.plain,
-            beam_size: self.beam_size,
+            beam_size: self.beam_size.unwrap_or(0),
             temperature: self.temperature,
             initial_prompt: self.initial_prompt.clone(),
             prompt_every_window: self.prompt_condition == "all",

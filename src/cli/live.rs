@@ -109,7 +109,8 @@ impl Streaming {
         if options.cancel.is_cancelled() {
             transcript.gaps.push(transcribe::Gap::cancelled(transcript.duration, audio.duration()));
         }
-        (transcript.timings, transcript.language) = (stream.timings(), stream.language());
+        transcript.timings = stream.timings();
+        transcript.language = transcript.most_spoken_language().or(stream.language());
         handle(Event::Finished(if transcript.gaps.is_empty() {
             Ok(transcript)
         } else {

@@ -4,6 +4,7 @@
 //! dropping its [`Ticket`].
 
 mod align;
+mod glance;
 mod row;
 mod search;
 mod tasks;
@@ -141,7 +142,7 @@ pub struct Outcome {
     /// Over the tokens, the end token included.
     pub mean_log_prob: f32,
     /// The answer to the job's probe.
-    pub probed: f32,
+    pub probed: Option<f32>,
     pub temperature: f32,
     /// How many tokens came from the draft.
     pub drafted: usize,
@@ -187,6 +188,10 @@ pub struct DecodeLoop<'a> {
 impl<'a> DecodeLoop<'a> {
     pub fn new(decoder: &'a dyn Decoder, runner: &'a RefCell<Runner>) -> Self {
         Self { decoder, runner, rows: RefCell::default(), waiting: Default::default() }
+    }
+
+    pub fn end_token(&self) -> u32 {
+        self.decoder.shape().end_token
     }
 
     pub fn admit(&self, job: Job) -> Result<Ticket> {

@@ -26,7 +26,7 @@ pub struct Row {
     streak: usize,
     elapsed: Duration,
     first_token: Option<Instant>,
-    probed: f32,
+    probed: Option<f32>,
     pub failure: Option<Error>,
     running: bool,
     pub result: Option<Result<Outcome>>,
@@ -51,7 +51,7 @@ impl Row {
             streak: 0,
             elapsed,
             first_token: None,
-            probed: 0.0,
+            probed: None,
             failure: None,
             running: true,
             result: None,
@@ -75,7 +75,8 @@ impl Row {
     /// Grows its caches, if this step would outgrow them.
     pub fn make_room(&mut self, runner: &Runner) -> Result<()> {
         let needs = self.fed + self.feeding + self.guess.len();
-        let larger = || runner.cache(self.shape.heads, self.shape.layers, runner.capacity(needs, needs));
+        let most = self.job.prompt.len() + self.job.max_tokens;
+        let larger = || runner.cache(self.shape.heads, self.shape.layers, runner.capacity(needs, most));
         self.searcher.outgrow(needs, self.fed, larger)
     }
 
@@ -179,7 +180,7 @@ impl Row {
     ) -> Option<(String, Array)> {
         if let (Some(_), Some(probe)) = (self.probed_row(), self.job.probe) {
             let row = logits.next()?.logits()?;
-            self.probed = (row[probe.token as usize] - Isa::best().log_sum_exp(row)).exp();
+            self.probed = Some((row[probe.token as usize] - Isa::best().log_sum_exp(row)).exp());
         }
         self.fed += self.feeding;
         let generated = self.fed.checked_sub(self.job.prompt.len())?;

@@ -52,6 +52,7 @@ impl Workshop<'_> {
             if running.len() == 0 { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
         .await?;
+        merged.language = merged.most_spoken_language().or(merged.language);
         Ok(merged)
     }
 }

@@ -5,6 +5,10 @@ use crate::transcript::{Segment, Transcript, Word, is_unspaced};
 /// A word is committed once every partial of this many seconds has had it, and words after it too.
 const STABLE_SECONDS: f64 = 1.6;
 const WORDS_AFTER: usize = 2;
+/// A word that is less likely waits for the final reading, which searches harder.
+const SURE: f32 = 0.5;
+/// Two spellings of the same speech differ by fewer letters.
+const PHRASE_LETTERS: usize = 16;
 
 #[derive(Default)]
 pub struct Commits {
@@ -34,11 +38,23 @@ fn letters(word: &str) -> impl Iterator<Item = char> {
     word.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
+/// The timed word for each of the `count` words of a text. Only scripts without spaces have other counts.
+fn timed_words(heard: &Transcript, count: usize) -> Vec<&Word> {
+    let timed = Vec::from_iter(heard.segments.iter().flat_map(|segment| &segment.words));
+    (0..count).filter_map(|i| timed.get(i * timed.len() / count).copied()).collect()
+}
+
 impl Commits {
     /// Takes a new hypothesis at `time`. If anything changed, gives the committed and the tentative text.
-    pub fn update(&mut self, text: &str, time: f64) -> Option<(String, String)> {
-        let (before, mut new) = (self.texts(), words(text));
-        new.drain(..self.covered(&new));
+    /// Nothing is committed while it has a gap, since a skipped phrase could not be put in later.
+    pub fn update(&mut self, heard: &Transcript, time: f64) -> Option<(String, String)> {
+        let before = self.texts();
+        let mut new = words(&heard.text);
+        let covered = self.covered(&new);
+        let timed = timed_words(heard, new.len());
+        let is_sure = |i: &usize| timed.get(*i).is_none_or(|word| word.confidence >= SURE);
+        let sure = if heard.gaps.is_empty() { (covered..new.len()).take_while(is_sure).count() } else { 0 };
+        new.drain(..covered);
         let agreed =
             new.iter().zip(&self.tentative).take_while(|(new, old)| letters(new).eq(letters(&old.0))).count();
         self.tentative = new
@@ -47,7 +63,8 @@ impl Commits {
             .map(|(i, word)| (word, if i < agreed { self.tentative[i].1 } else { time }))
             .collect();
         let stable = self.tentative.iter().take_while(|word| time - word.1 >= STABLE_SECONDS).count();
-        self.committed.extend(self.tentative.drain(..stable.saturating_sub(WORDS_AFTER)).map(|word| word.0));
+        let settled = stable.saturating_sub(WORDS_AFTER).min(sure);
+        self.committed.extend(self.tentative.drain(..settled).map(|word| word.0));
         Some(self.texts()).filter(|texts| *texts != before)
     }
 
@@ -57,38 +74,48 @@ impl Commits {
         (self.committed.concat().trim_start().to_owned(), tentative)
     }
 
+    /// Whether the final hypothesis has a phrase that the committed words passed over.
+    pub fn lack_words_of(&self, text: &str) -> bool {
+        let new = words(text);
+        let count = |words: &[String]| words.iter().flat_map(|word| letters(word)).count();
+        count(&new[..self.covered(&new)]) >= count(&self.committed) + PHRASE_LETTERS
+    }
+
     /// The committed words, then what the final hypothesis has after them.
     pub fn finish(self, heard: &Transcript, start: f64, end: f64) -> Option<Segment> {
         let new = words(&heard.text);
         let (covered, count) = (self.covered(&new), self.committed.len());
         let all = [&self.committed[..], &new[covered..]].concat();
-        let timed: Vec<_> = heard.segments.iter().flat_map(|segment| &segment.words).collect();
+        let timed = timed_words(heard, new.len());
         let time = |(i, word): (usize, &String)| {
             let place = if i < count { i * covered / count } else { i - count + covered };
             Some(Word {
                 word: word.trim().to_owned(),
-                ..(*timed.get(place * timed.len() / new.len().max(1))?).clone()
+                ..(*timed.get(place.min(new.len().saturating_sub(1)))?).clone()
             })
         };
         let (text, words) =
             (all.concat().trim_start().to_owned(), all.iter().enumerate().filter_map(time).collect());
-        (!text.is_empty()).then_some(Segment { start, end, text, words, ..Segment::default() })
+        let language = heard.most_spoken_language();
+        (!text.is_empty()).then_some(Segment { start, end, language, text, words, ..Segment::default() })
     }
 
     /// How many words of a hypothesis say what is committed: the start that takes the fewest changes of letters.
+    /// Letters before the first committed one count half, since partials can miss an opening phrase.
     fn covered(&self, hypothesis: &[String]) -> usize {
+        const CHANGE: usize = 2;
         let committed: Vec<_> = self.committed.iter().flat_map(|word| letters(word)).collect();
         // The edit distances from each start of the committed letters to the hypothesis so far.
-        let mut distances = Vec::from_iter(0..=committed.len());
-        let mut best = (committed.len(), 0);
+        let mut distances = Vec::from_iter((0..=committed.len()).map(|count| CHANGE * count));
+        let mut best = (CHANGE * committed.len(), 0);
         for (i, word) in hypothesis.iter().enumerate() {
             for letter in letters(word) {
                 let mut diagonal = distances[0];
                 distances[0] += 1;
                 for j in 0..committed.len() {
-                    let changed = diagonal + usize::from(committed[j] != letter);
+                    let changed = diagonal + CHANGE * usize::from(committed[j] != letter);
                     diagonal = distances[j + 1];
-                    distances[j + 1] = changed.min(diagonal + 1).min(distances[j] + 1);
+                    distances[j + 1] = changed.min(diagonal + CHANGE).min(distances[j] + CHANGE);
                 }
             }
             best = best.min((distances[committed.len()], i + 1));
@@ -103,19 +130,34 @@ mod tests {
 
     use super::*;
 
+    fn heard(text: &str) -> Transcript {
+        Transcript { text: text.into(), ..Transcript::default() }
+    }
+
     fn finish(commits: Commits, text: &str) -> String {
-        commits
-            .finish(&Transcript { text: text.into(), ..Transcript::default() }, 0.0, 1.0)
-            .map(|segment| segment.text)
-            .unwrap_or_default()
+        commits.finish(&heard(text), 0.0, 1.0).map(|segment| segment.text).unwrap_or_default()
+    }
+
+    #[test]
+    fn a_skipped_opening_is_not_committed_or_else_is_noticed() {
+        let skipping = heard("we could see the boats in the harbour");
+        let with_gap = Transcript { gaps: vec![crate::Gap::cancelled(0.0, None)], ..skipping.clone() };
+        let whole = "By noon on the third day, we could see the boats in the harbour.";
+        for (partial, is_noticed) in [(with_gap, true), (skipping, false)] {
+            let mut commits = Commits::default();
+            commits.update(&partial, 1.0);
+            commits.update(&partial, 9.0);
+            assert_eq!(commits.lack_words_of(whole), !is_noticed);
+            assert_eq!(finish(commits, whole) == whole, is_noticed);
+        }
     }
 
     #[test]
     fn a_final_that_respells_committed_words_neither_doubles_nor_loses_any() {
         let mut commits = Commits::default();
-        commits.update("We met any one there at noon", 1.0);
+        commits.update(&heard("We met any one there at noon"), 1.0);
         assert_eq!(
-            commits.update("We met any one there, at noon", 9.0).unwrap(),
+            commits.update(&heard("We met any one there, at noon"), 9.0).unwrap(),
             ("We met any one there,".into(), " at noon".into())
         );
         assert_eq!(
@@ -131,7 +173,7 @@ mod tests {
         fn committed_text_only_grows(hypotheses in prop::collection::vec("(a |b |cc, |你|好。){0,9}", 1..20), repeats in 1..9usize) {
             let (mut commits, mut committed) = (Commits::default(), String::new());
             for (i, text) in hypotheses.iter().flat_map(|text| std::iter::repeat_n(text.trim(), repeats)).enumerate() {
-                if let Some((grown, _)) = commits.update(text, i as f64 * 0.4) {
+                if let Some((grown, _)) = commits.update(&heard(text), i as f64 * 0.4) {
                     prop_assert!(grown.starts_with(&std::mem::replace(&mut committed, grown.clone())));
                 }
             }

@@ -1,11 +1,12 @@
-//! Following live speech: when an utterance starts and ends, and when to read what there is of it.
+//! Following live speech: opening utterances, reading what there is of them, and closing them.
 
 use std::rc::Rc;
 use std::time::Instant;
 
 use super::Model;
 use super::commits::Commits;
-use crate::audio::{Piece, Resampler, SAMPLE_RATE, Speech, samples, seconds, silence_invalid};
+use super::endpointing::{self, Cut};
+use crate::audio::{Piece, Resampler, SAMPLE_RATE, Vad, samples, seconds, silence_invalid};
 use crate::decode::{DecodeLoop, Rules};
 use crate::error::{Result, ensure};
 use crate::models::{Context, Findings, Live};
@@ -14,14 +15,6 @@ use crate::transcript::{Gap, Segment, Timings, Transcript};
 
 /// Decisions fall at multiples of this in the stream, so they do not depend on its chunks.
 const TICK: usize = samples(0.08);
-/// How much is kept while nobody speaks, and how much of the latest audio a pause is looked for in.
-const RECENT: usize = samples(2.56);
-/// Lengths of an utterance in seconds, with the pause that then ends it: the longer, the shorter.
-const PAUSES: [(f64, f64); 4] = [(0.0, 0.7), (6.0, 0.35), (12.0, 0.15), (20.0, 0.0)];
-const SHORTEST_PAUSE: usize = samples(PAUSES[2].1);
-/// An utterance that has to end without a pause is cut at the quietest of this much, which is too
-/// recent to hold committed words.
-const FORCED_CUT: usize = samples(1.2);
 /// Partials are skipped while the work is this many seconds behind the audio.
 const BEHIND: f64 = 0.3;
 
@@ -90,14 +83,18 @@ pub struct Listener {
     model: Model,
     settings: StreamOptions,
     resampler: Resampler,
+    /// Plain streams have none.
+    vad: Option<Vad>,
     /// Samples that have not been looked at.
     arrived: Vec<f32>,
     /// The open utterance; or, between two, the latest audio.
     heard: Piece,
     utterance: Option<Utterance>,
+    /// See [`Findings::continuation`].
+    continuation: Option<String>,
     /// By how many seconds the work is behind the audio.
     debt: f64,
-    pub language: Option<(String, bool)>,
+    pub language: Option<String>,
     bias: Option<Rc<dyn Rules>>,
     pub timings: Timings,
 }
@@ -110,43 +107,46 @@ struct Utterance {
     read: usize,
 }
 
+/// What one call of `feed` works with, and the events that it has made.
+struct Call<'a> {
+    decoding: &'a DecodeLoop<'a>,
+    options: &'a Options,
+    events: Vec<StreamEvent>,
+}
+
 impl Listener {
     pub fn new(model: &Model, options: &Options, settings: &StreamOptions) -> Result<Self> {
         settings.check(model, options)?;
-        let (resampler, heard) =
-            (Resampler::new(settings.sample_rate)?, Piece { offset: 0, samples: Vec::new() });
-        let (arrived, utterance, debt, timings) = Default::default();
-        let language = options.language.clone().map(|code| (code, true));
         Ok(Self {
             model: model.clone(),
             settings: settings.clone(),
-            resampler,
-            arrived,
-            heard,
-            utterance,
-            debt,
-            language,
+            resampler: Resampler::new(settings.sample_rate)?,
+            vad: (!options.plain).then(Vad::default),
+            arrived: Vec::new(),
+            heard: Piece::default(),
+            utterance: None,
+            continuation: None,
+            debt: 0.0,
+            language: None,
             bias: model.bias(options),
-            timings,
+            timings: Timings::default(),
         })
     }
 
-    pub async fn feed(
+    pub async fn feed<'a>(
         &mut self,
-        decoding: &DecodeLoop<'_>,
-        options: &Options,
+        decoding: &'a DecodeLoop<'a>,
+        options: &'a Options,
         samples: &[f32],
         is_end: bool,
     ) -> Result<Vec<StreamEvent>> {
-        let (mut events, mut samples) = (Vec::new(), samples.to_vec());
+        let mut call = Call { decoding, options, events: Vec::new() };
+        let mut samples = samples.to_vec();
         if silence_invalid(&mut samples) {
             let start = self.heard.end() + seconds(self.arrived.len());
             let end = start + samples.len() as f64 / f64::from(self.settings.sample_rate);
-            events.push(StreamEvent::Gap(Gap {
-                start,
-                end,
-                reason: "the audio holds values that are not numbers".into(),
-            }));
+            let reason = "the audio holds values that are not numbers".into();
+            call.events.push(StreamEvent::Gap(Gap { start, end, reason }));
         }
         self.resampler.push(&samples, &mut self.arrived)?;
         if is_end {
@@ -154,117 +154,141 @@ impl Listener {
         }
         let arrived = std::mem::take(&mut self.arrived);
         let (ticks, rest) = arrived.as_chunks::<TICK>();
-        self.arrived = rest.to_vec();
         for tick in ticks {
             let started = Instant::now();
-            self.heard.samples.extend(tick);
-            self.tick(decoding, options, &mut events).await?;
+            self.hear(tick);
+            self.tick(&mut call).await?;
             self.debt = (self.debt + started.elapsed().as_secs_f64() - seconds(TICK)).max(0.0);
         }
         if is_end {
-            self.heard.samples.append(&mut self.arrived);
-            self.listen_for_speech(options, &mut events);
-            self.close(decoding, options, self.heard.samples.len(), 0, &mut events).await?;
+            self.hear(rest);
+            self.vad.iter_mut().for_each(|vad| vad.finish(&mut self.heard.frames));
+            self.listen_for_speech(&mut call).await?;
+            self.close(&mut call, Cut::at(self.heard.len())).await?;
+            self.heard.frames.clear();
+        } else {
+            self.arrived = rest.to_vec();
         }
-        Ok(events)
+        Ok(call.events)
     }
 
-    async fn tick(
-        &mut self,
-        decoding: &DecodeLoop<'_>,
-        options: &Options,
-        events: &mut Vec<StreamEvent>,
-    ) -> Result<()> {
-        self.listen_for_speech(options, events);
-        let (Some(utterance), len) = (&self.utterance, self.heard.samples.len()) else { return Ok(()) };
-        let pause = if options.plain {
-            0
-        } else {
-            Speech::new(&self.heard.samples[len.saturating_sub(RECENT)..]).trailing_pause()
-        };
-        let mut pauses = PAUSES.iter().skip(if self.settings.ends_at_pauses { 0 } else { 2 });
-        let has_ended = !options.plain
-            && pauses.any(|&(length, needed)| len >= samples(length) && pause >= samples(needed));
-        if has_ended || len + TICK > self.model.0.family.traits().window {
-            let (cut, shared) = match pause >= SHORTEST_PAUSE {
-                // The next word may have begun unnoticed, so the next utterance shares the end of the pause.
-                true => (len, (pause / 2).min(SHORTEST_PAUSE)),
-                false => (self.heard.pause_within(len.saturating_sub(FORCED_CUT)..len), 0),
-            };
-            return self.close(decoding, options, cut, shared, events).await;
-        }
-        if seconds(len - utterance.read) >= self.settings.partial_interval - 1e-6 && self.debt < BEHIND {
-            let heard = self.read(decoding, options, true).await?;
-            let Some(utterance) = &mut self.utterance else { return Ok(()) };
-            utterance.read = len;
-            if let Some((committed, tentative)) = utterance.commits.update(&heard.text, seconds(len)) {
-                events.push(StreamEvent::Partial { committed, tentative, time: self.heard.end() });
+    fn hear(&mut self, samples: &[f32]) {
+        self.heard.samples.extend(samples);
+        self.vad.iter_mut().for_each(|vad| vad.push(samples, &mut self.heard.frames));
+    }
+
+    async fn tick(&mut self, call: &mut Call<'_>) -> Result<()> {
+        self.listen_for_speech(call).await?;
+        let family = &self.model.0.family;
+        let cut = match &self.utterance {
+            None => endpointing::background_end(&self.heard, family.cutting(call.options).longest),
+            Some(_) if self.heard.len() + TICK > family.traits().window => {
+                Some(endpointing::forced(&self.heard))
             }
+            Some(_) if call.options.plain => None,
+            Some(_) => endpointing::utterance_end(&self.heard, self.settings.ends_at_pauses),
+        };
+        if let Some(cut) = cut {
+            return self.close(call, cut).await;
+        }
+        let is_due = |utterance: &mut Utterance| {
+            seconds(self.heard.len() - utterance.read) >= self.settings.partial_interval - 1e-6
+                && self.debt < BEHIND
+        };
+        if let Some(mut utterance) = self.utterance.take_if(is_due) {
+            let result = self.read_partial(call, &mut utterance).await;
+            self.utterance = Some(utterance);
+            result?;
         }
         Ok(())
     }
 
-    /// Opens an utterance if there is none, and speech has begun.
-    fn listen_for_speech(&mut self, options: &Options, events: &mut Vec<StreamEvent>) {
-        let len = self.heard.samples.len();
-        if self.utterance.is_some() || len == 0 {
-            return;
+    /// Opens an utterance if there is none, and sure speech has begun.
+    async fn listen_for_speech(&mut self, call: &mut Call<'_>) -> Result<()> {
+        if self.utterance.is_some() || self.heard.len() == 0 {
+            return Ok(());
         }
-        let start = if options.plain { Some(0) } else { Speech::new(&self.heard.samples).onset() };
-        self.heard = self.heard.part(start.unwrap_or(len.saturating_sub(RECENT))..len);
-        if start.is_some() {
-            self.utterance = Some(Utterance::default());
-            events.push(StreamEvent::Started { time: self.heard.start() });
+        let first_region = self.heard.speech().regions().first().map(|region| region.start);
+        let Some(start) = first_region.or(call.options.plain.then_some(0)) else { return Ok(()) };
+        if start > 0 {
+            self.close(call, Cut::at(start)).await?;
         }
+        self.utterance = Some(Utterance::default());
+        call.events.push(StreamEvent::Started { time: self.heard.start() });
+        Ok(())
     }
 
-    /// Ends the open utterance at `cut`. The next gets the rest, and `shared` samples before it.
-    async fn close(
-        &mut self,
-        decoding: &DecodeLoop<'_>,
-        options: &Options,
-        cut: usize,
-        shared: usize,
-        events: &mut Vec<StreamEvent>,
-    ) -> Result<()> {
-        let rest = self.heard.part(cut - shared..self.heard.samples.len());
-        if let Some(utterance) = &mut self.utterance {
-            // An encoder that has gone past the cut must start again.
-            utterance.live.encoder.take_if(|_| cut < self.heard.samples.len());
-            self.heard.samples.truncate(cut);
-            let heard = self.read(decoding, options, false).await?;
-            let commits = self.utterance.take().map(|utterance| utterance.commits).unwrap_or_default();
-            let spoken = Speech::new(&self.heard.samples).trim(0..self.heard.samples.len());
-            let [start, end] = [spoken.start, spoken.end].map(|index| seconds(self.heard.offset + index));
-            let segment = commits.finish(&heard, start, end);
-            events.push(segment.map_or(StreamEvent::Dropped { time: self.heard.end() }, StreamEvent::Final));
-            events.extend(heard.gaps.into_iter().map(StreamEvent::Gap));
+    async fn read_partial(&mut self, call: &mut Call<'_>, utterance: &mut Utterance) -> Result<()> {
+        utterance.live.is_partial = true;
+        utterance.read = self.heard.len();
+        let mut findings = self.read(call, &mut utterance.live, self.heard.clone(), Piece::default()).await?;
+        findings.continue_sentence(self.continuation.clone());
+        let heard = transcript(findings);
+        let update = utterance.commits.update(&heard, self.heard.duration());
+        if let Some((committed, tentative)) = update {
+            call.events.push(StreamEvent::Partial { committed, tentative, time: self.heard.end() });
         }
-        self.heard = rest;
+        Ok(())
+    }
+
+    /// Reads what was heard until `cut`. Without an open utterance, that makes events only if it has text.
+    async fn close(&mut self, call: &mut Call<'_>, cut: Cut) -> Result<()> {
+        let piece = self.heard.part(0..cut.end);
+        let following = self.heard.part(cut.end..self.heard.len());
+        let span = piece.start()..piece.end();
+        let was_open = self.utterance.is_some();
+        let Utterance { mut live, commits, .. } = self.utterance.take().unwrap_or_default();
+        live.is_partial = false;
+        let mut findings = match was_open || !piece.speech().doubtful_sounds().is_empty() {
+            true => self.read(call, &mut live, piece, following).await?,
+            false => Findings::default(),
+        };
+        self.heard = self.heard.part(cut.next..self.heard.len());
+        findings.continue_sentence(self.continuation.take());
+        self.continuation = findings.continuation.take();
+
+        let mut heard = transcript(findings);
+        if commits.lack_words_of(&heard.text) {
+            let reason = "words that were already committed leave out some speech".into();
+            heard.gaps.push(Gap { start: span.start, end: span.end, reason });
+        }
+        let start = heard.segments.first().map_or(span.start, |first| first.start);
+        let end = heard.segments.last().map_or(span.end, |last| last.end);
+        match commits.finish(&heard, start, end) {
+            Some(segment) if was_open => call.events.push(StreamEvent::Final(segment)),
+            Some(segment) => {
+                call.events.extend([StreamEvent::Started { time: start }, StreamEvent::Final(segment)])
+            }
+            None if was_open => call.events.push(StreamEvent::Dropped { time: span.end }),
+            None => {}
+        }
+        call.events.extend(heard.gaps.into_iter().map(StreamEvent::Gap));
         Ok(())
     }
 
     async fn read(
         &mut self,
-        decoding: &DecodeLoop<'_>,
-        options: &Options,
-        is_partial: bool,
-    ) -> Result<Transcript> {
-        let (loaded, mut transcript) = (&*self.model.0, Transcript::default());
-        let Some(utterance) = &mut self.utterance else { return Ok(transcript) };
-        let mut context = Context::new(options, &loaded.tokenizer, decoding, &[]);
+        call: &Call<'_>,
+        live: &mut Live,
+        piece: Piece,
+        following: Piece,
+    ) -> Result<Findings> {
+        let loaded = &*self.model.0;
+        let mut context = Context::new(call.options, &loaded.tokenizer, call.decoding, &[]);
         context.bias.clone_from(&self.bias);
         context.warned.set(self.timings.tokens > 0);
-        context.language.replace(self.language.clone());
-        context.live.replace(Live { is_live: true, is_partial, ..std::mem::take(&mut utterance.live) });
-        let Findings { segments, gaps } = loaded.family.read(&context, self.heard.clone()).await?;
-        utterance.live = context.live.take();
+        context.languages.borrow_mut().extend(self.language.clone().map(|code| (0, code)));
+        context.live.replace(std::mem::take(live));
+        let findings = loaded.family.read(&context, piece, following).await?;
+        *live = context.live.take();
         self.timings.add(context.timings.take());
-        // The first syllables are too little to settle a language by.
-        if !is_partial {
-            self.language = context.language.take();
-        }
-        segments.into_iter().for_each(|segment| transcript.push(segment));
-        Ok(Transcript { gaps, ..transcript })
+        self.language = context.languages.take().into_values().next_back();
+        Ok(findings)
     }
+}
+
+fn transcript(Findings { segments, gaps, .. }: Findings) -> Transcript {
+    let mut transcript = Transcript { gaps, ..Transcript::default() };
+    segments.into_iter().for_each(|segment| transcript.push(segment));
+    transcript
 }

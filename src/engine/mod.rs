@@ -2,6 +2,9 @@
 
 mod channels;
 mod commits;
+mod endpointing;
+#[cfg(test)]
+mod fault_tests;
 mod lanes;
 mod listener;
 mod model;

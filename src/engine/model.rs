@@ -119,11 +119,10 @@ impl Model {
         self.0.lowering.device().map_or(Backend::Cpu, |device| device.backend)
     }
 
-    /// The language of a transcript, given the one that was asked for or detected.
-    pub(super) fn language(&self, found: Option<(String, bool)>) -> Option<String> {
-        found
-            .map(|found| found.0)
-            .or_else(|| self.languages().first().filter(|_| self.languages().len() == 1).cloned())
+    /// The language of a transcript: the one that was `detected`, or asked for, or the model's only one.
+    pub(super) fn language(&self, detected: Option<String>, options: &Options) -> Option<String> {
+        let only = self.languages().first().filter(|_| self.languages().len() == 1);
+        detected.or_else(|| options.language.as_ref().or(only).cloned())
     }
 
     /// The rules that favour the caller's vocabulary. MOSS takes that in its prompt instead.
@@ -138,8 +137,12 @@ impl Model {
     /// Refuses options that this model cannot honour.
     pub fn check(&self, options: &Options) -> Result<()> {
         let (name, languages) = (self.name(), self.languages());
+        let traits = self.0.family.traits();
         if let Some(language) = &options.language {
-            let known = languages.is_empty() || languages.contains(language);
+            let is_code =
+                (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
+            let known =
+                languages.is_empty() || languages.contains(language) || traits.takes_any_language && is_code;
             ensure!(
                 known,
                 Unsupported,
@@ -147,7 +150,6 @@ impl Model {
                 languages.join(", ")
             );
         }
-        let traits = self.0.family.traits();
         ensure!(!options.translate || traits.translates, Unsupported, "{name} cannot translate");
         let prompted = options.initial_prompt.is_some() || options.condition_on_previous;
         ensure!(!prompted || traits.takes_prompts, Unsupported, "{name} takes no prompt");

@@ -5,10 +5,10 @@ use std::task::Poll;
 
 use super::seats::{Place, Seats};
 use super::{Event, Model};
-use crate::audio::{Audio, Cutter, Cutting, samples, seconds};
+use crate::audio::{Audio, Cutter, samples, seconds};
 use crate::decode::{DecodeLoop, InOrder, Rules, until};
 use crate::error::{Error, Result};
-use crate::models::{Context, Findings};
+use crate::models::{Context, Findings, LOOKAHEAD};
 use crate::options::Options;
 use crate::transcript::{Gap, Transcript};
 
@@ -45,13 +45,14 @@ impl Workshop<'_> {
         let (mut context, window) =
             (Context::new(options, &model.0.tokenizer, decoding, rules), model.0.family.traits().window);
         context.bias.clone_from(&self.bias);
-        let uncut = Cutting { shortest: window, longest: window, whole: window, overlap: 0 };
-        let (total, mut cutter) = (
-            audio.duration(),
-            Cutter::new(audio, if options.plain { uncut } else { model.0.family.cutting(options) }),
-        );
-        let (mut transcript, mut done) = (Transcript::default(), 0.0);
-        let is_whole = self.read_pieces(&context, &mut cutter, |Findings { segments, gaps }, reached| {
+        let total = audio.duration();
+        let mut cutter = match options.plain {
+            true => Cutter::plain(audio, window),
+            false => Cutter::new(audio, model.0.family.cutting(options)),
+        };
+        let mut transcript = Transcript::default();
+        let mut done = 0.0;
+        let is_whole = self.read_pieces(&context, &mut cutter, |Findings { segments, gaps, .. }, reached| {
             for mut segment in segments {
                 segment.speaker = segment.speaker.filter(|_| !options.hide_speakers);
                 transcript.push(segment.clone());
@@ -74,7 +75,7 @@ impl Workshop<'_> {
             transcript.gaps.push(Gap { start: done, end: cutter.position(), reason });
         }
         transcript.gaps.append(&mut cutter.audio.damage);
-        transcript.language = model.language(context.language.take());
+        transcript.language = model.language(transcript.most_spoken_language(), options);
         transcript.raw_text = Some(context.raw_text.take().join("\n")).filter(|raw| !raw.is_empty());
         (transcript.duration, transcript.timings) = (cutter.position(), context.timings.take());
         Ok(transcript)
@@ -101,6 +102,7 @@ impl Workshop<'_> {
         })
         .await;
         let (mut reading, mut next) = (InOrder::<Result<(Findings, f64)>>::default(), cutter.next());
+        let mut continuation = None;
         std::future::poll_fn(|_| {
             let mut allowed = 0..self.pieces_per_turn;
             reading.poll();
@@ -109,7 +111,9 @@ impl Workshop<'_> {
                 let reached = early.segments.last().map_or(0.0, |segment| segment.start);
                 found(early, reached);
                 if let Some(result) = reading.take() {
-                    let (findings, reached) = result?;
+                    let (mut findings, reached) = result?;
+                    findings.continue_sentence(continuation.take());
+                    continuation = findings.continuation.take();
                     found(findings, reached);
                 } else if reading.len() == 0 && next.is_none() || options.cancel.is_cancelled() {
                     return Poll::Ready(Ok(reading.len() == 0 && next.is_none()));
@@ -123,9 +127,10 @@ impl Workshop<'_> {
                     })
                     && let Some(piece) = next.take()
                 {
+                    let following = cutter.peek(LOOKAHEAD);
                     reading.start(async move {
                         let (_seat, end) = (seat, piece.end());
-                        Ok((family.read(context, piece).await?, end))
+                        Ok((family.read(context, piece, following).await?, end))
                     });
                     next = if options.plain { None } else { cutter.next() };
                 } else {

@@ -57,9 +57,9 @@ impl Stream<'_> {
         self.listener.timings
     }
 
-    /// The language's code, once it is known.
+    /// The code of the language that is being spoken, once it is known.
     pub fn language(&self) -> Option<String> {
-        self.session.model().language(self.listener.language.clone())
+        self.session.model().language(self.listener.language.clone(), &self.options)
     }
 
     fn drive(&mut self, samples: &[f32], is_end: bool) -> Result<Vec<StreamEvent>> {

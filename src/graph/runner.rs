@@ -133,10 +133,10 @@ impl Runner {
         Cache::new(self.layout(heads, layers, positions))
     }
 
-    /// The capacity to give a cache that `needs` so many positions now, and `most` in the end. Only
-    /// main memory is free until it is touched.
+    /// The capacity to give a cache that `needs` so many positions now, and `most` in the end. Main
+    /// memory is free until it is touched, but the system refuses a reservation far beyond its size.
     pub fn capacity(&self, needs: usize, most: usize) -> usize {
-        if self.is_device() { in_steps(needs) } else { most }
+        if self.is_device() { in_steps(needs) } else { most.min(2 * needs + 512).max(needs) }
     }
 
     pub fn is_device(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::f32::consts::LOG2_E;
 
+use super::isa::{Isa, Vectorized};
 use super::lanes::{LANES, Lanes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +51,7 @@ pub fn exp2<V: Lanes>(x: V) -> V {
 
 /// Goes through `e^2x - 1` without cancellation, since quiet audio gives tiny arguments.
 #[inline(always)]
-fn tanh<V: Lanes>(x: V) -> V {
+pub fn tanh<V: Lanes>(x: V) -> V {
     let one = V::splat(1.0);
     let power = V::splat(-40.0).max(V::splat(40.0).min(x * V::splat(2.0 * LOG2_E)));
     let whole = power.round();
@@ -70,7 +71,18 @@ fn gelu_erf<V: Lanes>(x: V) -> V {
 
 #[inline(always)]
 fn silu<V: Lanes>(x: V) -> V {
-    x / (V::splat(1.0) + exp2(V::splat(100.0).min(x * V::splat(-LOG2_E))))
+    x / logistic_denominator(x)
+}
+
+#[inline(always)]
+pub fn sigmoid<V: Lanes>(x: V) -> V {
+    V::splat(1.0) / logistic_denominator(x)
+}
+
+/// `1 + e^-x`
+#[inline(always)]
+fn logistic_denominator<V: Lanes>(x: V) -> V {
+    V::splat(1.0) + exp2(V::splat(100.0).min(x * V::splat(-LOG2_E)))
 }
 
 /// The mean of `values`, or zero unless `centred`, and their mean squared distance from that.
@@ -92,6 +104,22 @@ pub fn moments<V: Lanes>(values: &[f32], centred: bool) -> (f32, f32) {
     }
     let rest: f32 = rest.iter().map(|value| (value - mean) * (value - mean)).sum();
     (mean, (squares.sum() + rest) / values.len() as f32)
+}
+
+impl Isa {
+    /// The mean and the variance.
+    pub fn moments(self, values: &[f32]) -> (f32, f32) {
+        struct Work<'a>(&'a [f32]);
+        impl Vectorized for Work<'_> {
+            type Output = (f32, f32);
+
+            #[inline(always)]
+            fn run<V: Lanes>(self) -> (f32, f32) {
+                moments::<V>(self.0, true)
+            }
+        }
+        self.vectorize(Work(values))
+    }
 }
 
 #[inline(always)]

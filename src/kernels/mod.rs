@@ -32,11 +32,13 @@ macro_rules! update {
 
 mod attention;
 mod cache;
+mod dense;
 mod head;
 mod isa;
 mod lanes;
 mod limits;
 mod logits;
+mod lstm;
 mod math;
 mod pack;
 mod product;
@@ -50,6 +52,7 @@ mod weights;
 
 pub use attention::{Attend, Reach, Scores};
 pub use cache::{Cache, CacheLayout, Store};
+pub use dense::Dense;
 pub use isa::{Isa, Kernel};
 pub use lanes::LANES;
 pub use limits::{Arithmetic, Work};

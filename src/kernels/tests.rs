@@ -251,6 +251,33 @@ proptest! {
     }
 
     #[test]
+    fn dense_products_and_lstm_cells(seed: u64, rows in 0..15usize, inputs in 1..140usize, panels in 1..9usize) {
+        let rng = &mut Rng::with_seed(seed);
+        let outputs = panels * LANES;
+        let [weights, x, addend] = [outputs * inputs, rows * inputs, rows * outputs].map(|len| random(rng, len));
+        let layer = Dense::new(inputs, outputs, |output, input| weights[output * inputs + input]);
+        let products = x.chunks(inputs).flat_map(|row| weights.chunks(inputs).map(move |weights| dot(row, weights)));
+        let expected = Vec::from_iter(products.zip(&addend).map(|(product, &addend)| product + f64::from(addend)));
+
+        let gates = Vec::from_iter(random(rng, 4 * inputs).iter().map(|gate| 12.0 * gate));
+        let cell = random(rng, inputs);
+        let gate = |index: usize, i: usize| f64::from(gates[index * inputs + i]);
+        let sigmoid = |index: usize, i: usize| 1.0 / (1.0 + (-gate(index, i)).exp());
+        let next_cell = Vec::from_iter((0..inputs).map(|i| sigmoid(1, i) * f64::from(cell[i]) + sigmoid(0, i) * gate(2, i).tanh()));
+        let next_hidden = Vec::from_iter((0..inputs).map(|i| sigmoid(3, i) * next_cell[i].tanh()));
+        for isa in Isa::available() {
+            let mut sums = addend.clone();
+            layer.add_product(isa, &x, &mut sums);
+            assert_close(isa, &sums, &expected, 2e-5);
+            let mut cell = cell.clone();
+            let mut hidden = vec![f32::NAN; inputs];
+            isa.lstm_cell(&gates, &mut cell, &mut hidden);
+            assert_close(isa, &cell, &next_cell, 2e-6);
+            assert_close(isa, &hidden, &next_hidden, 2e-6);
+        }
+    }
+
+    #[test]
     fn argmax_and_log_sum_exp(seed: u64, len in 1..900usize) {
         let rng = &mut Rng::with_seed(seed);
         let logits: Vec<_> = (0..len).map(|i| if i > 0 && rng.bool() { f32::NEG_INFINITY } else { f32::from(rng.i8(..)) }).collect();

@@ -1,13 +1,14 @@
 //! What a model works with while it reads the pieces of one recording.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Instant;
 
 use super::Findings;
 use super::moss::Ledger;
 use crate::audio::{Piece, samples};
-use crate::decode::{DecodeLoop, Encoded, Job, Outcome, Rules, Search, until};
+use crate::decode::{DecodeLoop, Encoded, Job, Outcome, Rules, Search};
 use crate::error::Result;
 use crate::gguf::Tokenizer;
 use crate::graph::Runner;
@@ -15,7 +16,7 @@ use crate::options::Options;
 use crate::transcript::Timings;
 
 /// A piece that fails is split only while it is longer than this.
-const SHORTEST_SPLIT: usize = samples(2.5);
+const SHORTEST_SPLIT: usize = samples(1.5);
 
 /// A term has to stay in the running until it is spelt out.
 const BIASED_BEAMS: usize = 4;
@@ -30,9 +31,8 @@ pub struct Context<'a> {
     pub bias: Option<Rc<dyn Rules>>,
     started: Instant,
     pub timings: RefCell<Timings>,
-    /// The language, and whether that is settled.
-    pub language: RefCell<Option<(String, bool)>>,
-    detecting: Cell<bool>,
+    /// The languages that are sure to be spoken, by the offsets of their pieces.
+    pub languages: RefCell<BTreeMap<usize, String>>,
     /// The end of the transcript so far, if pieces are read in turn.
     pub recent_text: RefCell<String>,
     first_piece_end: Cell<Option<f64>>,
@@ -49,8 +49,7 @@ pub struct Context<'a> {
 /// What a stream keeps between two readings of its open utterance.
 #[derive(Default)]
 pub struct Live {
-    pub is_live: bool,
-    /// The utterance goes on, so this reading is not checked.
+    /// The utterance goes on, so this reading is not retried.
     pub is_partial: bool,
     pub draft: Vec<u32>,
     pub encoder: Option<super::moonshine::Progress>,
@@ -63,9 +62,6 @@ impl<'a> Context<'a> {
         decoding: &'a DecodeLoop<'a>,
         rules: &'a [Rc<dyn Rules>],
     ) -> Self {
-        let language = RefCell::new(options.language.clone().map(|code| (code, true)));
-        let (timings, detecting, recent_text, first_piece_end, warned, found, raw_text, ledger, live) =
-            Default::default();
         Self {
             options,
             tokenizer,
@@ -73,16 +69,15 @@ impl<'a> Context<'a> {
             rules,
             bias: None,
             started: Instant::now(),
-            timings,
-            language,
-            detecting,
-            recent_text,
-            first_piece_end,
-            warned,
-            found,
-            raw_text,
-            ledger,
-            live,
+            timings: RefCell::default(),
+            languages: RefCell::default(),
+            recent_text: RefCell::default(),
+            first_piece_end: Cell::default(),
+            warned: Cell::default(),
+            found: RefCell::default(),
+            raw_text: RefCell::default(),
+            ledger: RefCell::default(),
+            live: RefCell::default(),
         }
     }
 
@@ -100,11 +95,12 @@ impl<'a> Context<'a> {
         encoded
     }
 
-    /// Runs an alignment, and counts its time.
-    pub fn align<T>(&self, align: impl FnOnce(&DecodeLoop) -> T) -> T {
-        let (started, aligned) = (Instant::now(), align(self.decoding));
+    /// Runs the decoder outside the loop, and counts its time.
+    pub fn aside<T>(&self, run: impl FnOnce(&DecodeLoop) -> T) -> T {
+        let started = Instant::now();
+        let result = run(self.decoding);
         self.timings.borrow_mut().decode += started.elapsed();
-        aligned
+        result
     }
 
     /// A job for a transcript of at most `plausible` tokens, with the search and the limits that the
@@ -128,17 +124,12 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Runs a job that makes a transcript.
-    pub async fn decode(&self, job: Job) -> Result<Outcome> {
-        self.decode_live(job, |_| true).await
-    }
-
-    /// The same, handing each token to `take`, which stops the job by returning false.
-    pub async fn decode_live(&self, mut job: Job, take: impl FnMut(u32) -> bool) -> Result<Outcome> {
+    /// Runs a job that makes a transcript, handing each token to `take`, which stops it by returning false.
+    pub async fn decode(&self, mut job: Job, take: impl FnMut(u32) -> bool) -> Result<Outcome> {
         job.rules.extend(self.rules.iter().cloned());
         job.draft = std::mem::take(&mut self.live.borrow_mut().draft);
         let outcome = self.decoding.admit(job)?.follow(take).await?;
-        if self.live.borrow().is_partial && !self.options.plain {
+        if self.is_partial() && !self.options.plain {
             self.live.borrow_mut().draft.clone_from(&outcome.tokens);
         }
         let first_token = outcome.first_token.map(|instant| instant - self.started);
@@ -152,24 +143,8 @@ impl<'a> Context<'a> {
         Ok(outcome)
     }
 
-    /// Runs any job, and counts its time.
-    pub async fn decode_aside(&self, job: Job) -> Result<Outcome> {
-        let outcome = self.decoding.admit(job)?.follow(|_| true).await?;
-        self.timings.borrow_mut().decode += outcome.elapsed;
-        Ok(outcome)
-    }
-
-    /// The recording's language. Until that is settled, pieces take turns to `detect` theirs, which
-    /// also says whether it is sure.
-    pub async fn language(&self, detect: impl AsyncFnOnce() -> Result<(String, bool)>) -> Result<String> {
-        until(|| (!self.detecting.get()).then_some(())).await;
-        if let Some((code, true)) = &*self.language.borrow() {
-            return Ok(code.clone());
-        }
-        self.detecting.set(true);
-        let detected = detect().await;
-        self.detecting.set(false);
-        Ok(self.language.borrow_mut().insert(detected?).0.clone())
+    pub fn is_partial(&self) -> bool {
+        self.live.borrow().is_partial
     }
 
     /// Whether this is the first piece to be read, or a part of that.
@@ -181,7 +156,7 @@ impl<'a> Context<'a> {
 
     /// Whether a piece that fails can be read again in two parts.
     pub fn may_split(&self, piece: &Piece) -> bool {
-        !self.options.plain && !self.options.is_limited() && piece.samples.len() > SHORTEST_SPLIT
+        !self.options.plain && !self.options.is_limited() && piece.len() > SHORTEST_SPLIT
     }
 
     pub fn text(&self, tokens: &[u32]) -> String {

@@ -2,6 +2,10 @@
 
 mod checks;
 mod context;
+mod coverage;
+mod excerpt;
+mod findings;
+mod loops;
 mod moonshine;
 mod moss;
 mod reading;
@@ -10,14 +14,15 @@ mod words;
 
 use std::pin::Pin;
 
+pub use checks::LOOKAHEAD;
 pub use context::{Context, Live};
+pub use findings::Findings;
 
 use crate::audio::{Cutting, Piece};
 use crate::decode::Decoder;
 use crate::error::Result;
 use crate::gguf::{Gguf, Loader};
 use crate::options::Options;
-use crate::transcript::{Gap, Segment};
 
 pub type Task<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 
@@ -27,8 +32,8 @@ pub trait Family: Decoder {
     /// The lengths that it does best on.
     fn cutting(&self, options: &Options) -> Cutting;
 
-    /// Transcribes one piece of a recording.
-    fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings>;
+    /// Transcribes one piece of a recording. `following` is the start of the next, up to [`LOOKAHEAD`].
+    fn read<'a>(&'a self, context: &'a Context, piece: Piece, following: Piece) -> Task<'a, Findings>;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,13 +51,8 @@ pub struct Traits {
     /// Whether it times segments itself.
     pub times_segments: bool,
     pub tells_speakers: bool,
-}
-
-/// What is known of a piece in the end. Times count from the start of the recording.
-#[derive(Default)]
-pub struct Findings {
-    pub segments: Vec<Segment>,
-    pub gaps: Vec<Gap>,
+    /// Whether it needs no token for a language, and knows more of them than its file lists.
+    pub takes_any_language: bool,
 }
 
 pub fn load<'a>(file: &Gguf, loader: &'a Loader<'a>) -> Result<Box<dyn Family>> {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::Context;
-use crate::audio::{Piece, Speech, seconds};
+use super::coverage::longest_saying;
+use crate::audio::{Piece, samples};
 use crate::decode::Encoded;
 use crate::error::Result;
 use crate::transcript::{Segment, Word, is_unspaced};
@@ -31,8 +32,8 @@ impl Alignable {
         }
         let frames = piece.samples.len() / self.samples_per_frame;
         let starts =
-            context.align(|decoding| decoding.align(&self.audio, frames, &self.prompt, &ids, &self.heads))?;
-        let (speech, mut first) = (Speech::new(&piece.samples), 0);
+            context.aside(|decoding| decoding.align(&self.audio, frames, &self.prompt, &ids, &self.heads))?;
+        let mut first = 0;
         for (segment, tokens) in segments.iter_mut().zip(&self.tokens) {
             for word in word_ranges(context, tokens) {
                 let (ids, log_probs): (Vec<_>, Vec<_>) = tokens[word.clone()].iter().copied().unzip();
@@ -42,16 +43,15 @@ impl Alignable {
                 let spoken = ids.iter().rposition(is_spoken).map_or(ids.len(), |last| last + 1);
                 let [start, end] =
                     [word.start, word.end].map(|token| starts[first + token] * self.samples_per_frame);
-                let Range { start, end } = speech.trim(start..end);
+                let word = context.tokenizer.text(&ids);
+                let Range { start, end } = piece.speech().trim(start..end, samples(longest_saying(&word)));
                 let confidence = log_probs[..spoken].iter().sum::<f32>().exp().min(1.0);
-                let (start, end) = (piece.start() + seconds(start), piece.start() + seconds(end));
-                segment.words.push(Word { word: context.tokenizer.text(&ids), start, end, confidence });
+                let (start, end) = (piece.time(start), piece.time(end));
+                segment.words.push(Word { word, start, end, confidence });
             }
             first += tokens.len();
             segment.words.retain(|word| !word.word.is_empty());
-            if let (Some(first), Some(last)) = (segment.words.first(), segment.words.last()) {
-                (segment.start, segment.end) = (first.start, last.end);
-            }
+            segment.fit_to_words();
         }
         Ok(())
     }

@@ -79,11 +79,11 @@ pub fn rttm(name: &str, transcript: &Transcript) -> String {
     transcript.segments.iter().map(line).collect()
 }
 
-pub(crate) fn segment_json(Segment { start, end, speaker, text, words, .. }: &Segment) -> Value {
+pub(crate) fn segment_json(Segment { start, end, speaker, language, text, words, .. }: &Segment) -> Value {
     let word = |Word { word, start, end, confidence }: &Word| json!({ "word": word, "start": thousandths(*start), "end": thousandths(*end), "confidence": thousandths((*confidence).into()) });
     let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
     without_nulls(
-        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "words": words }),
+        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "language": language, "words": words }),
     )
 }
 

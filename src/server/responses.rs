@@ -99,8 +99,8 @@ impl Shape {
 }
 
 fn verbose_segment((id, segment): (usize, &Segment)) -> Value {
-    let Segment { start, end, text, decoding, .. } = segment;
-    json!({
+    let Segment { start, end, language, text, decoding, .. } = segment;
+    without_nulls(json!({
         "id": id,
         "seek": (start * 100.0) as u64,
         "start": thousandths(*start),
@@ -111,7 +111,8 @@ fn verbose_segment((id, segment): (usize, &Segment)) -> Value {
         "avg_logprob": decoding.mean_log_prob,
         "compression_ratio": compression_ratio(text),
         "no_speech_prob": decoding.no_speech,
-    })
+        "language": language,
+    }))
 }
 
 fn turn((id, Segment { start, end, speaker, text, .. }): (usize, &Segment)) -> Value {

@@ -29,7 +29,7 @@ fn heard(bytes: Vec<u8>, flags: &[&str]) -> String {
 #[test]
 fn each_format_gives_the_same_words() {
     for name in READABLE.split_whitespace() {
-        let found = heard(fixture(name), &[]);
+        let found = heard(fixture(name), &["--beam-size", "1"]);
         // At the telephone's 8 kHz, "left" and "less" sound alike.
         assert_eq!(
             if name.ends_with("law.wav") { found.replace("less", "left") } else { found },

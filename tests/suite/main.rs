@@ -4,6 +4,7 @@ mod bad_input;
 mod cli;
 mod common;
 mod device;
+mod everyday;
 mod formats;
 mod gates;
 mod hub;

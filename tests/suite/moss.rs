@@ -174,3 +174,20 @@ fn what_no_pass_can_read_is_reported_and_silence_gives_nothing() {
     cli(["-m", &model("random-moss-Q8_0"), CLIP]).failed_with("from 0.00 s to 10.38 s");
     assert_eq!(transcribe(&[&folder.wav("silence.wav", &[0.0; 160_000])])[0]["text"], "");
 }
+
+#[test]
+fn any_language_code_is_taken() {
+    let folder = Folder::new();
+    let (file, _) = talk(&folder, "english");
+    assert_eq!(transcribe(&[&file, "-l", "es"])[0]["language"], "es");
+    cli(["-m", &miniature(), &file, "-l", "spanish"]).failed_with("does not know the language");
+}
+
+#[test]
+fn both_lowerings_agree_after_their_caches_have_grown() {
+    let run = |kernels| {
+        let flags = ["--plain", "--max-tokens", "1600", "--format", "json", "--kernels", kernels];
+        json_lines(&cli([&["-m", &model("random-moss-F32"), CLIP], &flags[..]].concat()).stdout).remove(0)
+    };
+    assert_eq!(run("tuned")["raw_text"], run("ggml")["raw_text"]);
+}

@@ -90,7 +90,8 @@ fn the_library_reports_progress_and_keeps_what_is_done_when_cancelled() {
     });
     let ControlFlow::Break(Err(Error::Incomplete(part))) = flow.unwrap() else { panic!("not cancelled") };
     assert!(progress.is_sorted() && progress.last() < Some(&0.9) && words(&part.text).starts_with(WORDS));
-    assert_eq!(part.gaps[0].start, part.segments.last().unwrap().end);
+    // The gap starts at a cut, in the pause after the last word.
+    assert!((0.0..0.4).contains(&(part.gaps[0].start - part.segments.last().unwrap().end)));
 }
 
 #[cfg(unix)]

@@ -75,8 +75,8 @@ fn a_recording_does_not_depend_on_the_one_before() {
 #[test]
 fn the_profile_counts_the_models_work() {
     let mut session = Model::load(model("whisper-tiny-Q8_0")).unwrap().session().unwrap();
-    let work =
-        |session: &mut transcribe::Session| session.transcribe(Audio::open(CLIP)?, &Options::default());
+    let options = Options { plain: true, ..Options::default() };
+    let work = |session: &mut transcribe::Session| session.transcribe(Audio::open(CLIP)?, &options);
     let (transcript, profile) = transcribe::profile::measure(&mut session, work).unwrap();
     assert_eq!(words(&transcript.unwrap().text), WORDS);
     let operations = |name| -> usize {

@@ -10,11 +10,11 @@ const FORCED_STARTS: [f64; 35] = [
     5.72, 5.86, 6.06, 6.3, 6.4, 6.76, 6.84, 6.96, 7.76, 7.88, 8.0, 8.44, 8.72, 9.08, 9.24, 9.64, 9.86,
 ];
 
-fn models() -> [String; 2] {
+pub fn models() -> [String; 2] {
     [tiny(), model("whisper-tiny-Q8_0")]
 }
 
-fn noise(seconds: usize, level: f32) -> Vec<f32> {
+pub fn noise(seconds: usize, level: f32) -> Vec<f32> {
     let mut rng = fastrand::Rng::with_seed(1);
     (0..seconds * 16_000).map(|_| level * (rng.f32() + rng.f32() - 1.0)).collect()
 }
@@ -30,6 +30,8 @@ fn no_speech_gives_no_text() {
         ("loud", noise(20, 0.8)),
         ("hum", wave(|t| (1..9).map(|h| (TAU * 50.0 * h as f32 * t).sin() * 0.1 / h as f32).sum())),
         ("tone", wave(|t| 0.3 * (TAU * 440.0 * t).sin())),
+        ("siren", wave(|t| 0.3 * (TAU * (700.0 * t + 40.0 * (TAU * t).sin())).sin())),
+        ("engine", wave(|t| 0.3 * ((110.0 * t + 2.0 * (TAU * t).sin()).rem_euclid(1.0) - 0.5))),
         ("beeps", wave(|t| if t < 0.4 { 0.3 * (TAU * 800.0 * t).sin() } else { 0.0 })),
     ];
     let files = sounds.map(|(name, sound)| folder.wav(name, &sound));

@@ -57,7 +57,7 @@ fn segments_follow_the_sentences() {
     assert_eq!(transcribe(&[CLIP, "--timestamps", "none"])["segments"].as_array().unwrap().len(), 1);
     let report = cli(["-m", &base(), CLIP, "--format", "report", "--raw-tokens"]).succeeded();
     assert!(
-        report.contains("\ndetected-language: en\nsegments: 2\n  [   0.00 ->") && report.contains("|>"),
+        report.contains("\ndetected-language: en\nsegments: 2\n  [   0.16 ->") && report.contains("|>"),
         "{report}"
     );
 }

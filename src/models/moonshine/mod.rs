@@ -7,8 +7,10 @@ pub use streaming::Progress;
 use streaming::StreamingEncoder;
 use waveform::WaveformEncoder;
 
-use super::checks::read_checked;
-use super::reading::{Reading, plausible_tokens};
+use super::checks::{Checker, Habits, Reader};
+use super::excerpt::Padding;
+use super::loops::plausible_tokens;
+use super::reading::{Reading, Request, decode, forbid_early_end};
 use super::words::Alignable;
 use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece, SAMPLE_RATE, samples};
@@ -26,6 +28,7 @@ pub struct Moonshine {
     head: Linear,
     shape: DecoderShape,
     start_token: u32,
+    knows_only_english: bool,
 }
 
 enum AudioEncoder {
@@ -72,6 +75,7 @@ impl Moonshine {
             decoder,
             head,
             shape,
+            knows_only_english: file.keys("general").or("languages", Vec::<&str>::new())? == ["en"],
             start_token: keys.token("decoder_start_token_id", vocabulary)?,
         })
     }
@@ -102,12 +106,15 @@ impl Moonshine {
         }
     }
 
-    async fn read_once(&self, context: &Context<'_>, piece: &Piece) -> Result<Reading> {
+    async fn transcribe(&self, context: &Context<'_>, piece: &Piece, request: Request) -> Result<Reading> {
         let Some(audio) = context.encode(|runner| self.encode(context, runner, piece))? else {
             return Ok(Reading::default());
         };
         let (prompt, heads) = (vec![self.start_token], Vec::new());
-        let mut job = context.job(audio.clone(), prompt.clone(), plausible_tokens(piece));
+        let mut job = context.job(audio.clone(), prompt.clone(), plausible_tokens(piece.duration()));
+        if request == Request::Forced {
+            job.rules.push(forbid_early_end(self.shape.end_token, 1));
+        }
         let samples_per_frame = match &self.encoder {
             AudioEncoder::Waveform(encoder) => encoder.samples_per_frame(),
             AudioEncoder::Streaming(encoder) => {
@@ -120,10 +127,10 @@ impl Moonshine {
                 encoder.samples_per_frame()
             }
         };
-        let outcome = context.decode(job).await?;
+        let (outcome, fault) = decode(context, job, piece, request).await?;
         let alignable =
             Alignable { audio, samples_per_frame, prompt, heads, tokens: vec![outcome.scored_tokens()] };
-        Ok(Reading { alignable: Some(alignable), ..Reading::untimed(context, piece, &outcome) })
+        Ok(Reading { alignable: Some(alignable), ..Reading::untimed(context, piece, &outcome, fault) })
     }
 }
 
@@ -174,7 +181,34 @@ impl Family for Moonshine {
         Cutting { shortest: samples(6.0), longest: samples(14.0), whole: samples(20.0), overlap: 0 }
     }
 
-    fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
-        Box::pin(read_checked(context, piece, false, async move |piece| self.read_once(context, piece).await))
+    fn read<'a>(&'a self, context: &'a Context, piece: Piece, following: Piece) -> Task<'a, Findings> {
+        Box::pin(Checker { model: self, context }.read(piece, following))
+    }
+}
+
+impl Reader for Moonshine {
+    fn habits(&self) -> Habits {
+        const PADDINGS: [Padding; 5] = [
+            Padding { before: 0.5, after: 0.5 },
+            Padding { before: 0.1, after: 0.5 },
+            Padding { before: 0.5, after: 0.1 },
+            Padding { before: 0.0, after: 0.0 },
+            Padding { before: 1.0, after: 1.0 },
+        ];
+        Habits {
+            pads_to_window: false,
+            sentence_pause: 0.9,
+            knows_only_english: self.knows_only_english,
+            paddings: &PADDINGS,
+        }
+    }
+
+    fn read_once<'a>(
+        &'a self,
+        context: &'a Context,
+        piece: &'a Piece,
+        request: Request,
+    ) -> Task<'a, Reading> {
+        Box::pin(self.transcribe(context, piece, request))
     }
 }

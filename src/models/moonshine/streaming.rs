@@ -30,9 +30,8 @@ pub struct StreamingEncoder {
 
 /// How far the encoding of a piece has come.
 pub struct Progress {
-    /// Where the piece starts, and how many of its samples are in.
-    offset: usize,
-    taken: usize,
+    /// The samples that are in.
+    taken: Vec<f32>,
     /// The last inputs of each convolution; then, for each block, the inputs that still wait for
     /// the frames ahead of them.
     carried: Vec<Vec<f32>>,
@@ -44,7 +43,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn leads_to(&self, piece: &Piece) -> bool {
-        self.offset == piece.offset && self.taken <= piece.samples.len()
+        piece.samples.starts_with(&self.taken)
     }
 }
 
@@ -114,14 +113,7 @@ impl StreamingEncoder {
         let BlockShape { width, layers, .. } = self.encoder.shape;
         let mut carried = [width, 2 * width].map(|width| vec![0.0; (TAPS - 1) * width]).to_vec();
         carried.resize(2 + layers, Vec::new());
-        Ok(Progress {
-            offset: piece.offset,
-            taken: 0,
-            carried,
-            counts: vec![0; layers + 1],
-            own: own?,
-            cross: cross?,
-        })
+        Ok(Progress { taken: Vec::new(), carried, counts: vec![0; layers + 1], own: own?, cross: cross? })
     }
 
     /// Encodes what is new of `pcm`. Unless it `is_last`, frames wait for those that they look ahead to.
@@ -137,8 +129,9 @@ impl StreamingEncoder {
         let end = if is_last { pcm.len() } else { pcm.len() - pcm.len() % self.samples_per_frame() };
         let graph = runner.graph_with(Taps::Append);
         let mut pass = Pass { graph: &graph, carried: &mut progress.carried, kept: Vec::new() };
-        let mut x = (end > progress.taken).then(|| self.embed(&mut pass, &pcm[progress.taken..end]));
-        progress.taken = end;
+        let new = &pcm[progress.taken.len()..end];
+        let mut x = (!new.is_empty()).then(|| self.embed(&mut pass, new));
+        progress.taken.extend(new);
 
         let (mut emitted, layers) = (0, self.reaches.len());
         for (i, (block, &reach)) in self.encoder.blocks.iter().zip(&self.reaches).enumerate() {

@@ -14,7 +14,7 @@ const LEAD_IN: f64 = 0.2;
 
 #[derive(Default)]
 pub struct Ledger {
-    /// The segments that a later pass may be given.
+    /// The segments that a later pass may be given, with any space that the model wrote before their text.
     recent: Vec<Segment>,
     /// Everything before this time is dealt with.
     pub reached: f64,
@@ -28,7 +28,7 @@ pub struct Pass {
     /// How its answer starts.
     pub opening: String,
     /// The text of its turns since the last one that had an end.
-    pub untimed_bytes: usize,
+    pub untimed: String,
     /// How many of its turns are the opening's.
     given: usize,
     /// Its own labels, with the transcript's numbers for them.
@@ -44,7 +44,7 @@ impl Ledger {
             start,
             end,
             opening: String::new(),
-            untimed_bytes: 0,
+            untimed: String::new(),
             given: 0,
             labels: Vec::new(),
             renumbers: self.speakers > 0,
@@ -90,9 +90,13 @@ impl Ledger {
             })
         });
         self.reached = self.reached.max(end);
-        pass.untimed_bytes = if turn.end.is_some() { 0 } else { pass.untimed_bytes + turn.text.len() };
+        match turn.end {
+            Some(_) => pass.untimed.clear(),
+            None => pass.untimed.extend([&turn.text, " "]),
+        }
         let segment = Segment { start, end, speaker, text: turn.text, ..Segment::default() };
-        self.recent.push(segment.clone());
+        let text = format!("{}{}", if turn.is_spaced { " " } else { "" }, segment.text);
+        self.recent.push(Segment { text, ..segment.clone() });
         segment
     }
 }
@@ -114,6 +118,18 @@ mod tests {
     use super::super::parser::Parser;
     use super::*;
     use crate::testing::seeded;
+
+    #[test]
+    fn an_opening_is_spaced_as_the_model_wrote_it() {
+        let written = "[0.20][S01] He left.[1.00][1.50][S02]好[2.00]";
+        let mut parser = Parser::default();
+        let mut ledger = Ledger::default();
+        let mut pass = ledger.fresh_pass(0.0, 9.0);
+        for turn in [parser.push(written.as_bytes()), parser.finish()].concat() {
+            ledger.enter(&mut pass, turn);
+        }
+        assert_eq!(ledger.continuing_pass(0.0, 9.0).unwrap().opening + "]", written);
+    }
 
     proptest! {
         #![proptest_config(seeded(500))]

@@ -1,11 +1,13 @@
 //! MOSS-Transcribe-Diarize: Whisper's encoder feeds a Qwen3 language model, which writes who said
 //! what and when as plain text.
 
+mod embeddings;
 mod ledger;
 mod parser;
 mod prompt;
 mod qwen3;
 mod reading;
+mod screen;
 
 use std::rc::Rc;
 
@@ -16,7 +18,7 @@ use qwen3::Qwen3;
 use super::whisper::{AudioEncoder, SAMPLES_PER_FRAME};
 use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece, samples};
-use crate::decode::{AudioWindow, Decoder, DecoderShape, Encoded, Step, yield_now};
+use crate::decode::{AudioWindow, Decoder, DecoderShape, Encoded, Step};
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Loader};
 use crate::graph::{Array, NormKind, Runner, Taps, Tensor};
@@ -101,30 +103,6 @@ impl Moss {
         })
     }
 
-    /// One embedding for every 80 ms. Each 30 s chunk is encoded alone, padding and all.
-    async fn encode(&self, context: &Context<'_>, pcm: &[f32]) -> Result<Rc<Array>> {
-        let mut embeddings = Array { values: Vec::new(), width: self.decoder.width };
-        let (window, at_once) = (self.encoder.window(), context.decoding.runner.borrow().windows_at_once());
-        // The gates within the encoder are those of the first chunk.
-        let (first, rest) = pcm.split_at(if context.decoding.runner.borrow().log.is_some() {
-            window.min(pcm.len())
-        } else {
-            0
-        });
-        for chunks in first.chunks(window).chain(rest.chunks(window * at_once)) {
-            let windows = context
-                .spectrogram(|| chunks.chunks(window).map(|chunk| self.encoder.spectrogram(chunk)).collect());
-            let encode = |windows| context.encode(|runner| self.encode_windows(runner, windows));
-            for encoded in context.decoding.encode_together(windows, encode).await? {
-                if let Encoded::Injected { embeddings: own, .. } = encoded {
-                    embeddings.values.extend(&own.values);
-                }
-            }
-            yield_now().await;
-        }
-        Ok(Rc::new(embeddings))
-    }
-
     fn encode_windows(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>> {
         if let Some(first) = windows.first().filter(|_| runner.log.is_some()) {
             runner.keep_tap("enc.mel.in".into(), first.mel.transposed(), Taps::First);
@@ -190,6 +168,7 @@ impl Family for Moss {
             takes_prompts: true,
             times_segments: true,
             tells_speakers: true,
+            takes_any_language: true,
             ..Traits::default()
         }
     }
@@ -204,7 +183,7 @@ impl Family for Moss {
         }
     }
 
-    fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
+    fn read<'a>(&'a self, context: &'a Context, piece: Piece, _: Piece) -> Task<'a, Findings> {
         Box::pin(reading::read(self, context, piece))
     }
 }

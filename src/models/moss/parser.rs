@@ -10,6 +10,8 @@ pub struct Turn {
     pub end: Option<f64>,
     pub speaker: Option<u32>,
     pub text: String,
+    /// Whether the model wrote a space before the text.
+    pub is_spaced: bool,
 }
 
 #[derive(Default)]
@@ -114,8 +116,9 @@ impl Parser {
     }
 
     fn close(&mut self, end: Option<f64>) {
+        let is_spaced = self.text.starts_with(b" ");
         let text = String::from_utf8_lossy(&std::mem::take(&mut self.text)).trim().to_owned();
-        let turn = Turn { end, text, ..std::mem::take(&mut self.open) };
+        let turn = Turn { end, text, is_spaced, ..std::mem::take(&mut self.open) };
         self.done.extend((!turn.text.is_empty()).then_some(turn));
     }
 }

@@ -4,29 +4,44 @@
 use std::ops::Range;
 
 use super::Moss;
+use super::embeddings::Embeddings;
 use super::ledger::Pass;
 use super::parser::{Parser, Turn};
-use crate::audio::{Piece, Speech, samples, seconds};
+use super::screen::{Screen, runs_on};
+use crate::audio::{LONG_PAUSE, Piece, samples, seconds};
+use crate::decode::Job;
 use crate::error::Result;
+use crate::models::coverage::{Claim, Pace, SKIPPED, SURE_HOLE, holes};
+use crate::models::loops::{LoopDetector, spoken_words};
+use crate::models::reading::Fault;
 use crate::models::{Context, Family, Findings};
 use crate::transcript::Gap;
 
-/// This many seconds of sure speech after the last segment, or between two, were left out.
-const REMAINING_SPEECH: f64 = 1.0;
-const SKIPPED_SPEECH: f64 = 5.0;
-/// An unclosed segment with less text than this for each second of speech does not cover it all.
-const FEWEST_BYTES_PER_SECOND: f64 = 4.0;
+/// This many seconds of sure speech after the last segment were left out. Less may be its end being early.
+const REMAINING_SPEECH: f64 = 0.5;
 /// After a pass that got nowhere, the next ones take only this much.
 const SHORT_PASS: usize = samples(30.0);
-/// A pause at either end is left out of a pass if it is this long.
-const LONG_PAUSE: usize = samples(2.0);
-/// This many segments in a row with the same text are a loop.
-const LOOP_SEGMENTS: usize = 8;
+/// Near pauses, the model's times can be off by nearly this many seconds.
+const DRIFT: f64 = 15.0;
+/// To see whether text without times reaches the end, up to this much of the end is read alone.
+const TAIL: usize = samples(10.0);
+const TAIL_WORDS: usize = 6;
 
-pub async fn read(model: &Moss, context: &Context<'_>, piece: Piece) -> Result<Findings> {
+const STOPPED: &str = "the model stopped before the speech did";
+
+pub async fn read(model: &Moss, context: &Context<'_>, mut piece: Piece) -> Result<Findings> {
     let suffix = model.prompt.suffix(context.options, context.tokenizer, model.shape.end_token)?;
-    let speech = Speech::new(&piece.samples);
-    let reader = Reader { model, context, piece: &piece, suffix, regions: speech.regions(), speech };
+    piece.level();
+    let speech = piece.speech();
+    let reader = Reader {
+        model,
+        context,
+        piece: &piece,
+        suffix,
+        regions: speech.regions(),
+        doubtful_sounds: speech.doubtful_sounds(),
+        embeddings: Embeddings::default(),
+    };
     reader.read().await?;
     // All has been reported as it came.
     Ok(Findings::default())
@@ -37,190 +52,235 @@ struct Reader<'a> {
     context: &'a Context<'a>,
     piece: &'a Piece,
     suffix: Vec<u32>,
-    speech: Speech<'a>,
     regions: Vec<Range<usize>>,
+    doubtful_sounds: Vec<Range<usize>>,
+    embeddings: Embeddings,
 }
 
 /// How a pass ended.
 struct Ending {
     /// What it wrote after its last good segment.
     rest: Vec<Turn>,
-    fault: Option<&'static str>,
+    fault: Option<Fault>,
 }
 
 impl Reader<'_> {
-    async fn read(&self) -> Result<()> {
-        let (options, ledger, len) = (self.context.options, &self.context.ledger, self.piece.samples.len());
+    async fn read(mut self) -> Result<()> {
+        let Context { options, ledger, tokenizer, .. } = self.context;
         if options.plain {
             let mut pass = ledger.borrow().fresh_pass(self.piece.start(), self.piece.end());
-            let ending = self.run(&mut pass).await?;
-            self.give_up(&mut pass, ending);
+            let Ending { rest, fault } = self.run(&mut pass).await?;
+            self.finish(&mut pass, rest, fault.map(Fault::reason));
             return Ok(());
         }
         let overlap = seconds(self.model.cutting(options).overlap);
-        let (mut stuck, mut least) = (false, 0.0);
+        let mut is_stuck = false;
+        let mut least = 0.0;
         while let Some(rest) = self.remaining_speech(least) {
-            let reached = ledger.borrow().reached;
-            let end = if stuck && rest.len() > SHORT_PASS {
-                self.piece.pause_within(rest.start + SHORT_PASS / 2..rest.start + SHORT_PASS)
-            } else {
-                rest.end
+            let reached = self.reached();
+            let end = match is_stuck && rest.len() > SHORT_PASS {
+                true => self.piece.cut_within(rest.start + SHORT_PASS / 2..rest.start + SHORT_PASS),
+                false => rest.end,
             };
-            let (start, end) = (self.time(rest.start), self.time(end));
+            let (start, end) = (self.piece.time(rest.start), self.piece.time(end));
             let continuing =
                 ledger.borrow_mut().continuing_pass((reached - overlap).max(self.piece.start()), end);
-            let continuing = continuing.filter(|_| !stuck && self.context.tokenizer.can_encode());
-            let is_last_resort = continuing.is_none() && (stuck || rest.len() <= SHORT_PASS);
+            let continuing = continuing.filter(|_| !is_stuck && tokenizer.can_encode());
+            let is_last_resort = continuing.is_none() && (is_stuck || rest.len() <= SHORT_PASS);
             let mut pass = continuing.unwrap_or_else(|| ledger.borrow().fresh_pass(start, end));
-            let ending = self.run(&mut pass).await?;
+            let Ending { rest, fault } = self.run(&mut pass).await?;
 
-            let progressed = ledger.borrow().reached > reached.max(start) + 0.1;
-            let covers_the_rest =
-                ending.fault.is_none() && !ending.rest.is_empty() && !self.is_sparse(&pass, &ending.rest);
-            if covers_the_rest || options.is_limited() || (is_last_resort && !progressed) {
-                self.give_up(&mut pass, ending);
+            let has_progressed = self.reached() > reached.max(start) + 0.1;
+            let untimed = rest.iter().fold(pass.untimed.clone(), |text, turn| text + &turn.text + " ");
+            let is_whole = fault.is_none() && self.reaches_the_end(&pass, &untimed).await?;
+            // Turns without times cannot be taken back, and another pass would repeat them.
+            let is_final =
+                options.is_limited() || !pass.untimed.is_empty() || is_last_resort && !has_progressed;
+            if is_whole || is_final {
+                self.finish(&mut pass, rest, fault.map(Fault::reason).or((!is_whole).then_some(STOPPED)));
             }
+            is_stuck = !has_progressed && !is_whole;
             // Once the model has had its say, a breath after its last word is no reason for another pass.
-            (stuck, least) = (!progressed && !covers_the_rest, REMAINING_SPEECH);
+            least = REMAINING_SPEECH;
         }
-        ledger.borrow_mut().reached = self.time(len);
+        ledger.borrow_mut().reached = self.piece.end();
         Ok(())
     }
 
     /// What is still to be read, without long pauses at its ends, if it holds `least` seconds of speech.
     fn remaining_speech(&self, least: f64) -> Option<Range<usize>> {
-        let (from, len) = (self.index(self.context.ledger.borrow().reached), self.piece.samples.len());
-        let (first, last) = (self.regions.iter().find(|region| region.end > from)?, self.regions.last()?);
-        let rest = (if first.start > from + LONG_PAUSE { first.start } else { from })
-            ..if last.end + LONG_PAUSE < len { last.end } else { len };
-        self.speech.lasts(rest.clone(), least).then_some(rest)
+        let from = self.piece.index(self.reached());
+        let first = self.regions.iter().find(|region| region.end > from)?;
+        let last = self.regions.last()?;
+        let start = if first.start > from + LONG_PAUSE { first.start } else { from };
+        let end = if last.end + LONG_PAUSE < self.piece.len() { last.end } else { self.piece.len() };
+        holes(self.piece, start..end, [], Pace::SLOWEST, least).pop().map(|hole| hole.range)
     }
 
-    /// Runs the model, and reports each good segment as it is decoded.
-    async fn run(&self, pass: &mut Pass) -> Result<Ending> {
-        let Self { model, context, .. } = *self;
-        let range = self.index(pass.start)..self.index(pass.end);
-        let pcm =
-            if context.options.plain { self.piece.samples.clone() } else { self.speech.levelled(range) };
-        let embeddings = model.encode(context, &pcm).await?;
-        drop(pcm);
+    async fn job(&mut self, pass: &Pass) -> Result<Job> {
+        let Self { model, context, piece, .. } = *self;
+        let range = piece.index(pass.start)..piece.index(pass.end);
+        let embeddings = self.embeddings.of(model, context, &piece.samples, range).await?;
         let count = embeddings.values.len() / embeddings.width;
         let opening =
             if pass.opening.is_empty() { Vec::new() } else { context.tokenizer.encode(&pass.opening)? };
         let prompt = [model.prompt.audio_span(count), self.suffix.clone(), opening].concat();
-        let job = context.job(model.audio(embeddings), prompt, (2 * count + 128).max(256));
+        Ok(context.job(model.audio(embeddings), prompt, (2 * count + 128).max(256)))
+    }
 
-        let (mut parser, mut screen, mut tokens) = (Parser::default(), Screen::default(), Vec::new());
+    /// Runs the model, and reports each good segment as it is decoded.
+    async fn run(&mut self, pass: &mut Pass) -> Result<Ending> {
+        let context = self.context;
+        let job = self.job(pass).await?;
+        let mut parser = Parser::default();
         let given = parser.push(pass.opening.as_bytes());
         pass.new_turns(given);
-        let mut looping = false;
-        let outcome = context.decode_live(job, |token| {
+
+        let mut screen = Screen::default();
+        let mut detector = LoopDetector::new(context.tokenizer, usize::MAX);
+        let mut tokens = Vec::new();
+        let mut is_looping = false;
+        let outcome = context.decode(job, |token| {
             tokens.push(token);
-            looping = !context.options.plain && ends_in_loop(&tokens);
+            is_looping = !context.options.plain && detector.runs_away(token);
             let bytes =
                 if context.tokenizer.is_special(token) { &[] } else { context.tokenizer.bytes(token) };
             for turn in pass.new_turns(parser.push(bytes)) {
-                looping |= !self.take(pass, &mut screen, turn);
+                is_looping |= !self.take(pass, &mut screen, turn);
             }
-            !looping
+            !is_looping
         });
-        let ended = outcome.await?.ended;
+        let has_ended = outcome.await?.ended;
         context.raw_text.borrow_mut().push(context.tokenizer.raw_text(&tokens));
 
-        let (mut rest, fault) =
-            (pass.new_turns(parser.finish()), (!ended).then_some("the token limit cut the text short"));
-        if looping {
-            return Ok(Ending { rest: Vec::new(), fault: Some("the model loops") });
-        }
+        let mut rest = pass.new_turns(parser.finish());
         for turn in rest.extract_if(.., |turn| turn.end.is_some()) {
-            self.take(pass, &mut screen, turn);
+            is_looping = is_looping || !self.take(pass, &mut screen, turn);
+        }
+        if is_looping || !context.options.plain && rest.iter().any(runs_on) {
+            return Ok(Ending { rest: Vec::new(), fault: Some(Fault::Loop) });
         }
         screen.held.into_iter().for_each(|turn| self.report(pass, turn));
-        Ok(Ending { rest, fault })
+        Ok(Ending { rest, fault: (!has_ended).then_some(Fault::TokenLimit) })
     }
 
-    /// Reports a turn, holds it back, or drops it if it lies in silence. False if it shows a loop.
+    /// Reports a turn, or holds it back. False if it shows a loop.
     fn take(&self, pass: &mut Pass, screen: &mut Screen, turn: Turn) -> bool {
         if self.context.options.plain {
             self.report(pass, turn);
             return true;
         }
-        if let (Some(start), Some(end)) = (turn.start, turn.end) {
-            if pass.start + start > pass.end + 1.0 || screen.recent.contains(&turn) {
-                return false;
-            }
-            let (start, end) = (self.index(pass.start + start), self.index(pass.start + end.max(start)));
-            if !self.regions.iter().any(|region| region.start <= end && start <= region.end) {
-                return true;
-            }
+        if turn.start.is_some_and(|start| pass.start + start > pass.end + DRIFT) {
+            return false;
         }
-        let repeats = screen.recent.last().is_some_and(|last| last.text == turn.text);
-        screen.recent.push(turn.clone());
-        screen.held.push(turn);
-        if !repeats {
-            screen.held.drain(..).for_each(|turn| self.report(pass, turn));
-        }
-        screen.held.len() + 1 < LOOP_SEGMENTS
+        let Some(turns) = screen.admit(turn) else { return false };
+        turns.into_iter().for_each(|turn| self.report(pass, turn));
+        true
     }
 
     fn report(&self, pass: &mut Pass, turn: Turn) {
-        let (reached, is_timed) = (self.context.ledger.borrow().reached, turn.start.is_some());
+        let Some(turn) = self.place(pass, turn) else { return };
+        let from = self.piece.index(self.reached());
+        let is_timed = turn.start.is_some() && turn.end.is_some();
         let segment = self.context.ledger.borrow_mut().enter(pass, turn);
-        let skipped = self.index(reached)..self.index(segment.start.max(reached));
-        let found = &mut self.context.found.borrow_mut();
-        if is_timed && !self.context.options.plain && self.speech.lasts(skipped, SKIPPED_SPEECH) {
-            found.gaps.push(Gap {
-                start: reached,
-                end: segment.start,
-                reason: "the model skipped speech".into(),
-            });
+        if is_timed {
+            let range = from..self.piece.index(segment.end).max(from);
+            for hole in holes(self.piece, range, [Claim::from(&segment)], Pace::SLOWEST, SURE_HOLE) {
+                self.report_gap(self.piece.time(hole.range.start), self.piece.time(hole.range.end), SKIPPED);
+            }
         }
-        found.segments.push(segment);
+        self.context.found.borrow_mut().segments.push(segment);
     }
 
-    /// Keeps what a pass left unclosed, and reports what it has not covered.
-    fn give_up(&self, pass: &mut Pass, Ending { rest, fault }: Ending) {
-        let stopped_early = !self.context.options.plain && self.is_sparse(pass, &rest);
-        let start = self.context.ledger.borrow().reached.max(pass.start);
+    /// A turn whose times lie in silence is moved to nearby speech that has no text yet. If nearby
+    /// speech all has text, it stays, with a gap. If there is none, it is invented.
+    fn place(&self, pass: &Pass, turn: Turn) -> Option<Turn> {
+        let (Some(start), Some(end), false) = (turn.start, turn.end, self.context.options.plain) else {
+            return Some(turn);
+        };
+        let around = |slack: f64| {
+            self.piece.index(pass.start + start - slack)
+                ..self.piece.index(pass.start + end.max(start) + slack)
+        };
+        let overlaps = |sounds: &[Range<usize>], range: Range<usize>| {
+            sounds.iter().any(|sound| sound.start < range.end && range.start < sound.end)
+        };
+        if overlaps(&self.regions, around(0.01)) {
+            return Some(turn);
+        }
+        let near = around(DRIFT);
+        let from = near.start.max(self.piece.index(self.reached()));
+        let rest = |utterance: Range<usize>| utterance.start.max(from)..utterance.end;
+        let mut unclaimed = self.piece.speech().utterances().into_iter().map(rest);
+        if let Some(speech) =
+            unclaimed.find(|rest| rest.start < near.end && seconds(rest.len()) >= REMAINING_SPEECH)
+        {
+            let moved = self.piece.time(speech.start) - pass.start;
+            return Some(Turn { start: Some(moved), end: Some(moved + end - start), ..turn });
+        }
+        if overlaps(&self.doubtful_sounds, around(0.0)) {
+            return Some(turn);
+        }
+        overlaps(&self.regions, near).then(|| {
+            let [start, end] = [start, end].map(|time| pass.end.min(pass.start + time));
+            self.report_gap(start, end, "the model placed text where there is no speech");
+            turn
+        })
+    }
+
+    /// Whether a pass has got to the end of its speech, with the text that it wrote after its last time.
+    async fn reaches_the_end(&mut self, pass: &Pass, untimed: &str) -> Result<bool> {
+        let start = self.reached().max(pass.start);
+        let range = self.piece.index(start)..self.piece.index(pass.end);
+        let claim = (!untimed.is_empty()).then_some(Claim { start, end: pass.end, text: untimed });
+        if !holes(self.piece, range.clone(), claim, Pace::SLOWEST, REMAINING_SPEECH).is_empty() {
+            return Ok(false);
+        }
+        let end = self
+            .piece
+            .part(range.clone())
+            .speech()
+            .extent()
+            .map_or(range.start, |speech| range.start + speech.end);
+        let len = TAIL.min((end - range.start) / 2);
+        if untimed.is_empty() || len < TAIL / 4 || self.context.options.is_limited() {
+            return Ok(true);
+        }
+        // People's pace differs too much to tell from the amount of text.
+        let cut = self.piece.cut_within(end - len..end - len / 2);
+        let tail = self.context.ledger.borrow().fresh_pass(self.piece.time(cut), pass.end);
+        let job = self.job(&tail).await?;
+        let tokens = self.context.decode(job, |_| true).await?.tokens;
+        let mut parser = Parser::default();
+        let turns = [parser.push(self.context.tokenizer.text(&tokens).as_bytes()), parser.finish()].concat();
+        let last_words = Vec::from_iter(turns.iter().flat_map(|turn| spoken_words(&turn.text)));
+        Ok(end_alike(&spoken_words(untimed), &last_words))
+    }
+
+    /// Keeps what a pass left unclosed, and reports why it is not whole.
+    fn finish(&self, pass: &mut Pass, rest: Vec<Turn>, reason: Option<&str>) {
+        let start = self.reached().max(pass.start);
         for turn in rest {
-            self.report(pass, Turn { end: Some(pass.end - pass.start), ..turn });
+            let turn = Turn { end: Some(pass.end - pass.start), ..turn };
+            let segment = self.context.ledger.borrow_mut().enter(pass, turn);
+            self.context.found.borrow_mut().segments.push(segment);
         }
-        if let Some(reason) = fault.or(stopped_early.then_some("the model stopped before the speech did")) {
-            self.context.found.borrow_mut().gaps.push(Gap { start, end: pass.end, reason: reason.into() });
-        }
+        reason.into_iter().for_each(|reason| self.report_gap(start, pass.end, reason));
         self.context.ledger.borrow_mut().reached = pass.end;
     }
 
-    /// Whether the speech from the last good time to the end of the pass is more than `rest` can hold.
-    fn is_sparse(&self, pass: &Pass, rest: &[Turn]) -> bool {
-        let bytes: usize = rest.iter().map(|turn| turn.text.len()).sum();
-        let unread = self.index(self.context.ledger.borrow().reached)..self.index(pass.end);
-        self.speech
-            .lasts(unread, REMAINING_SPEECH + (bytes + pass.untimed_bytes) as f64 / FEWEST_BYTES_PER_SECOND)
+    fn report_gap(&self, start: f64, end: f64, reason: &str) {
+        self.context.found.borrow_mut().gaps.push(Gap { start, end, reason: reason.into() });
     }
 
-    fn index(&self, time: f64) -> usize {
-        samples(time).saturating_sub(self.piece.offset).min(self.piece.samples.len())
-    }
-
-    fn time(&self, index: usize) -> f64 {
-        seconds(self.piece.offset + index)
+    fn reached(&self) -> f64 {
+        self.context.ledger.borrow().reached
     }
 }
 
-/// What a pass has written, for telling a loop from words that were really repeated.
-#[derive(Default)]
-struct Screen {
-    recent: Vec<Turn>,
-    /// Repeats of the last reported turn, which are reported once something else follows.
-    held: Vec<Turn>,
-}
-
-/// Whether the tokens end in a block that has come eight times and spans 64, or four times and 192.
-fn ends_in_loop(tokens: &[u32]) -> bool {
-    (1..=128usize).any(|period| {
-        let span = period * 64usize.div_ceil(period).max(8).min(192usize.div_ceil(period).max(4));
-        tokens.len() >= span
-            && tokens[tokens.len() - span..].windows(period + 1).rev().all(|run| run[0] == run[period])
-    })
+/// Whether most letters of the last words of `tail` are in words near the end of `whole`.
+fn end_alike(whole: &[String], tail: &[String]) -> bool {
+    let end = &whole[whole.len().saturating_sub(2 * TAIL_WORDS)..];
+    let vote = |word: &String| if end.contains(word) { word.len() as isize } else { -(word.len() as isize) };
+    tail.iter().rev().take(TAIL_WORDS).map(vote).sum::<isize>() > 0
 }

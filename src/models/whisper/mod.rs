@@ -1,13 +1,16 @@
 //! Whisper: an encoder over 30 s of log-mel frames, and a decoder that is told its task by tokens.
 
 mod encoder;
+mod language;
 mod reading;
 mod tokens;
 
 pub(super) use encoder::{AudioEncoder, SAMPLES_PER_FRAME};
 use tokens::Tokens;
 
-use super::checks::read_checked;
+use super::checks::{Checker, Habits, Reader};
+use super::excerpt::Padding;
+use super::reading::{Reading, Request};
 use super::{Context, Family, Findings, Task, Traits};
 use crate::audio::{Cutting, Piece};
 use crate::decode::{AudioWindow, Decoder, DecoderShape, Encoded, Step};
@@ -117,9 +120,28 @@ impl Family for Whisper {
         Cutting { shortest: window * 2 / 3, longest: window - window / 15, whole: window, overlap: 0 }
     }
 
-    fn read<'a>(&'a self, context: &'a Context, piece: Piece) -> Task<'a, Findings> {
-        Box::pin(read_checked(context, piece, true, async move |piece| {
-            reading::read(self, context, piece).await
-        }))
+    fn read<'a>(&'a self, context: &'a Context, piece: Piece, following: Piece) -> Task<'a, Findings> {
+        Box::pin(Checker { model: self, context }.read(piece, following))
+    }
+}
+
+impl Reader for Whisper {
+    fn habits(&self) -> Habits {
+        Habits {
+            pads_to_window: true,
+            knows_only_english: self.tokens.languages.is_empty(),
+            // A seam costs a whole window.
+            sentence_pause: 0.6,
+            paddings: &[Padding { before: 2.0, after: 0.0 }],
+        }
+    }
+
+    fn read_once<'a>(
+        &'a self,
+        context: &'a Context,
+        piece: &'a Piece,
+        request: Request,
+    ) -> Task<'a, Reading> {
+        Box::pin(reading::read(self, context, piece, request))
     }
 }

@@ -1,66 +1,77 @@
 //! Reading one window: its language, its prompt, the retries at higher temperatures, and its segments.
 
-use super::Whisper;
 use super::encoder::SAMPLES_PER_FRAME;
+use super::{Whisper, language};
 use crate::audio::{Piece, seconds};
 use crate::decode::{Encoded, Job, Outcome, Probe, Search};
 use crate::error::{Error, Result};
 use crate::models::Context;
-use crate::models::reading::{Reading, fault, plausible_tokens, segment};
+use crate::models::loops::plausible_tokens;
+use crate::models::reading::{Fault, Reading, Request, decode, forbid_early_end, segment};
 use crate::models::words::Alignable;
 use crate::options::Timestamps;
 use crate::transcript::Segment;
 
-/// Whisper's own thresholds.
+/// The reference's.
 const TEMPERATURE_STEP: f32 = 0.2;
-const MIN_MEAN_LOG_PROB: f32 = -1.0;
-const NO_SPEECH_PROBABILITY: f32 = 0.6;
-/// A language that is less likely than this holds for its own piece only.
-const SURE_OF_LANGUAGE: f32 = 0.5;
 
-pub async fn read(model: &Whisper, context: &Context<'_>, piece: &Piece) -> Result<Reading> {
-    let (Whisper { tokens, .. }, options) = (model, context.options);
+pub async fn read(
+    model: &Whisper,
+    context: &Context<'_>,
+    piece: &Piece,
+    request: Request,
+) -> Result<Reading> {
+    let Whisper { tokens, .. } = model;
+    let options = context.options;
     let earlier_text = earlier_text(model, context, piece)?;
     let audio = model.encode(context, &piece.samples).await?;
-    let (timed, mut task) = (options.timestamps != Timestamps::None, vec![tokens.start]);
-    if !tokens.languages.is_empty() {
-        let verb = tokens.translate.filter(|_| options.translate).unwrap_or(tokens.transcribe);
-        task.extend([language(model, context, &audio).await?, verb]);
+    let may_change = request == Request::Speech && options.language.is_none() && !tokens.languages.is_empty();
+    if may_change && let Some(cut) = language::find_change(model, context, &audio, piece)? {
+        return Ok(Reading { language_change: Some(cut), ..Reading::default() });
     }
+    let language = choose_language(model, context, &audio, piece, request)?;
+    let mut task = vec![tokens.start];
+    if let Some((_, token)) = language {
+        task.extend([*token, tokens.translate.filter(|_| options.translate).unwrap_or(tokens.transcribe)]);
+    }
+    let is_timed = options.timestamps != Timestamps::None;
     let untimed_task = [&task[..], &[tokens.no_timestamps]].concat();
-    let prompt = [&earlier_text[..], if timed { &task } else { &untimed_task }].concat();
-    let mut job = context.job(audio.clone(), prompt, plausible_tokens(piece));
-    job.rules.extend(tokens.transcript_rules(timed.then_some(model.encoder.frames)));
+    let prompt = [&earlier_text[..], if is_timed { &task } else { &untimed_task }].concat();
+    let mut job = context.job(audio.clone(), prompt, plausible_tokens(piece.duration()));
+    job.rules.extend(tokens.transcript_rules(is_timed.then_some(model.encoder.frames)));
     job.probe = Some(Probe { position: earlier_text.len(), token: tokens.no_speech });
-    let is_single_try = options.plain || context.live.borrow().is_partial;
-    let outcome = if is_single_try {
-        Some(context.decode(job).await?)
-    } else {
+    let (outcome, fault) = if request == Request::Forced {
+        // A timestamp comes before the word.
+        job.rules.push(forbid_early_end(tokens.end, 1 + usize::from(is_timed)));
         decode_with_fallback(context, job, piece).await?
+    } else {
+        decode(context, job, piece, request).await?
     };
-    let Some(outcome) = outcome else { return Ok(Reading::default()) };
-    let (segments, tokens) = segments(model, context, piece, &outcome);
+    let (mut segments, tokens) = segments(model, context, piece, &outcome);
+    segments.iter_mut().for_each(|segment| segment.language = language.map(|(code, _)| code.clone()));
     let heads = model.alignment_heads.clone();
     let alignable =
         Some(Alignable { audio, samples_per_frame: SAMPLES_PER_FRAME, prompt: untimed_task, heads, tokens });
-    Ok(Reading { segments, alignable, ..Reading::untimed(context, piece, &outcome) })
+    Ok(Reading { segments, alignable, ..Reading::untimed(context, piece, &outcome, fault) })
 }
 
-async fn language(model: &Whisper, context: &Context<'_>, audio: &Encoded) -> Result<u32> {
+/// The code and the token of the caller's language, or of the detected one. `None` for an English-only model.
+fn choose_language<'m>(
+    model: &'m Whisper,
+    context: &Context,
+    audio: &Encoded,
+    piece: &Piece,
+    request: Request,
+) -> Result<Option<&'m (String, u32)>> {
     let languages = &model.tokens.languages;
-    let detect = async || {
-        let job = Job {
-            rules: model.tokens.language_rules(),
-            scored: true,
-            ..Job::greedy(audio.clone(), vec![model.tokens.start], 1)
-        };
-        let Outcome { tokens, mean_log_prob, .. } = context.decode_aside(job).await?;
-        let found = languages.iter().find(|language| tokens == [language.1]).unwrap_or(&languages[0]);
-        Ok((found.0.clone(), mean_log_prob.exp() >= SURE_OF_LANGUAGE))
-    };
-    let code = context.language(detect).await?;
-    let token = languages.iter().find(|language| language.0 == code).map(|language| language.1);
-    token.ok_or_else(|| Error::Unsupported(format!("the model has no token for the language {code:?}")))
+    match &context.options.language {
+        _ if languages.is_empty() => Ok(None),
+        None => Ok(languages.get(language::detect(model, context, audio, piece, request)?)),
+        Some(code) => match languages.iter().find(|language| language.0 == *code) {
+            None => Err(Error::Unsupported(format!("the model has no token for the language {code:?}"))),
+            known => Ok(known),
+        },
+    }
 }
 
 /// The user's prompt and the transcript so far, as far as they apply and fit into half the context.
@@ -90,29 +101,19 @@ fn earlier_text(model: &Whisper, context: &Context, piece: &Piece) -> Result<Vec
     Ok(if text.is_empty() { text } else { [vec![model.tokens.previous], text].concat() })
 }
 
-/// Tries ever higher temperatures while the text loops or is unlikely. `None` means no speech.
-async fn decode_with_fallback(context: &Context<'_>, mut job: Job, piece: &Piece) -> Result<Option<Outcome>> {
-    let (mut temperature, mut attempts) = (context.options.temperature, Vec::new());
+/// The last resort: ever higher temperatures while the text loops. Sampling would also shake off
+/// repeats that were really spoken, so shorter pieces are tried first.
+async fn decode_with_fallback(
+    context: &Context<'_>,
+    mut job: Job,
+    piece: &Piece,
+) -> Result<(Outcome, Option<Fault>)> {
+    let mut temperature = context.options.temperature;
     loop {
-        let outcome = context.decode(job.clone()).await?;
-        let unlikely = outcome.mean_log_prob < MIN_MEAN_LOG_PROB;
-        if unlikely && outcome.probed > NO_SPEECH_PROBABILITY {
-            return Ok(None);
-        }
-        let sound = fault(context, piece, &outcome).is_none();
-        // Sampling would shake off repeats that were really spoken; reading shorter pieces tells the two apart.
-        let is_final = if sound {
-            !unlikely
-        } else {
-            context.options.is_limited() || outcome.ended && context.may_split(piece)
-        };
+        let (outcome, fault) = decode(context, job.clone(), piece, Request::Forced).await?;
         temperature += TEMPERATURE_STEP;
-        attempts.push((sound, outcome));
-        if is_final || temperature > 1.01 {
-            let best = attempts
-                .into_iter()
-                .max_by(|a, b| a.0.cmp(&b.0).then(a.1.mean_log_prob.total_cmp(&b.1.mean_log_prob)));
-            return Ok(best.map(|best| best.1));
+        if fault != Some(Fault::Loop) || temperature > 1.01 {
+            return Ok((outcome, fault));
         }
         // Without a search to undo them, the vocabulary's false starts would stand.
         job.rules.retain(|rules| context.bias.as_ref().is_none_or(|bias| !std::rc::Rc::ptr_eq(bias, rules)));

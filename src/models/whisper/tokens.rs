@@ -89,10 +89,6 @@ impl Tokens {
         }
         rules
     }
-
-    pub fn language_rules(&self) -> Vec<Rc<dyn Rules>> {
-        vec![Rc::new(OnlyOf(self.languages.iter().map(|language| language.1).collect()))]
-    }
 }
 
 const NEVER: f32 = f32::NEG_INFINITY;
@@ -106,16 +102,6 @@ impl Rules for Suppress {
     fn apply(&self, generated: &[u32], logits: &mut [f32]) {
         let first = self.never_first.iter().filter(|_| generated.is_empty());
         self.never.iter().chain(first).for_each(|&token| logits[token as usize] = NEVER);
-    }
-}
-
-struct OnlyOf(Vec<u32>);
-
-impl Rules for OnlyOf {
-    fn apply(&self, _generated: &[u32], logits: &mut [f32]) {
-        let kept: Vec<_> = self.0.iter().map(|&token| logits[token as usize]).collect();
-        logits.fill(NEVER);
-        self.0.iter().zip(kept).for_each(|(&token, logit)| logits[token as usize] = logit);
     }
 }
 

@@ -1,0 +1,190 @@
+//! Faults that models make only now and then, forced on real decoders through their logits.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::audio::samples;
+use crate::decode::Rules;
+use crate::{Audio, Error, Model, Options, Timestamps, Transcript};
+
+const FIRST: &str = "The morning train left the station at seven and followed the river down to the sea.";
+const SECOND: &str =
+    "By noon we could see the boats in the harbor and the children were asking for something to eat.";
+
+/// Makes the first decodes write `answers`, and leaves later ones to the model.
+struct Script {
+    answers: Vec<Vec<u32>>,
+    end_token: u32,
+    decodes: Cell<usize>,
+}
+
+impl Rules for Script {
+    fn apply(&self, generated: &[u32], logits: &mut [f32]) {
+        self.decodes.update(|count| count + usize::from(generated.is_empty()));
+        if let Some(answer) = self.answers.get(self.decodes.get() - 1) {
+            logits.fill(f32::NEG_INFINITY);
+            logits[answer.get(generated.len()).copied().unwrap_or(self.end_token) as usize] = 0.0;
+        }
+    }
+}
+
+fn load(name: &str) -> Model {
+    Model::load(format!("target/test-models/{name}-Q8_0.gguf")).unwrap()
+}
+
+fn clip() -> Vec<f32> {
+    Audio::open("samples/harbour.wav").unwrap().into_samples().unwrap()
+}
+
+/// The longest token each time, since Moonshine's file cannot encode.
+fn spell(model: &Model, text: &str) -> Vec<u32> {
+    let tokenizer = &model.0.tokenizer;
+    let mut rest = text.as_bytes();
+    let next = || {
+        let tokens =
+            (0..model.0.family.shape().vocabulary as u32).filter(|&token| !tokenizer.is_special(token));
+        let fitting = tokens.filter(|&token| !rest.is_empty() && rest.starts_with(tokenizer.bytes(token)));
+        let token = fitting.max_by_key(|&token| tokenizer.bytes(token).len())?;
+        rest = &rest[tokenizer.bytes(token).len()..];
+        Some(token)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// The transcript with its gaps, and how many decodes it took.
+fn scripted(model: &Model, pcm: &[f32], options: Options, answers: &[&str]) -> (Transcript, usize) {
+    let answers = answers.iter().map(|answer| spell(model, answer)).collect();
+    let script =
+        Rc::new(Script { answers, end_token: model.0.family.shape().end_token, decodes: Cell::new(0) });
+    let audio = Audio::from_samples(pcm, 16_000).unwrap();
+    let options = Options { beam_size: 1, language: Some("en".into()), ..options };
+    let result = model.session().unwrap().transcribe_by(audio, &options, &[script.clone()]);
+    (result.or_else(Error::into_partial).unwrap(), script.decodes.get())
+}
+
+fn untimed() -> Options {
+    Options { timestamps: Timestamps::None, ..Options::default() }
+}
+
+fn words(text: &str) -> String {
+    let text = text.to_lowercase().replace("harbour", "harbor").replace('7', "seven");
+    Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())).join(" ")
+}
+
+fn reasons(transcript: &Transcript) -> Vec<&str> {
+    transcript.gaps.iter().map(|gap| gap.reason.as_str()).collect()
+}
+
+#[test]
+fn a_reading_that_stops_skips_or_loops_is_made_whole() {
+    let whole = format!(" {FIRST} {SECOND}");
+    let faults = [
+        ("no text", String::new()),
+        ("an early stop", format!(" {FIRST}")),
+        ("no last words", whole.replace(" something to eat.", "")),
+        ("no opening", whole.replace(" The morning train left the station at seven", "")),
+        ("a skip", whole.replace(" By noon we could see the boats in the harbor", "")),
+        ("a loop without an end", format!(" The morning{}", " train".repeat(150))),
+        (
+            "a loop in place of words",
+            whole.replace(" and the children were asking for something to eat", &" harbor".repeat(12)),
+        ),
+    ];
+    for model in ["moonshine-tiny", "whisper-tiny"].map(load) {
+        for (fault, answer) in &faults {
+            let (transcript, _) = scripted(&model, &clip(), untimed(), &[answer]);
+            assert_eq!(
+                (words(&transcript.text), reasons(&transcript)),
+                (words(&whole), vec![]),
+                "{}, {fault}",
+                model.name()
+            );
+        }
+        assert_eq!(scripted(&model, &clip(), untimed(), &[&whole]).1, 1, "a sound reading is read again");
+    }
+}
+
+#[test]
+fn what_every_retry_leaves_out_is_a_gap() {
+    let (transcript, _) =
+        scripted(&load("moonshine-tiny"), &clip(), untimed(), &[&[FIRST][..], &[""; 999]].concat());
+    assert_eq!(transcript.text, FIRST);
+    assert!(
+        matches!(&transcript.gaps[..], [gap] if gap.start < 5.5 && gap.end > 10.0),
+        "{:?}",
+        transcript.gaps
+    );
+}
+
+#[test]
+fn a_script_that_is_spelt_in_bytes_fits_the_token_cap() {
+    // Twelve letters a second, which is an ordinary pace.
+    let amharic = " ባቡሩ ጠዋት በሰባት ሰዓት ከጣቢያው ተነስቶ ወደ ባሕሩ ሄደ";
+    let model = load("whisper-tiny");
+    let (transcript, decodes) = scripted(&model, &clip()[..samples(2.9)], untimed(), &[amharic]);
+    assert!(spell(&model, amharic).len() > 80);
+    assert_eq!((transcript.text.as_str(), decodes), (amharic.trim(), 1));
+}
+
+#[test]
+fn a_cache_is_not_reserved_for_the_whole_context() {
+    assert!(load("random-moss").session().unwrap().runner.borrow().capacity(500, 131_072) < 2_000);
+}
+
+mod moss {
+    use super::*;
+
+    /// The sample's two sentences, with 20 s of silence between them.
+    fn apart() -> Vec<f32> {
+        let clip = clip();
+        [&clip[..samples(5.0)], &vec![0.0; samples(20.0)], &clip[samples(5.0)..]].concat()
+    }
+
+    fn read(pcm: &[f32], answers: &[&str]) -> (Transcript, usize) {
+        scripted(&load("random-moss"), pcm, Options::default(), answers)
+    }
+
+    #[test]
+    fn a_turn_whose_times_drift_into_a_pause_is_moved_to_its_speech() {
+        let (transcript, _) =
+            read(&apart(), &[&format!("[0.10][S01]{FIRST}[4.90][15.10][S01]{SECOND}[20.20]")]);
+        assert_eq!((&transcript.text, reasons(&transcript)), (&format!("{FIRST} {SECOND}"), vec![]));
+        assert!((24.9..25.3).contains(&transcript.segments[1].start), "{:?}", transcript.segments);
+    }
+
+    #[test]
+    fn a_turn_in_a_pause_for_which_no_speech_is_left_is_reported() {
+        let answer = format!("[0.10][S01]{FIRST}[4.90][7.00][S01]Thanks.[8.00][25.10][S01]{SECOND}[30.30]");
+        assert_eq!(
+            reasons(&read(&apart(), &[&answer]).0),
+            ["the model placed text where there is no speech"]
+        );
+    }
+
+    #[test]
+    fn a_skipped_sentence_is_reported() {
+        let (transcript, _) = read(&clip(), &[&format!("[5.10][S01]{SECOND}[10.30]")]);
+        assert_eq!(reasons(&transcript), ["the model skipped speech"]);
+    }
+
+    #[test]
+    fn text_without_times_has_to_reach_the_end() {
+        let tail = "[S01]were asking for something to eat.";
+        let whole = format!("[S01]{FIRST}[S02]{SECOND}");
+        assert_eq!(reasons(&read(&clip(), &[&whole, tail]).0), [""; 0]);
+        let most = whole.replace(" and the children were asking for something to eat.", "");
+        let (transcript, _) = read(&clip(), &[&most, tail]);
+        assert!(transcript.text.ends_with("in the harbor"), "{}", transcript.text);
+        assert_eq!(reasons(&transcript), ["the model stopped before the speech did"]);
+    }
+
+    #[test]
+    fn a_short_loop_within_a_turn_is_read_again_from_the_last_good_time() {
+        let looping = format!("[0.20][S01] {FIRST}[4.90][5.10][S01]{}Good[10.30]", "Good]".repeat(12));
+        let (transcript, decodes) = read(&clip(), &[&looping, &format!("][5.10][S01] {SECOND}[10.30]")]);
+        assert_eq!(
+            (&transcript.text, reasons(&transcript), decodes),
+            (&format!("{FIRST} {SECOND}"), vec![], 2)
+        );
+    }
+}

@@ -1,0 +1,153 @@
+//! Speech that a reading has left out. A hole is first read alone: the reading had the whole context,
+//! and parts are read worse, so it stands unless that probe finds words that it lacks.
+
+use std::ops::Range;
+
+use super::retries::{MAX_DEPTH, middle_cut};
+use super::{Checker, gap, words_of};
+use crate::audio::{Piece, SHORTEST_PAUSE, samples};
+use crate::error::Result;
+use crate::models::Findings;
+use crate::models::coverage::{Claim, Hole, Pace, SKIPPED, SURE_HOLE, holes};
+use crate::models::loops::spoken_words;
+use crate::models::reading::{Reading, Request};
+use crate::transcript::{Segment, Word};
+
+/// A hole of this many seconds is probed; at the ends, where models drop most, a shorter one is.
+const SUSPECT_HOLE: f64 = 0.6;
+const SUSPECT_EDGE: f64 = 0.3;
+/// So are words that together take this much longer than at a leisurely pace.
+const SUSPECT_RUN: f64 = 1.0;
+/// So many holes of a reading are probed, the largest first.
+const MAX_PROBES: usize = 4;
+/// A hole is cut out at most this far outside its edges, or this far inside them.
+const OUTSIDE: usize = samples(0.5);
+const INSIDE: usize = samples(0.1);
+/// A probe is believed from this mean log-probability, and up to this probability of no speech.
+const SURE_LOG_PROB: f32 = -0.6;
+const MOST_NO_SPEECH: f32 = 0.5;
+/// It has found words if it has so many more letters, and so many for each second of the hole.
+const LEAST_LETTERS: f64 = 4.0;
+const LETTERS_PER_SECOND: f64 = 6.0;
+/// Models leave these out on purpose, so they are not worth a cut in the sentence.
+const FILLERS: [&str; 12] = ["uh", "um", "uhh", "umm", "ah", "oh", "er", "erm", "eh", "hm", "hmm", "mm"];
+
+/// What a hole turns out to hold.
+#[derive(PartialEq)]
+enum Verdict {
+    Words,
+    /// Fillers, or words that the reading has.
+    NothingNew,
+    Unknown,
+}
+
+/// The holes that are worth a look, the largest first.
+pub fn suspects(piece: &Piece, segments: &[Segment]) -> Vec<Hole> {
+    let words = || segments.iter().flat_map(|segment| &segment.words).map(Claim::from);
+    let mut sudden = holes(piece, 0..piece.len(), words(), Pace::SLOWEST, SUSPECT_EDGE);
+    let mut holes = holes(piece, 0..piece.len(), words(), Pace::LEISURELY, SUSPECT_RUN);
+    let is_edge = |hole: &Hole| hole.range.start == 0 || hole.range.end == piece.len();
+    let is_known = |hole: &Hole| holes.iter().any(|run| run.range.contains(&hole.range.start));
+    sudden.retain(|hole| (hole.seconds >= SUSPECT_HOLE || is_edge(hole)) && !is_known(hole));
+    holes.extend(sudden);
+    holes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    holes
+}
+
+impl Checker<'_> {
+    pub(super) async fn fill_holes(&self, piece: &Piece, reading: Reading, depth: usize) -> Result<Findings> {
+        let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
+        let mut gaps = Vec::new();
+        for (rank, hole) in suspects(piece, &reading.segments).into_iter().enumerate() {
+            let is_large = hole.seconds >= SURE_HOLE;
+            let may_retry = rank < MAX_PROBES && depth < MAX_DEPTH;
+            let range = cut_out(piece, &hole, &words);
+            let verdict = if may_retry {
+                self.probe(piece, &hole, range.clone(), &words).await?
+            } else {
+                Verdict::Unknown
+            };
+            if may_retry && (verdict == Verdict::Words || verdict == Verdict::Unknown && is_large) {
+                let parts = self.read_parts(piece, &cuts_around(piece, range), depth + 1).await?;
+                if letters(&words_of(&parts.segments)) > letters(&words_of(&reading.segments)) {
+                    return Ok(parts);
+                }
+            }
+            if is_large && verdict != Verdict::NothingNew {
+                gaps.push(gap(piece, hole.range, SKIPPED));
+            }
+        }
+        let mut findings = self.accept(piece, reading);
+        findings.gaps.extend(gaps);
+        Ok(findings)
+    }
+
+    /// Reads `range`, which holds `hole`, and compares that with the reading's `words`.
+    async fn probe(
+        &self,
+        piece: &Piece,
+        hole: &Hole,
+        range: Range<usize>,
+        words: &[&Word],
+    ) -> Result<Verdict> {
+        let probe = self.model.read_once(self.context, &piece.part(range.clone()), Request::Trial).await?;
+        let found = words_of(&probe.segments);
+        let is_sure = probe.evidence.mean_log_prob() >= SURE_LOG_PROB
+            && probe.evidence.no_speech.is_none_or(|no_speech| no_speech <= MOST_NO_SPEECH);
+        let new = letters(&found).saturating_sub(letters(&known_words(piece, words, &range, &found)));
+        let needed = LEAST_LETTERS.max(LETTERS_PER_SECOND * hole.seconds.min(SURE_HOLE));
+        Ok(match new as f64 >= needed {
+            _ if probe.fault.is_some() || found.is_empty() => Verdict::Unknown,
+            false => Verdict::NothingNew,
+            true if is_sure => Verdict::Words,
+            true => Verdict::Unknown,
+        })
+    }
+}
+
+/// A hole, with each edge moved to a pause; or to the end of the piece, if no word lies beyond.
+fn cut_out(piece: &Piece, hole: &Hole, words: &[&Word]) -> Range<usize> {
+    let Range { start, end } = hole.range;
+    let first = piece.cut_within(start.saturating_sub(OUTSIDE)..piece.len().min(start + INSIDE));
+    let last = piece.cut_within(end.saturating_sub(INSIDE)..piece.len().min(end + OUTSIDE)).max(first);
+    let has_before = words.iter().any(|word| piece.index(word.end) <= first + INSIDE) && first > OUTSIDE;
+    let has_after =
+        words.iter().any(|word| piece.index(word.start) + INSIDE >= last) && last + OUTSIDE < piece.len();
+    (if has_before { first } else { 0 })..if has_after { last } else { piece.len() }
+}
+
+/// Where to cut so that `range` is read apart: in the pauses around it, since elsewhere a cut can
+/// fall within a word. Only if that would leave the piece whole, at its own edges or in the middle.
+fn cuts_around(piece: &Piece, range: Range<usize>) -> Vec<usize> {
+    let speech = piece.speech().extent().unwrap_or(0..piece.len());
+    let mut pauses = piece.speech().pauses();
+    pauses.retain(|pause| {
+        pause.len() >= SHORTEST_PAUSE && pause.start > speech.start && pause.end < speech.end
+    });
+    let before = pauses.iter().rfind(|pause| pause.start <= range.start);
+    let after = pauses.iter().find(|pause| pause.end >= range.end);
+    let in_pauses = Vec::from_iter(before.into_iter().chain(after).map(|pause| piece.cut_in(pause.clone())));
+    match in_pauses.is_empty() {
+        false => in_pauses,
+        true if range.len() == piece.len() => vec![middle_cut(piece)],
+        true => vec![range.start, range.end],
+    }
+}
+
+/// Those of `words` that a probe of `range` can have heard: the ones that reach into it, and, since
+/// word times can be off, the neighbours that it has `found` too.
+fn known_words(piece: &Piece, words: &[&Word], range: &Range<usize>, found: &[String]) -> Vec<String> {
+    let first = words.partition_point(|word| piece.index(word.end) <= range.start);
+    let last = words.partition_point(|word| piece.index(word.start) < range.end);
+    let heard = |i: usize| {
+        let spoken = spoken_words(&words[i].word).into_iter();
+        spoken.filter(move |word| (first..last).contains(&i) || found.contains(word))
+    };
+    (first.saturating_sub(2)..words.len().min(last + 2)).flat_map(heard).collect()
+}
+
+/// How many letters the words have, fillers aside. A digit or a Chinese character is worth a few.
+pub fn letters(words: &[String]) -> usize {
+    let worth = |word: &String| if word.starts_with(char::is_numeric) { 4 } else { word.len() };
+    words.iter().filter(|word| !FILLERS.contains(&word.as_str())).map(worth).sum()
+}

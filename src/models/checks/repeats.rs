@@ -1,0 +1,56 @@
+//! Models lose count of repeats, and a loop can take the place of real words. Shorter parts have
+//! fewer repeats, which can be counted.
+
+use super::holes::{letters, suspects};
+use super::retries::MAX_DEPTH;
+use super::{Checker, gap, words_of};
+use crate::audio::Piece;
+use crate::error::Result;
+use crate::models::Findings;
+use crate::models::loops::{longest_repeat, spoken_words};
+use crate::models::reading::{Fault, Reading};
+
+/// Repeats with no pause between them are believed up to this count, unless they are this crammed.
+const MOST_FLUENT_REPEATS: usize = 5;
+const LEAST_SECONDS_PER_LETTER: f64 = 0.045;
+
+impl Checker<'_> {
+    /// Other findings, if the reading has repeats and its count of them does not hold.
+    pub(super) async fn recount(
+        &self,
+        piece: &Piece,
+        reading: &Reading,
+        depth: usize,
+    ) -> Result<Option<Findings>> {
+        let timed = reading.segments.iter().flat_map(|segment| &segment.words);
+        let (words, timed): (Vec<_>, Vec<_>) = timed
+            .flat_map(|timed| spoken_words(&timed.word).into_iter().map(move |word| (word, timed)))
+            .unzip();
+        let Some(repeat) = longest_repeat(&words) else { return Ok(None) };
+        // A number is one word, whose time is that of all its digits.
+        let range =
+            piece.index(timed[repeat.words.start].start)..piece.index(timed[repeat.words.end - 1].end);
+        let spoken = piece.speech().spoken_seconds(range.clone());
+        let is_crammed = spoken < LEAST_SECONDS_PER_LETTER * letters(&words[repeat.words.clone()]) as f64;
+        let is_suspect = is_crammed || repeat.times() > MOST_FLUENT_REPEATS;
+        let middle = range.start + range.len() / 4..range.end - range.len() / 4;
+        if !is_suspect && piece.longest_pause(middle.clone()).is_none() {
+            return Ok(None);
+        }
+        if !self.context.may_split(piece) || depth == MAX_DEPTH {
+            let gaps = vec![gap(piece, range, Fault::Loop.reason())];
+            return Ok(is_suspect.then(|| Findings {
+                segments: reading.segments.clone(),
+                gaps,
+                ..Findings::default()
+            }));
+        }
+        let cut = if is_crammed { super::retries::middle_cut(piece) } else { piece.cut_within(middle) };
+        let parts = self.read_parts(piece, &[cut], depth + 1).await?;
+        let phrase = &words[repeat.words.start..][..repeat.period];
+        let count = |words: &[String]| words.windows(phrase.len()).filter(|&run| run == phrase).count();
+        let is_miscounted = count(&words_of(&parts.segments)) != count(&words);
+        // A repeat can also be timed at another's place, which leaves a hole where no word is missing.
+        Ok((is_miscounted || !suspects(piece, &reading.segments).is_empty()).then_some(parts))
+    }
+}

@@ -1,0 +1,67 @@
+//! A word or two. Models were trained on sentences, and what they make of less turns on its level and
+//! the silence around it; so it is read with several paddings, and the likeliest text wins.
+
+use std::ops::Range;
+
+use super::{Checker, words_of};
+use crate::audio::{FRAME, MARGIN, Piece, samples};
+use crate::error::Result;
+use crate::models::Findings;
+use crate::models::excerpt::Excerpt;
+use crate::models::reading::{Reading, Request};
+
+/// Less speech than this is short.
+const SHORT: usize = samples(1.3);
+/// A text with this many votes has won.
+const WINNING: f32 = 0.8;
+/// Speech at the edge of a piece this long was cut out of more, and is read as it is.
+const FRAGMENT: usize = samples(1.5);
+
+/// The speech of a piece with its margins, if it is short.
+pub fn lone_word(piece: &Piece) -> Option<Range<usize>> {
+    let speech = piece.speech().extent().filter(|speech| speech.len() < SHORT)?;
+    let touches_an_edge = speech.start < 2 * FRAME || speech.end == piece.len();
+    let is_fragment = touches_an_edge && piece.len() >= FRAGMENT;
+    (!is_fragment).then(|| speech.start.saturating_sub(MARGIN)..piece.len().min(speech.end + MARGIN))
+}
+
+struct Candidate {
+    excerpt: Excerpt,
+    reading: Reading,
+    words: Vec<String>,
+    /// The sum of the probabilities of the readings that have these words.
+    votes: f32,
+}
+
+impl Checker<'_> {
+    pub(super) async fn read_short(&self, piece: &Piece, range: Range<usize>) -> Result<Findings> {
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for &padding in self.model.habits().paddings {
+            let mut excerpt = Excerpt::new(piece, std::slice::from_ref(&range), padding);
+            excerpt.piece.normalise();
+            let reading = self.model.read_once(self.context, &excerpt.piece, Request::Forced).await?;
+            let words = words_of(&reading.segments);
+            let is_sound = reading.fault.is_none() && !words.is_empty();
+            let votes = if is_sound { reading.evidence.log_prob.exp().max(f32::MIN_POSITIVE) } else { 0.0 };
+            match candidates.iter_mut().find(|other| other.words == words && other.votes > 0.0) {
+                Some(same) => same.votes += votes,
+                None => candidates.push(Candidate { excerpt, reading, words, votes }),
+            }
+            if self.context.options.is_limited()
+                || candidates.iter().any(|candidate| candidate.votes >= WINNING)
+            {
+                break;
+            }
+        }
+        let Some(Candidate { excerpt, mut reading, words, .. }) =
+            candidates.into_iter().max_by(|a, b| a.votes.total_cmp(&b.votes))
+        else {
+            return Ok(Findings::default());
+        };
+        if words.is_empty() {
+            reading.segments.clear();
+        }
+        reading.time_words(self.context, &excerpt.piece)?;
+        Ok(excerpt.restore(self.context, self.accept(&excerpt.piece, reading)))
+    }
+}

@@ -1,0 +1,124 @@
+//! The coverage check: whether timed text accounts for all the sure speech of some audio.
+
+use std::ops::Range;
+
+use super::loops::spoken_words;
+use crate::audio::Piece;
+use crate::transcript::{Segment, Word};
+
+/// A hole of this many seconds is a gap, unless another reading fills it or shows that it has no words.
+pub const SURE_HOLE: f64 = 1.5;
+pub const SKIPPED: &str = "the model skipped speech";
+
+/// A hole ends where the text after it has made up for this many seconds.
+const RECOVERY: f64 = 0.4;
+
+/// Slow speech takes this many seconds for a word, and so many more for each byte of it.
+const SECONDS_PER_WORD: f64 = 0.35;
+const SECONDS_PER_BYTE: f64 = 0.09;
+/// A sign stands for a whole word.
+const SECONDS_PER_SYMBOL: f64 = 0.5;
+
+/// A word or a segment: text that is said to lie between two times.
+pub struct Claim<'a> {
+    pub start: f64,
+    pub end: f64,
+    pub text: &'a str,
+}
+
+impl<'a> From<&'a Word> for Claim<'a> {
+    fn from(word: &'a Word) -> Self {
+        Self { start: word.start, end: word.end, text: &word.word }
+    }
+}
+
+impl<'a> From<&'a Segment> for Claim<'a> {
+    fn from(segment: &'a Segment) -> Self {
+        Self { start: segment.start, end: segment.end, text: &segment.text }
+    }
+}
+
+/// Speech for which there is no text.
+#[derive(Clone, Debug)]
+pub struct Hole {
+    /// The samples within which it lies.
+    pub range: Range<usize>,
+    /// How much of it there is.
+    pub seconds: f64,
+}
+
+/// How long a text may take to say, as a share of [`longest_saying`].
+#[derive(Clone, Copy)]
+pub struct Pace(f64);
+
+impl Pace {
+    /// Hardly anyone is slower, even for a single word.
+    pub const SLOWEST: Self = Self(1.0);
+    /// Few are slower for several words in a row.
+    pub const LEISURELY: Self = Self(0.5);
+}
+
+/// The speech within `range` that lies before, between or after the claims, or is more than their
+/// text takes to say. Holes of less than `least` seconds are left out.
+pub fn holes<'a>(
+    piece: &Piece,
+    range: Range<usize>,
+    claims: impl IntoIterator<Item = Claim<'a>>,
+    pace: Pace,
+    least: f64,
+) -> Vec<Hole> {
+    let utterances = piece.speech().utterances();
+    let spoken = |range: Range<usize>| {
+        let within =
+            |utterance: &Range<usize>| utterance.start.max(range.start)..utterance.end.min(range.end);
+        utterances.iter().map(|utterance| piece.speech().spoken_seconds(within(utterance))).sum::<f64>()
+    };
+    // Each claim and each stretch between two, with its speech less what its text accounts for.
+    let mut stretches = Vec::new();
+    let mut reached = range.start;
+    for claim in claims {
+        let start = piece.index(claim.start).clamp(reached, range.end);
+        let end = piece.index(claim.end).clamp(start, range.end);
+        stretches.push(Hole { range: reached..start, seconds: spoken(reached..start) });
+        stretches.push(Hole {
+            range: start..end,
+            seconds: spoken(start..end) - pace.0 * longest_saying(claim.text),
+        });
+        reached = end;
+    }
+    stretches.push(Hole { range: reached..range.end, seconds: spoken(reached..range.end) });
+    let mut holes = largest_runs(stretches);
+    holes.retain(|hole| hole.seconds >= least);
+    holes
+}
+
+/// Joins neighbouring stretches while that adds speech, since the words beside a hole get timed within it.
+fn largest_runs(stretches: Vec<Hole>) -> Vec<Hole> {
+    let mut runs: Vec<Hole> = Vec::new();
+    let mut balance = None;
+    for stretch in stretches {
+        match (runs.last_mut(), balance.map(|since: f64| since + stretch.seconds)) {
+            (Some(run), Some(since)) if since >= 0.0 => {
+                run.range.end = stretch.range.end;
+                run.seconds += since;
+                balance = Some(0.0);
+            }
+            (Some(run), Some(since)) => balance = (-since < RECOVERY.min(run.seconds)).then_some(since),
+            _ if stretch.seconds > 0.0 => {
+                runs.push(stretch);
+                balance = Some(0.0);
+            }
+            _ => {}
+        }
+    }
+    runs
+}
+
+/// The most seconds that a text takes to say, without its pauses.
+pub fn longest_saying(text: &str) -> f64 {
+    let seconds = |c: char| match c {
+        '%' | '$' | '€' | '£' | '@' | '&' => SECONDS_PER_SYMBOL,
+        _ => SECONDS_PER_BYTE * c.len_utf8() as f64,
+    };
+    SECONDS_PER_WORD * spoken_words(text).len() as f64 + text.chars().map(seconds).sum::<f64>()
+}

@@ -1,0 +1,122 @@
+//! Which language a window is in, and where within it another starts.
+
+use std::ops::Range;
+
+use super::Whisper;
+use super::encoder::SAMPLES_PER_FRAME;
+use crate::audio::{Piece, samples};
+use crate::decode::Encoded;
+use crate::error::Result;
+use crate::kernels::Isa;
+use crate::models::Context;
+use crate::models::reading::Request;
+
+/// The language that was spoken so far stays unless another is this much likelier, as a log. Less
+/// speech than `AMPLE_SPEECH` seconds needs more, in proportion.
+const HYSTERESIS: f32 = 2.0;
+const AMPLE_SPEECH: f32 = 4.0;
+/// A language holds for later pieces only if it is this likely, on so many seconds of speech.
+const SURE_OF_LANGUAGE: f32 = 0.5;
+const ENOUGH_SPEECH: f32 = 1.5;
+/// To find a change, the decoder is shown stretches of this length, one every `STRIDE`.
+const STRETCH: usize = samples(3.0);
+const STRIDE: usize = samples(1.5);
+/// A change lies in a pause of this length, and raises the stretches' log-probabilities by so much.
+const LEAST_PAUSE: usize = samples(0.25);
+const LEAST_GAIN: f32 = 8.0;
+/// A pause with this share of the best gain is as good.
+const NEARLY: f32 = 0.7;
+
+/// The language of a piece, as an index into the model's.
+pub fn detect(
+    model: &Whisper,
+    context: &Context,
+    audio: &Encoded,
+    piece: &Piece,
+    request: Request,
+) -> Result<usize> {
+    let languages = &model.tokens.languages;
+    let frames = model.encoder.frames;
+    let log_probs = log_probs(model, context, audio, frames, &[frames])?.concat();
+    let best = Isa::best().argmax(&log_probs).unwrap_or(0);
+    let spoken = piece.speech().spoken_seconds(0..piece.len()) as f32;
+    let spoken_so_far = &mut *context.languages.borrow_mut();
+    // Pieces are read side by side, so later ones may be known already.
+    let current = spoken_so_far.range(..=piece.offset).next_back().map(|(_, code)| code);
+    let known = languages.iter().position(|language| Some(&language.0) == current);
+    let lead = |known: usize| (log_probs[best] - log_probs[known]) * (spoken / AMPLE_SPEECH).min(1.0);
+    let best = known.filter(|&known| lead(known) < HYSTERESIS).unwrap_or(best);
+    let is_sure = log_probs[best].exp() >= SURE_OF_LANGUAGE && spoken >= ENOUGH_SPEECH;
+    if is_sure && request != Request::Trial {
+        spoken_so_far.insert(piece.offset, languages[best].0.clone());
+    }
+    Ok(best)
+}
+
+/// A pause at the edge of some speech that another language fits far better than the piece's main one.
+pub fn find_change(
+    model: &Whisper,
+    context: &Context,
+    audio: &Encoded,
+    piece: &Piece,
+) -> Result<Option<usize>> {
+    let speech = piece.speech();
+    let has_speech = |range: Range<usize>| speech.spoken_seconds(range) as f32 >= ENOUGH_SPEECH;
+    let mut pauses = speech.pauses();
+    pauses.retain(|pause| {
+        pause.len() >= LEAST_PAUSE && has_speech(0..pause.start) && has_speech(pause.end..piece.len())
+    });
+    let ends = (STRETCH..piece.len() + STRIDE).step_by(STRIDE).map(|end| end.min(piece.len()));
+    let ends: Vec<_> = ends.filter(|&end| end >= STRETCH && has_speech(end - STRETCH..end)).collect();
+    if pauses.is_empty() || ends.is_empty() {
+        return Ok(None);
+    }
+    let last_frames = Vec::from_iter(ends.iter().map(|end| end / SAMPLES_PER_FRAME));
+    let stretches = log_probs(model, context, audio, STRETCH / SAMPLES_PER_FRAME, &last_frames)?;
+    // For each language, the log-probability of all before `end`. A stretch counts by its share of speech there.
+    let until = |end: usize| {
+        let mut sums = vec![0.0; model.tokens.languages.len()];
+        for (&own_end, log_probs) in ends.iter().zip(&stretches) {
+            let before = speech.spoken_seconds(own_end - STRETCH..end.min(own_end));
+            let share = (before / speech.spoken_seconds(own_end - STRETCH..own_end)) as f32;
+            sums.iter_mut().zip(log_probs).for_each(|(sum, log_prob)| *sum += share * log_prob);
+        }
+        sums
+    };
+    let edges = Vec::from_iter(
+        pauses.iter().map(|pause| pause.end).chain([0, piece.len()]).map(|end| (end, until(end))),
+    );
+    let main = Isa::best().argmax(&until(piece.len())).unwrap_or(0);
+    // How much better than the main language another fits the speech between two edges.
+    let lead = |from: &[f32], to: &[f32]| {
+        from.iter().zip(to).map(|(from, to)| to - from).fold(f32::MIN, f32::max) - (to[main] - from[main])
+    };
+    let gain = |(edge, own): &(usize, Vec<f32>)| {
+        let apart = edges.iter().filter(|(other, _)| has_speech(*edge.min(other)..*edge.max(other)));
+        apart
+            .map(|(other, sums)| if other < edge { lead(sums, own) } else { lead(own, sums) })
+            .fold(0.0, f32::max)
+    };
+    let gains: Vec<_> = edges[..pauses.len()].iter().map(gain).collect();
+    let most = gains.iter().copied().fold(0.0, f32::max);
+    // The stretches place a change only roughly; of the pauses near it, the longest is the likeliest.
+    let near = pauses.into_iter().zip(gains).filter(|&(_, gain)| gain >= NEARLY * most && most >= LEAST_GAIN);
+    Ok(near.map(|(pause, _)| pause).max_by_key(Range::len).map(|pause| piece.cut_in(pause)))
+}
+
+/// The log-probability of each language, for the `len` frames before each of `ends`.
+fn log_probs(
+    model: &Whisper,
+    context: &Context,
+    audio: &Encoded,
+    len: usize,
+    ends: &[usize],
+) -> Result<Vec<Vec<f32>>> {
+    let logits = context.aside(|decoding| decoding.first_logits(audio, model.tokens.start, len, ends))?;
+    let of_languages = |row: &[f32]| {
+        let logits = Vec::from_iter(model.tokens.languages.iter().map(|language| row[language.1 as usize]));
+        let total = Isa::best().log_sum_exp(&logits);
+        logits.into_iter().map(|logit| logit - total).collect()
+    };
+    Ok(logits.values.chunks(logits.width).map(of_languages).collect())
+}
