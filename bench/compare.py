@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from everyday import everyday
 from moss import moss
 from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
@@ -51,6 +52,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         profile,
         moonshine_parity,
         whisper_parity,
+        everyday,
         long_recordings,
         word_times,
         vocabulary,
@@ -69,12 +71,16 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rows", default="", metavar="PATTERN", help="only these rows of the table")
+    parser.add_argument("--rows", default="", metavar="PATTERN", help="only these rows of table or everyday")
+    parser.add_argument(
+        "--everyday", type=Path, metavar="DIR", help="by default, the folder of that name beside SPEECH"
+    )
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"no suite {unknown.pop()}; there are {', '.join(SUITES)}")
+    runners = Runners(args.cli, args.models, args.threads, args.rows, args.everyday or args.speech.parent / "everyday")
     for suite in args.suites or SUITES:
-        SUITES[suite](Runners(args.cli, args.models, args.threads, args.rows), args.speech)
+        SUITES[suite](runners, args.speech)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,16 @@ def joined_chapters(speech: Path, folder: Path, change: Change = lambda _, pcm: 
     return joined
 
 
+def joined_speakers(manifest: Path, folder: Path) -> dict[Path, str]:
+    joined = {}
+    utterances = read_manifest(manifest)
+    for speaker, group in groupby(sorted(utterances), key=lambda file: file.stem.partition("-")[0]):
+        files, path = list(group), folder / f"speaker-{speaker}.wav"
+        soundfile.write(path, np.concatenate([soundfile.read(file)[0] for file in files]), RATE)
+        joined[path] = " ".join(utterances[file] for file in files)
+    return joined
+
+
 def looped_chapters(speech: Path, folder: Path, seconds: int) -> dict[Path, str]:
     """Whole utterances, over and over, until they last that long."""
     parts, texts, length = [], [], 0

@@ -47,7 +47,9 @@ class Runners:
     models: Path
     threads: int
     rows: str
-    """A pattern for the rows of the speed table to run."""
+    """A pattern for the rows of the speed table and of the everyday suite to run."""
+    everyday: Path
+    """The folder of everyday recordings."""
 
     @property
     def scratch(self) -> Path:
