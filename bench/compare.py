@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rows", default="", metavar="PATTERN", help="only these rows of table or everyday")
     parser.add_argument(
-        "--everyday", type=Path, metavar="DIR", help="by default, the folder of that name beside SPEECH"
+        "--everyday", type=Path, metavar="DIR", help="SPEECH/../everyday by default"
     )
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):

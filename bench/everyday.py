@@ -108,7 +108,9 @@ class Rows:
 
     def fillers(self) -> Score:
         monologues = {file: text for file, text in self.clips("talk").items() if "monologue" in file.name}
-        timed = Rows(self.runners, self.speech, "moonshine-tiny").transcribe(monologues, "--timestamps", "word")
+        # In short utterances the model writes its fillers out.
+        timer = Rows(self.runners, self.speech, "moonshine-tiny")
+        timed = timer.transcribe(monologues, *STREAM, "--timestamps", "word")
         words = [[word for segment in result["segments"] for word in segment["words"]] for result in timed]
         return self.beside_plain(mixes.hesitant(monologues, words, self.runners.scratch))
 
@@ -122,9 +124,8 @@ class Rows:
         results = self.transcribe(clips, *ENGLISH)
         plains = self.transcribe(clips, *ENGLISH, "--plain")
         ours, plain = wer(clips.values(), results), wer(clips.values(), plains)
-        more = max(
-            errors(text, a) - errors(text, b) for text, a, b in zip(clips.values(), results, plains, strict=True)
-        )
+        both = zip(clips.values(), results, plains, strict=True)
+        more = max(errors(text, result) - errors(text, other) for text, result, other in both)
         figures = f"WER {ours:.2f}, plain {plain:.2f}, at most {more} more errors in a clip, {gaps(results)} gaps"
         return figures, (ours <= plain + 0.5 or more <= 2) and gaps(results) == 0
 

@@ -11,7 +11,7 @@ use super::{samples, seconds};
 
 /// A sound's certainty is its best mean probability over this many frames, which is 128 ms.
 const CERTAINTY_FRAMES: usize = 4;
-const SURE: f32 = 0.9;
+pub const SURE: f32 = 0.9;
 /// Sure speech reaches as far as frames of this probability follow each other within `BRIDGE`.
 const ADJOINING: f32 = 0.15;
 const BRIDGE: usize = samples(0.5);
@@ -29,6 +29,8 @@ const SPOKEN: f32 = 0.5;
 const PAUSED: f32 = 0.35;
 const HUSHED: f32 = 0.03;
 const AROUND: usize = 8;
+/// No pause within a word is this long.
+const WITHIN_WORD: usize = samples(0.25);
 /// A pause this long is left out of what a model hears, but for a margin.
 pub const LONG_PAUSE: usize = samples(2.0);
 pub const MARGIN: usize = 12 * FRAME;
@@ -110,6 +112,13 @@ impl<'a> Speech<'a> {
         )
     }
 
+    /// For how many seconds there is any trace of speech.
+    pub fn sounding_seconds(self) -> f64 {
+        seconds(
+            joined(self.runs(|t| self.frames[t].probability >= TRACE), BRIDGE).iter().map(Range::len).sum(),
+        )
+    }
+
     /// The level of the loudest frame of `range`.
     pub fn peak(self, range: Range<usize>) -> f32 {
         self.within(range).iter().map(|frame| frame.level).fold(0.0, f32::max)
@@ -134,7 +143,8 @@ impl<'a> Speech<'a> {
         let heard: Vec<usize> = frames.filter(is_heard).collect();
         let from = |first: usize| {
             let rest = &heard[first..];
-            let close = 1 + rest.windows(2).take_while(|pair| (pair[1] - pair[0]) * FRAME < BRIDGE).count();
+            let close =
+                1 + rest.windows(2).take_while(|pair| (pair[1] - pair[0]) * FRAME < WITHIN_WORD).count();
             &rest[..close.min(rest.partition_point(|t| (t - rest[0]) * FRAME <= longest))]
         };
         // Noise beside speech gets high probabilities too, but not as near to 1.

@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::sync::LazyLock;
 
 use super::silero::{CONTEXT, FRAME, Input, SILERO, State};
+use super::speech::SURE;
 use crate::kernels::Isa;
 
 /// Silero misses quiet speech, so it hears the loudest nearby frame at this RMS level.
@@ -20,9 +21,12 @@ static DITHER: LazyLock<[Input; 16]> = LazyLock::new(|| {
     let mut rng = fastrand::Rng::with_seed(0);
     from_fn(|_| from_fn(|_| 0.01 * LEVEL * 12f32.sqrt() * (rng.f32() - 0.5)))
 });
-/// Silero comes to take a recording that is played again and again, such as a prompt's digits, for
-/// noise. So it starts afresh after two frames at this share of the level around them.
-const DEAD_SILENCE: f32 = 0.003;
+/// Silero comes to take a word that is said again and again, such as a number's zeros, for noise. So
+/// it starts afresh where a loud frame follows two hushed ones, if it has heard speech within so many
+/// frames. In other sound, that would only give false alarms. Both levels are shares of the envelope.
+const HUSHED: f32 = 0.06;
+const LOUD: f32 = 0.4;
+const RECENT_FRAMES: usize = 32;
 /// Silero is surest of a short word just after it, so it hears this many frames of silence after the end.
 const TAIL: usize = 4;
 /// As many frames as the core's cache holds beside the weights.
@@ -46,8 +50,10 @@ pub struct Vad {
     envelope: f32,
     /// How many frames have been analysed.
     count: usize,
-    /// How many of the latest were dead silence.
-    silent_frames: usize,
+    /// How many were hushed since the last loud one.
+    hushed_frames: usize,
+    /// The count until which the latest speech is recent.
+    recent_until: usize,
     state: State,
 }
 
@@ -57,7 +63,8 @@ impl Default for Vad {
             waiting: vec![0.0; CONTEXT],
             envelope: 0.0,
             count: 0,
-            silent_frames: 0,
+            hushed_frames: 0,
+            recent_until: 0,
             state: State::default(),
         }
     }
@@ -85,20 +92,29 @@ impl Vad {
         let mut inputs: Vec<Input> = windows.filter_map(<[f32]>::first_chunk).copied().collect();
         let levels: Vec<f32> = inputs.iter_mut().map(centre).collect();
         inputs.truncate(levels.len().saturating_sub(LOOKAHEAD));
-        let mut restarts = Vec::new();
+        let first = self.count;
+        let mut onsets = Vec::new();
         for (input, ahead) in inputs.iter_mut().zip(levels.windows(1 + LOOKAHEAD)) {
             self.prepare(input, ahead);
-            let is_silent = ahead[0] < DEAD_SILENCE * self.envelope;
-            restarts.push(!is_silent && self.silent_frames >= 2);
-            self.silent_frames = if is_silent { self.silent_frames + 1 } else { 0 };
+            let is_loud = ahead[0] >= HUSHED * self.envelope
+                && ahead.iter().any(|&level| level >= LOUD * self.envelope);
+            onsets.push(is_loud && self.hushed_frames >= 2);
+            if is_loud {
+                self.hushed_frames = 0;
+            } else if ahead[0] < HUSHED * self.envelope {
+                self.hushed_frames += 1;
+            }
         }
         let mut probabilities = Vec::new();
-        for run in restarts.chunk_by(|_, &restarts| !restarts) {
-            if run[0] {
+        for run in onsets.chunk_by(|_, &is_onset| !is_onset) {
+            let done = probabilities.len();
+            if run[0] && first + done < self.recent_until {
                 self.state = State::default();
             }
-            let run = &inputs[probabilities.len()..][..run.len()];
-            probabilities.extend(SILERO.forward(Isa::best(), run, &mut self.state));
+            probabilities.extend(SILERO.forward(Isa::best(), &inputs[done..][..run.len()], &mut self.state));
+            if let Some(latest) = probabilities.iter().rposition(|&probability| probability >= SURE) {
+                self.recent_until = first + latest + RECENT_FRAMES;
+            }
         }
         frames.extend(probabilities.into_iter().zip(levels).map(|(probability, level)| Frame {
             probability,

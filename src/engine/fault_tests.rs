@@ -162,6 +162,15 @@ mod moss {
     }
 
     #[test]
+    fn an_account_number_is_no_loop() {
+        let (transcript, decodes) = read(&clip()[..samples(5.0)], &["[0.10][S01]It is 4000000007.[4.90]"]);
+        assert_eq!(
+            (transcript.text.as_str(), reasons(&transcript), decodes),
+            ("It is 4000000007.", vec![], 1)
+        );
+    }
+
+    #[test]
     fn a_skipped_sentence_is_reported() {
         let (transcript, _) = read(&clip(), &[&format!("[5.10][S01]{SECOND}[10.30]")]);
         assert_eq!(reasons(&transcript), ["the model skipped speech"]);

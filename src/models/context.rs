@@ -31,7 +31,7 @@ pub struct Context<'a> {
     pub bias: Option<Rc<dyn Rules>>,
     started: Instant,
     pub timings: RefCell<Timings>,
-    /// The languages that are sure to be spoken, by the offsets of their pieces.
+    /// The languages that were detected, by the offsets of their pieces.
     pub languages: RefCell<BTreeMap<usize, String>>,
     /// The end of the transcript so far, if pieces are read in turn.
     pub recent_text: RefCell<String>,

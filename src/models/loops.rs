@@ -7,6 +7,8 @@ use crate::transcript::is_unspaced;
 
 /// No language comes near this many characters a second.
 const MAX_CHARACTER_RATE: f64 = 40.0;
+/// Nor near this many letters, which is a closer bound once the text is whole.
+const MAX_LETTER_RATE: f64 = 27.0;
 /// Whisper spells some scripts, such as Khmer and Amharic, with a token for each of a letter's three bytes.
 const MAX_TOKEN_RATE: f64 = 60.0;
 /// A longer phrase is not looked for.
@@ -60,6 +62,9 @@ fn ends_in_loop(tokens: &[u32]) -> bool {
 pub fn spoken_words(text: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let mut is_open = false;
+    // Whisper's markers, such as <|1.00|>, are in the text if the caller wants raw tokens.
+    let text: String =
+        text.split("<|").map(|part| part.split_once("|>").map_or(part, |(_, rest)| rest)).collect();
     for c in text.to_lowercase().replace(",000", "").chars().filter(|c| !matches!(c, '\'' | '’')) {
         let stands_alone = c.is_numeric() || is_unspaced(c);
         match words.last_mut() {
@@ -70,6 +75,12 @@ pub fn spoken_words(text: &str) -> Vec<String> {
         is_open = c.is_alphanumeric() && !stands_alone;
     }
     words
+}
+
+/// Whether the words are more than anyone says in so many seconds. A digit takes as long as three letters.
+pub fn is_crammed(words: &[String], seconds: f64) -> bool {
+    let letters = |word: &String| if word.starts_with(char::is_numeric) { 3 } else { word.chars().count() };
+    words.iter().map(letters).sum::<usize>() as f64 > MAX_LETTER_RATE * (seconds + 0.3)
 }
 
 /// A word or a phrase that comes several times in a row.
@@ -116,7 +127,9 @@ mod tests {
         for text in ["Call me. Call me, call me!", "4000007", "]Good]Good]Good]Good", "好的好的好的"] {
             assert!(is_repeated(text), "{text}");
         }
-        for text in ["No, no, no.", "Call me, call me.", "It's 1,000,000,000 or 2000.", ""] {
+        for text in
+            ["No, no, no.", "Call me, call me.", "It's 1,000,000,000 or 2000.", "A<|0.00|><|0.00|>", ""]
+        {
             assert!(!is_repeated(text), "{text}");
         }
     }

@@ -64,7 +64,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    fn new(context: &Context, outcome: &Outcome) -> Self {
+    pub fn new(context: &Context, outcome: &Outcome) -> Self {
         let mut markers = outcome.scored_tokens();
         markers.retain(|&(token, _)| context.tokenizer.is_special(token));
         let total = outcome.mean_log_prob * (outcome.tokens.len() + 1) as f32;
@@ -128,13 +128,18 @@ pub async fn decode(
     job.max_tokens = job.max_tokens.min(greedy.tokens.len() * 5 / 4 + 8);
     job.search = Search::Beam(BEAMS);
     let (searched, fault) = decode_once(context, job, piece).await?;
-    // A word that the edge of the audio cuts is unlikely, and still was said.
-    let [old, new] =
-        [&greedy, &searched].map(|outcome| spoken_words(&context.tokenizer.text(&outcome.tokens)));
-    let is_clipped = old.starts_with(&new) || old.ends_with(&new);
-    let is_better =
-        fault.is_none() && !is_clipped && Evidence::new(context, &searched).log_prob > evidence.log_prob;
+    let [old, new] = [&greedy, &searched].map(|outcome| context.tokenizer.text(&outcome.tokens));
+    let is_likelier = Evidence::new(context, &searched).log_prob > evidence.log_prob;
+    let is_better = fault.is_none() && is_likelier && !is_only_shorter(&new, &old);
     Ok((if is_better { searched } else { greedy }, None))
+}
+
+/// Whether a text is likelier than `old` just for leaving out its punctuation, or a word that the edge
+/// of the audio cuts.
+fn is_only_shorter(new: &str, old: &str) -> bool {
+    let marks = |text: &str| text.matches(['.', ',', '?', '!']).count();
+    let [new_words, old_words] = [new, old].map(spoken_words);
+    old_words.starts_with(&new_words) || old_words.ends_with(&new_words) || 2 * (marks(new) + 1) < marks(old)
 }
 
 /// Unless the caller has set the limits, a decode that runs away is stopped.

@@ -85,12 +85,12 @@ fn a_phrase_that_is_said_three_times_comes_three_times() {
 
 #[test]
 fn a_sentence_that_spans_a_cut_has_no_full_stop_in_it() {
-    let audio = [clip(), clip(), part(0.0, 5.0)].concat();
+    let audio = clip().repeat(3);
     let row = transcribe(&tiny(), &audio, AS_FILE);
     let [before, after] = [0, 1].map(|i| text(&row["segments"][i]));
     assert!(words(before).ends_with("harbor") && !before.ends_with('.'), "{row}");
     assert!(after.starts_with("and the children"), "{row}");
-    assert_eq!(words(text(&row)), format!("{WORDS} {WORDS} {}", &WORDS[..WORDS.find(" by noon").unwrap()]));
+    assert_eq!(words(text(&row)), [WORDS; 3].join(" "));
     assert!(text(&transcribe(&tiny(), &part(0.0, 7.6), AS_FILE)).ends_with("r."), "it needs no mending");
 }
 

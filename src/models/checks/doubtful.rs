@@ -65,7 +65,8 @@ impl Checker<'_> {
     }
 }
 
-fn is_convincing(evidence: Evidence, certainty: f32) -> bool {
+/// `certainty` is the VAD's.
+pub fn is_convincing(evidence: Evidence, certainty: f32) -> bool {
     let bar = match evidence.no_speech {
         Some(no_speech) if no_speech > MOST_NO_SPEECH => return false,
         _ if evidence.tokens < LONG_TEXT && certainty < LIKELY => return false,

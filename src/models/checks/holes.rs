@@ -45,13 +45,13 @@ enum Verdict {
 pub fn suspects(piece: &Piece, segments: &[Segment]) -> Vec<Hole> {
     let words = || segments.iter().flat_map(|segment| &segment.words).map(Claim::from);
     let mut sudden = holes(piece, 0..piece.len(), words(), Pace::SLOWEST, SUSPECT_EDGE);
-    let mut holes = holes(piece, 0..piece.len(), words(), Pace::LEISURELY, SUSPECT_RUN);
+    let mut runs = holes(piece, 0..piece.len(), words(), Pace::LEISURELY, SUSPECT_RUN);
     let is_edge = |hole: &Hole| hole.range.start == 0 || hole.range.end == piece.len();
-    let is_known = |hole: &Hole| holes.iter().any(|run| run.range.contains(&hole.range.start));
+    let is_known = |hole: &Hole| runs.iter().any(|run| run.range.contains(&hole.range.start));
     sudden.retain(|hole| (hole.seconds >= SUSPECT_HOLE || is_edge(hole)) && !is_known(hole));
-    holes.extend(sudden);
-    holes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    holes
+    runs.extend(sudden);
+    runs.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    runs
 }
 
 impl Checker<'_> {
@@ -92,15 +92,19 @@ impl Checker<'_> {
     ) -> Result<Verdict> {
         let probe = self.model.read_once(self.context, &piece.part(range.clone()), Request::Trial).await?;
         let found = words_of(&probe.segments);
+        if probe.fault.is_some() || found.is_empty() {
+            return Ok(Verdict::Unknown);
+        }
         let is_sure = probe.evidence.mean_log_prob() >= SURE_LOG_PROB
             && probe.evidence.no_speech.is_none_or(|no_speech| no_speech <= MOST_NO_SPEECH);
         let new = letters(&found).saturating_sub(letters(&known_words(piece, words, &range, &found)));
         let needed = LEAST_LETTERS.max(LETTERS_PER_SECOND * hole.seconds.min(SURE_HOLE));
-        Ok(match new as f64 >= needed {
-            _ if probe.fault.is_some() || found.is_empty() => Verdict::Unknown,
-            false => Verdict::NothingNew,
-            true if is_sure => Verdict::Words,
-            true => Verdict::Unknown,
+        Ok(if (new as f64) < needed {
+            Verdict::NothingNew
+        } else if is_sure {
+            Verdict::Words
+        } else {
+            Verdict::Unknown
         })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! [`Checker::read`] gives a model the sure speech and the doubtful sounds apart, and never the
 //! silence. What it makes of sure speech is retried if it fails ([`retries`]), leaves speech out
-//! ([`holes`]) or may have lost count ([`repeats`]); a word or two are put to a vote ([`short`]); doubtful sound needs the model's own evidence ([`doubtful`]); and the
+//! ([`holes`]) or may have lost count ([`repeats`]); a word or two are put to a vote ([`short`]);
+//! doubtful sound needs the model's own evidence ([`doubtful`]); and the
 //! punctuation at a cut comes from reading across it ([`seam`]).
 
 mod doubtful;
@@ -15,12 +16,13 @@ mod short;
 
 use std::ops::Range;
 
+pub use doubtful::is_convincing;
 pub use seam::LOOKAHEAD;
 
 use super::coverage::SKIPPED;
 use super::excerpt::{Excerpt, Padding};
-use super::loops::spoken_words;
-use super::reading::{Reading, Request};
+use super::loops::{is_crammed, spoken_words};
+use super::reading::{Fault, Reading, Request};
 use super::{Context, Findings, Task};
 use crate::audio::Piece;
 use crate::error::Result;
@@ -116,13 +118,26 @@ impl Checker<'_> {
         Ok(findings)
     }
 
-    /// One reading, with word times. Text without a word, such as "...", counts as none.
+    /// One reading, with word times. A segment that takes no time was made up, and a hole shows if it was not.
     async fn read_timed(&self, piece: &Piece, request: Request) -> Result<Reading> {
+        let mut reading = self.read_words(piece, request).await?;
+        reading.time_words(self.context, piece)?;
+        if reading.segments.iter().any(|segment| segment.end > segment.start) {
+            reading.segments.retain(|segment| segment.end > segment.start);
+        }
+        Ok(reading)
+    }
+
+    /// One reading. Text without a word, such as "...", counts as none, and too many words as a loop.
+    async fn read_words(&self, piece: &Piece, request: Request) -> Result<Reading> {
         let mut reading = self.model.read_once(self.context, piece, request).await?;
-        if words_of(&reading.segments).is_empty() {
+        let words = words_of(&reading.segments);
+        if words.is_empty() {
             reading.segments.clear();
         }
-        reading.time_words(self.context, piece)?;
+        if is_crammed(&words, piece.speech().sounding_seconds()) && !self.context.options.is_limited() {
+            reading.fault = reading.fault.or(Some(Fault::Loop));
+        }
         Ok(reading)
     }
 }

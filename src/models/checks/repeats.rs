@@ -8,11 +8,16 @@ use crate::audio::Piece;
 use crate::error::Result;
 use crate::models::Findings;
 use crate::models::loops::{longest_repeat, spoken_words};
-use crate::models::reading::{Fault, Reading};
+use crate::models::reading::Reading;
+use crate::transcript::Segment;
 
 /// Repeats with no pause between them are believed up to this count, unless they are this crammed.
 const MOST_FLUENT_REPEATS: usize = 5;
 const LEAST_SECONDS_PER_LETTER: f64 = 0.045;
+/// Mean log-probabilities of a part.
+const UNLIKELY_PART: f32 = -1.0;
+const LIKELY_PART: f32 = -0.5;
+const DIGITS: [&str; 10] = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
 
 impl Checker<'_> {
     /// Other findings, if the reading has repeats and its count of them does not hold.
@@ -37,20 +42,36 @@ impl Checker<'_> {
         if !is_suspect && piece.longest_pause(middle.clone()).is_none() {
             return Ok(None);
         }
+        // What cannot be counted keeps its text, since the repeats may be real.
+        let uncounted = is_suspect.then(|| Findings {
+            segments: reading.segments.clone(),
+            gaps: vec![gap(piece, range, "the model may have lost count of repeated words")],
+            ..Findings::default()
+        });
         if !self.context.may_split(piece) || depth == MAX_DEPTH {
-            let gaps = vec![gap(piece, range, Fault::Loop.reason())];
-            return Ok(is_suspect.then(|| Findings {
-                segments: reading.segments.clone(),
-                gaps,
-                ..Findings::default()
-            }));
+            return Ok(uncounted);
         }
         let cut = if is_crammed { super::retries::middle_cut(piece) } else { piece.cut_within(middle) };
         let parts = self.read_parts(piece, &[cut], depth + 1).await?;
         let phrase = &words[repeat.words.start..][..repeat.period];
-        let count = |words: &[String]| words.windows(phrase.len()).filter(|&run| run == phrase).count();
-        let is_miscounted = count(&words_of(&parts.segments)) != count(&words);
+        let recounted = words_of(&parts.segments);
+        // Parts this short can be misheard altogether, so they must be likely or still have the phrase.
+        let least_log_prob = if count(&recounted, phrase) >= 3 { UNLIKELY_PART } else { LIKELY_PART };
+        let is_unlikely = |part: &Segment| part.decoding.mean_log_prob < least_log_prob;
+        let is_longer = recounted.len() > words.len() + repeat.words.len();
+        if is_longer || !parts.gaps.is_empty() || parts.segments.iter().any(is_unlikely) {
+            return Ok(uncounted);
+        }
+        let is_miscounted = count(&recounted, phrase) != count(&words, phrase);
         // A repeat can also be timed at another's place, which leaves a hole where no word is missing.
         Ok((is_miscounted || !suspects(piece, &reading.segments).is_empty()).then_some(parts))
     }
+}
+
+/// How often `phrase` comes in `words`, whether its digits are spelt out or not.
+fn count(words: &[String], phrase: &[String]) -> usize {
+    fn spelt(word: &String) -> &str {
+        word.parse().ok().and_then(|digit: usize| DIGITS.get(digit).copied()).unwrap_or(word)
+    }
+    words.windows(phrase.len()).filter(|run| run.iter().map(spelt).eq(phrase.iter().map(spelt))).count()
 }

@@ -39,7 +39,7 @@ impl Checker<'_> {
         for &padding in self.model.habits().paddings {
             let mut excerpt = Excerpt::new(piece, std::slice::from_ref(&range), padding);
             excerpt.piece.normalise();
-            let reading = self.model.read_once(self.context, &excerpt.piece, Request::Forced).await?;
+            let reading = self.read_words(&excerpt.piece, Request::Forced).await?;
             let words = words_of(&reading.segments);
             let is_sound = reading.fault.is_none() && !words.is_empty();
             let votes = if is_sound { reading.evidence.log_prob.exp().max(f32::MIN_POSITIVE) } else { 0.0 };
@@ -53,14 +53,11 @@ impl Checker<'_> {
                 break;
             }
         }
-        let Some(Candidate { excerpt, mut reading, words, .. }) =
+        let Some(Candidate { excerpt, mut reading, .. }) =
             candidates.into_iter().max_by(|a, b| a.votes.total_cmp(&b.votes))
         else {
             return Ok(Findings::default());
         };
-        if words.is_empty() {
-            reading.segments.clear();
-        }
         reading.time_words(self.context, &excerpt.piece)?;
         Ok(excerpt.restore(self.context, self.accept(&excerpt.piece, reading)))
     }

@@ -178,7 +178,7 @@ impl Family for Moonshine {
 
     /// Shorter pieces cost less for each second, and on LibriSpeech these lose no accuracy.
     fn cutting(&self, _: &Options) -> Cutting {
-        Cutting { shortest: samples(6.0), longest: samples(14.0), whole: samples(20.0), overlap: 0 }
+        Cutting { shortest: samples(6.0), longest: samples(14.0), whole: samples(30.0), overlap: 0 }
     }
 
     fn read<'a>(&'a self, context: &'a Context, piece: Piece, following: Piece) -> Task<'a, Findings> {

@@ -11,9 +11,10 @@ use super::screen::{Screen, runs_on};
 use crate::audio::{LONG_PAUSE, Piece, samples, seconds};
 use crate::decode::Job;
 use crate::error::Result;
+use crate::models::checks::is_convincing;
 use crate::models::coverage::{Claim, Pace, SKIPPED, SURE_HOLE, holes};
-use crate::models::loops::{LoopDetector, spoken_words};
-use crate::models::reading::Fault;
+use crate::models::loops::{LoopDetector, longest_repeat, spoken_words};
+use crate::models::reading::{Evidence, Fault};
 use crate::models::{Context, Family, Findings};
 use crate::transcript::Gap;
 
@@ -66,27 +67,37 @@ struct Ending {
 
 impl Reader<'_> {
     async fn read(mut self) -> Result<()> {
-        let Context { options, ledger, tokenizer, .. } = self.context;
+        let Context { options, ledger, .. } = self.context;
         if options.plain {
             let mut pass = ledger.borrow().fresh_pass(self.piece.start(), self.piece.end());
             let Ending { rest, fault } = self.run(&mut pass).await?;
             self.finish(&mut pass, rest, fault.map(Fault::reason));
             return Ok(());
         }
+        let speech = self.piece.speech().extent().unwrap_or(0..0);
+        self.read_doubtful(0..speech.start).await?;
+        self.read_speech().await?;
+        self.read_doubtful(speech.end..self.piece.len()).await?;
+        ledger.borrow_mut().reached = self.piece.end();
+        Ok(())
+    }
+
+    async fn read_speech(&mut self) -> Result<()> {
+        let Context { options, ledger, tokenizer, .. } = self.context;
         let overlap = seconds(self.model.cutting(options).overlap);
         let mut is_stuck = false;
         let mut least = 0.0;
-        while let Some(rest) = self.remaining_speech(least) {
+        while let Some(unread) = self.remaining_speech(least) {
             let reached = self.reached();
-            let end = match is_stuck && rest.len() > SHORT_PASS {
-                true => self.piece.cut_within(rest.start + SHORT_PASS / 2..rest.start + SHORT_PASS),
-                false => rest.end,
+            let end = match is_stuck && unread.len() > SHORT_PASS {
+                true => self.piece.cut_within(unread.start + SHORT_PASS / 2..unread.start + SHORT_PASS),
+                false => unread.end,
             };
-            let (start, end) = (self.piece.time(rest.start), self.piece.time(end));
+            let (start, end) = (self.piece.time(unread.start), self.piece.time(end));
             let continuing =
                 ledger.borrow_mut().continuing_pass((reached - overlap).max(self.piece.start()), end);
             let continuing = continuing.filter(|_| !is_stuck && tokenizer.can_encode());
-            let is_last_resort = continuing.is_none() && (is_stuck || rest.len() <= SHORT_PASS);
+            let is_last_resort = continuing.is_none() && (is_stuck || unread.len() <= SHORT_PASS);
             let mut pass = continuing.unwrap_or_else(|| ledger.borrow().fresh_pass(start, end));
             let Ending { rest, fault } = self.run(&mut pass).await?;
 
@@ -103,8 +114,42 @@ impl Reader<'_> {
             // Once the model has had its say, a breath after its last word is no reason for another pass.
             least = REMAINING_SPEECH;
         }
-        ledger.borrow_mut().reached = self.piece.end();
         Ok(())
+    }
+
+    /// Reads the doubtful sounds within `range`, which no pass covers. Their text needs the model's evidence.
+    async fn read_doubtful(&mut self, range: Range<usize>) -> Result<()> {
+        for sound in self.doubtful_sounds.clone() {
+            if !range.contains(&sound.start) || self.piece.time(sound.start) < self.reached() {
+                continue;
+            }
+            let ledger = &self.context.ledger;
+            let mut pass =
+                ledger.borrow().fresh_pass(self.piece.time(sound.start), self.piece.time(sound.end));
+            let (turns, evidence) = self.try_out(&pass).await?;
+            let words = Vec::from_iter(turns.iter().flat_map(|turn| spoken_words(&turn.text)));
+            // The tags are tokens too, so it is the words that tell how long the text is.
+            let evidence = Evidence { tokens: words.len(), ..evidence };
+            let is_orderly = turns.iter().flat_map(|turn| [turn.start, turn.end]).is_sorted()
+                && turns.iter().all(|turn| turn.start.is_some() && !runs_on(turn))
+                && longest_repeat(&words).is_none();
+            if is_orderly && is_convincing(evidence, self.piece.speech().certainty(sound)) {
+                self.finish(&mut pass, turns, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// The turns of a pass, which are not reported; none if it does not come to an end.
+    async fn try_out(&mut self, pass: &Pass) -> Result<(Vec<Turn>, Evidence)> {
+        let context = self.context;
+        let job = self.job(pass).await?;
+        let mut detector = LoopDetector::new(context.tokenizer, usize::MAX);
+        let outcome = context.decode(job, |token| !detector.runs_away(token)).await?;
+        let text = if outcome.ended { context.tokenizer.text(&outcome.tokens) } else { String::new() };
+        let mut parser = Parser::default();
+        let turns = [parser.push(text.as_bytes()), parser.finish()].concat();
+        Ok((turns, Evidence::new(context, &outcome)))
     }
 
     /// What is still to be read, without long pauses at its ends, if it holds `least` seconds of speech.
@@ -249,10 +294,7 @@ impl Reader<'_> {
         // People's pace differs too much to tell from the amount of text.
         let cut = self.piece.cut_within(end - len..end - len / 2);
         let tail = self.context.ledger.borrow().fresh_pass(self.piece.time(cut), pass.end);
-        let job = self.job(&tail).await?;
-        let tokens = self.context.decode(job, |_| true).await?.tokens;
-        let mut parser = Parser::default();
-        let turns = [parser.push(self.context.tokenizer.text(&tokens).as_bytes()), parser.finish()].concat();
+        let (turns, _) = self.try_out(&tail).await?;
         let last_words = Vec::from_iter(turns.iter().flat_map(|turn| spoken_words(&turn.text)));
         Ok(end_alike(&spoken_words(untimed), &last_words))
     }
@@ -261,7 +303,7 @@ impl Reader<'_> {
     fn finish(&self, pass: &mut Pass, rest: Vec<Turn>, reason: Option<&str>) {
         let start = self.reached().max(pass.start);
         for turn in rest {
-            let turn = Turn { end: Some(pass.end - pass.start), ..turn };
+            let turn = Turn { end: turn.end.or(Some(pass.end - pass.start)), ..turn };
             let segment = self.context.ledger.borrow_mut().enter(pass, turn);
             self.context.found.borrow_mut().segments.push(segment);
         }

@@ -1,10 +1,12 @@
 //! Telling a loop in a pass's turns from words that were really repeated.
 
 use super::parser::Turn;
-use crate::models::loops::{longest_repeat, plausible_characters, spoken_words};
+use crate::models::loops::{Repeat, longest_repeat, plausible_characters, spoken_words};
 
 /// The same text this many times in a row is a loop, within a turn or as turns.
 const LOOP_REPEATS: usize = 8;
+/// An account number can have more zeros than that.
+const LOOP_DIGITS: usize = 16;
 
 #[derive(Default)]
 pub struct Screen {
@@ -33,6 +35,10 @@ pub fn runs_on(turn: &Turn) -> bool {
     let seconds = turn.start.zip(turn.end).map(|(start, end)| end - start).filter(|&seconds| seconds > 0.0);
     let is_too_long =
         seconds.is_some_and(|seconds| turn.text.chars().count() > plausible_characters(seconds));
-    is_too_long
-        || longest_repeat(&spoken_words(&turn.text)).is_some_and(|repeat| repeat.times() >= LOOP_REPEATS)
+    let words = spoken_words(&turn.text);
+    let is_loop = |repeat: Repeat| {
+        let is_number = words[repeat.words.start].starts_with(char::is_numeric);
+        repeat.times() >= if is_number { LOOP_DIGITS } else { LOOP_REPEATS }
+    };
+    is_too_long || longest_repeat(&words).is_some_and(is_loop)
 }

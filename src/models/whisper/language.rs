@@ -15,8 +15,7 @@ use crate::models::reading::Request;
 /// speech than `AMPLE_SPEECH` seconds needs more, in proportion.
 const HYSTERESIS: f32 = 2.0;
 const AMPLE_SPEECH: f32 = 4.0;
-/// A language holds for later pieces only if it is this likely, on so many seconds of speech.
-const SURE_OF_LANGUAGE: f32 = 0.5;
+/// A language holds for later pieces, and for the parts of its own, only after so many seconds of speech.
 const ENOUGH_SPEECH: f32 = 1.5;
 /// To find a change, the decoder is shown stretches of this length, one every `STRIDE`.
 const STRETCH: usize = samples(3.0);
@@ -46,8 +45,7 @@ pub fn detect(
     let known = languages.iter().position(|language| Some(&language.0) == current);
     let lead = |known: usize| (log_probs[best] - log_probs[known]) * (spoken / AMPLE_SPEECH).min(1.0);
     let best = known.filter(|&known| lead(known) < HYSTERESIS).unwrap_or(best);
-    let is_sure = log_probs[best].exp() >= SURE_OF_LANGUAGE && spoken >= ENOUGH_SPEECH;
-    if is_sure && request != Request::Trial {
+    if spoken >= ENOUGH_SPEECH && request != Request::Trial {
         spoken_so_far.insert(piece.offset, languages[best].0.clone());
     }
     Ok(best)
