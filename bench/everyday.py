@@ -108,9 +108,9 @@ class Rows:
 
     def fillers(self) -> Score:
         monologues = {file: text for file, text in self.clips("talk").items() if "monologue" in file.name}
-        # In short utterances the model writes its fillers out.
-        timer = Rows(self.runners, self.speech, "moonshine-tiny")
-        timed = timer.transcribe(monologues, *STREAM, "--timestamps", "word")
+        # With this prompt, Whisper writes the fillers out.
+        flags = ("--initial-prompt", "Um, so, uh, I think, um, yes.", "--timestamps", "word")
+        timed = Rows(self.runners, self.speech, "whisper-base").transcribe(monologues, *flags)
         words = [[word for segment in result["segments"] for word in segment["words"]] for result in timed]
         return self.beside_plain(mixes.hesitant(monologues, words, self.runners.scratch))
 

@@ -58,7 +58,8 @@ fn scripted(model: &Model, pcm: &[f32], options: Options, answers: &[&str]) -> (
         Rc::new(Script { answers, end_token: model.0.family.shape().end_token, decodes: Cell::new(0) });
     let audio = Audio::from_samples(pcm, 16_000).unwrap();
     let options = Options { beam_size: 1, language: Some("en".into()), ..options };
-    let result = model.session().unwrap().transcribe_by(audio, &options, &[script.clone()]);
+    let rules: Rc<dyn Rules> = script.clone();
+    let result = model.session().unwrap().transcribe_by(audio, &options, &[rules]);
     (result.or_else(Error::into_partial).unwrap(), script.decodes.get())
 }
 

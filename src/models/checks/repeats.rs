@@ -70,8 +70,9 @@ impl Checker<'_> {
 
 /// How often `phrase` comes in `words`, whether its digits are spelt out or not.
 fn count(words: &[String], phrase: &[String]) -> usize {
-    fn spelt(word: &String) -> &str {
+    fn spelt(word: &str) -> &str {
         word.parse().ok().and_then(|digit: usize| DIGITS.get(digit).copied()).unwrap_or(word)
     }
-    words.windows(phrase.len()).filter(|run| run.iter().map(spelt).eq(phrase.iter().map(spelt))).count()
+    let is_phrase = |run: &&[String]| run.iter().zip(phrase).all(|(a, b)| spelt(a) == spelt(b));
+    words.windows(phrase.len()).filter(is_phrase).count()
 }
