@@ -72,9 +72,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rows", default="", metavar="PATTERN", help="only these rows of table or everyday")
-    parser.add_argument(
-        "--everyday", type=Path, metavar="DIR", help="SPEECH/../everyday by default"
-    )
+    parser.add_argument("--everyday", type=Path, metavar="DIR", help="SPEECH/../everyday by default")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"no suite {unknown.pop()}; there are {', '.join(SUITES)}")

@@ -11,7 +11,7 @@ use super::{samples, seconds};
 pub const SHORTEST_PAUSE: usize = 4 * FRAME;
 /// A cut keeps this far from the ends of a pause, if the pause is long enough.
 const CLEARANCE: usize = samples(0.3);
-/// Speech is faint below this share of the loudest frame's level, or of `USUAL_LEVEL`.
+/// Speech is faint below this share of the loud speech's level, or of `USUAL_LEVEL`.
 const FAINT: f32 = 0.07;
 const USUAL_LEVEL: f32 = 0.1;
 /// It is turned up if it lasts this many seconds, within this many samples.
@@ -140,9 +140,10 @@ impl Piece {
         if !(FAINT * USUAL_LEVEL..INTEGER_LEVEL).contains(&peak) {
             return self.normalise();
         }
-        for faint in self.speech().quieter_than(FAINT * peak) {
+        let loudness = self.speech().loudness();
+        for faint in self.speech().quieter_than(FAINT * loudness) {
             if self.speech().spoken_seconds(faint.clone()) >= FAINT_SPEECH {
-                let gain = 0.7 * peak / self.speech().peak(faint.clone());
+                let gain = loudness / self.speech().peak(faint.clone());
                 let ramp = |i: usize| ((i - faint.start).min(faint.end - i) as f32 / RAMP as f32).min(1.0);
                 self.amplify(faint.clone(), |i| 1.0 + (gain - 1.0) * ramp(i).powi(2));
             }

@@ -31,6 +31,8 @@ const HUSHED: f32 = 0.03;
 const AROUND: usize = 8;
 /// No pause within a word is this long.
 const WITHIN_WORD: usize = samples(0.25);
+/// A word has ended where it stays below this share of its own level.
+const FADED: f32 = 0.1;
 /// A pause this long is left out of what a model hears, but for a margin.
 pub const LONG_PAUSE: usize = samples(2.0);
 pub const MARGIN: usize = 12 * FRAME;
@@ -43,16 +45,17 @@ pub struct Speech<'a> {
     frames: &'a [Frame],
     len: usize,
     short_edge: usize,
+    long_pause: usize,
 }
 
 impl<'a> Speech<'a> {
     pub fn new(frames: &'a [Frame], len: usize) -> Self {
-        Self { frames, len, short_edge: SHORT_EDGE }
+        Self { frames, len, short_edge: SHORT_EDGE, long_pause: LONG_PAUSE }
     }
 
-    /// For a whole recording. Any change to it changes doubtful words, so only long pauses come off its ends.
+    /// For a whole recording. Any change to it changes doubtful words, so more of its pauses stay.
     pub fn of_whole_recording(self) -> Self {
-        Self { short_edge: LONG_PAUSE, ..self }
+        Self { short_edge: LONG_PAUSE, long_pause: LONG_PAUSE * 3 / 2, ..self }
     }
 
     /// The stretches of sure speech, without margins.
@@ -79,7 +82,7 @@ impl<'a> Speech<'a> {
             let start = if start < self.short_edge { 0 } else { start - MARGIN };
             start..if end + self.short_edge > self.len { self.len } else { end + MARGIN }
         };
-        joined(self.utterances(), LONG_PAUSE).into_iter().map(widen).collect()
+        joined(self.utterances(), self.long_pause).into_iter().map(widen).collect()
     }
 
     /// The doubtful sounds outside the regions, with their margins.
@@ -124,6 +127,14 @@ impl<'a> Speech<'a> {
         self.within(range).iter().map(|frame| frame.level).fold(0.0, f32::max)
     }
 
+    /// The level that the loudest half second of speech has. A cough or a bang does not raise it.
+    pub fn loudness(self) -> f32 {
+        let spoken = self.frames.iter().filter(|frame| frame.probability >= SPOKEN);
+        let mut levels = Vec::from_iter(spoken.map(|frame| frame.level));
+        levels.sort_by(|a, b| b.total_cmp(a));
+        levels.into_iter().take(samples(0.5) / FRAME).next_back().unwrap_or(0.0)
+    }
+
     /// Every pause, down to a single frame.
     pub fn pauses(self) -> Vec<Range<usize>> {
         self.runs(|t| self.is_paused(t))
@@ -151,10 +162,22 @@ impl<'a> Speech<'a> {
         let sureness =
             |frames: &[usize]| frames.iter().map(|&t| self.frames[t].probability.powi(8)).sum::<f32>();
         let surest = (0..heard.len()).rev().map(from).max_by(|a, b| sureness(a).total_cmp(&sureness(b)));
-        match surest.and_then(|frames| frames.first().zip(frames.last())) {
-            Some((first, last)) => range.start.max(first * FRAME)..range.end.min((last + 1) * FRAME),
-            None => range,
+        match surest {
+            Some(&[first, ref rest @ ..]) => {
+                let last = self.fading(first, rest.last().map_or(first, |&last| last));
+                range.start.max(first * FRAME)..range.end.min((last + 1) * FRAME)
+            }
+            _ => range,
         }
+    }
+
+    /// The frame at which a word from frame `first` has faded, at most `last`. After speech, the
+    /// probability stays high for a while in noise, so the level has to tell.
+    fn fading(self, first: usize, last: usize) -> usize {
+        let level = |t: usize| self.frames[t].level;
+        let loudest = (first..=last).max_by(|&a, &b| level(a).total_cmp(&level(b))).unwrap_or(first);
+        let audible = (loudest..=last).filter(|&t| level(t) >= FADED * level(loudest));
+        audible.fold(loudest, |end, t| if (t - end) * FRAME < WITHIN_WORD { t } else { end })
     }
 
     /// The stretches in which no frame, nor any near it, reaches `level`.

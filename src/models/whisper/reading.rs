@@ -23,7 +23,9 @@ pub async fn read(
 ) -> Result<Reading> {
     let Whisper { tokens, .. } = model;
     let options = context.options;
-    let earlier_text = earlier_text(model, context, piece)?;
+    // Given a scrap or a noise, Whisper tends to repeat its prompt.
+    let is_prompted = request != Request::Trial || context.is_partial();
+    let earlier_text = if is_prompted { earlier_text(model, context, piece)? } else { Vec::new() };
     let audio = model.encode(context, &piece.samples).await?;
     let may_change = request == Request::Speech && options.language.is_none() && !tokens.languages.is_empty();
     if may_change && let Some(cut) = language::find_change(model, context, &audio, piece)? {
