@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::silero::FRAME;
-use super::speech::Speech;
+use super::speech::{SURE, Speech};
 use super::vad::Frame;
 use super::{samples, seconds};
 
@@ -14,7 +14,7 @@ const CLEARANCE: usize = samples(0.3);
 /// Speech is faint below this share of the loud speech's level, or of `USUAL_LEVEL`.
 const FAINT: f32 = 0.07;
 const USUAL_LEVEL: f32 = 0.1;
-/// It is turned up if it lasts this many seconds, within this many samples.
+/// It is turned up if it is sure and lasts this many seconds, within this many samples.
 const FAINT_SPEECH: f64 = 0.4;
 const RAMP: usize = 2 * FRAME;
 /// Far above full scale: such samples are floats on the scale of integers.
@@ -142,7 +142,8 @@ impl Piece {
         }
         let loudness = self.speech().loudness();
         for faint in self.speech().quieter_than(FAINT * loudness) {
-            if self.speech().spoken_seconds(faint.clone()) >= FAINT_SPEECH {
+            let is_sure = self.speech().certainty(faint.clone()) >= SURE;
+            if is_sure && self.speech().spoken_seconds(faint.clone()) >= FAINT_SPEECH {
                 let gain = loudness / self.speech().peak(faint.clone());
                 let ramp = |i: usize| ((i - faint.start).min(faint.end - i) as f32 / RAMP as f32).min(1.0);
                 self.amplify(faint.clone(), |i| 1.0 + (gain - 1.0) * ramp(i).powi(2));

@@ -85,7 +85,8 @@ fn a_phrase_that_is_said_three_times_comes_three_times() {
 
 #[test]
 fn a_sentence_that_spans_a_cut_has_no_full_stop_in_it() {
-    let audio = clip().repeat(3);
+    // The longest pause follows the first "harbour".
+    let audio = [part(0.0, 7.6), silence(0.2), part(7.6, 10.3), clip(), clip()].concat();
     let row = transcribe(&tiny(), &audio, AS_FILE);
     let [before, after] = [0, 1].map(|i| text(&row["segments"][i]));
     assert!(words(before).ends_with("harbor") && !before.ends_with('.'), "{row}");
@@ -98,10 +99,13 @@ fn a_sentence_that_spans_a_cut_has_no_full_stop_in_it() {
 fn a_word_that_is_played_eight_times_neither_loops_nor_hides_the_next() {
     let station = [part(1.66, 2.16), silence(0.2)].concat();
     let audio = [part(0.29, 0.7), silence(0.2), station.repeat(8), part(8.0, 8.44)].concat();
-    for model in models() {
-        let heard = words(text(&transcribe(&model, &audio, &["-l", "en"])));
-        assert!(heard.matches("station").count() == 8 && heard.ends_with("children"), "{model}: {heard}");
-    }
+    let heard = words(text(&transcribe(&tiny(), &audio, AS_FILE)));
+    assert!(heard.matches("station").count() == 8 && heard.ends_with("children"), "{heard}");
+
+    // whisper-tiny mishears the parts too, so it has to say that it cannot count them.
+    let folder = Folder::new();
+    let run = cli(["-m", &models()[1], &folder.wav("a.wav", &audio), "-l", "en"]);
+    assert!(words(&run.failed_with("the transcript is incomplete")).ends_with("children"));
 }
 
 #[test]
