@@ -101,11 +101,14 @@ def test_requests_that_are_batched_together_do_not_mix(server):
     assert together == [transcribe(server, file).text for file in files]
 
 
-def test_sigterm_finishes_what_is_running():
-    with serve([MOONSHINE]) as server, transcribe(server, wav(np.tile(PCM, 40)), stream=True) as events:
+def test_sigterm_finishes_what_is_running(server):
+    file = wav(np.tile(PCM, 40))
+    undisturbed = transcribe(server, file).text
+    assert len(words(undisturbed).split()) == 40 * len(WORDS.split())
+    with serve([MOONSHINE]) as server, transcribe(server, file, stream=True) as events:
         next(events)
         server.process.send_signal(signal.SIGTERM)
-        assert words(list(events)[-1].text) == " ".join([WORDS] * 40)
+        assert list(events)[-1].text == undisturbed
         assert server.process.wait() == 0
 
 
