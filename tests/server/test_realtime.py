@@ -43,7 +43,7 @@ def test_pauses_end_turns(server):
         connection.input_audio_buffer.clear()
         events = until(connection, "cleared")
     assert words(" ".join(transcripts(events))) == WORDS
-    # The first word starts at 2.2 s. As OpenAI's does, the time includes a lead-in, here of half a second.
+    # The first word starts at 2.2 s. As OpenAI's does, the time includes a lead-in, here of 0.4 s.
     assert abs(events[0].audio_start_ms - 1790) < 50
     kinds = [event.type.rpartition(".")[2] for event in events]
     assert (
