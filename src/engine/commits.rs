@@ -6,7 +6,7 @@ use crate::transcript::{Segment, Transcript, Word, is_unspaced};
 const STABLE_SECONDS: f64 = 1.6;
 const WORDS_AFTER: usize = 2;
 /// A word that is less likely waits for the final reading, which searches harder.
-const SURE: f32 = 0.5;
+const SURE: f32 = 0.8;
 /// Two spellings of the same speech differ by fewer letters.
 const PHRASE_LETTERS: usize = 16;
 
