@@ -158,6 +158,22 @@ pub(crate) fn separator(before: &str, after: &str) -> &'static str {
     }
 }
 
+/// Splits before each space, and each character of a script without spaces. A word keeps the space
+/// before it, and the first gets one.
+pub(crate) fn written_words(text: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    for c in " ".chars().filter(|_| !text.is_empty() && !text.starts_with(is_unspaced)).chain(text.chars()) {
+        match words
+            .last_mut()
+            .filter(|last| c != ' ' && (*last == " " || !(is_unspaced(c) && c.is_alphanumeric())))
+        {
+            Some(last) => last.push(c),
+            None => words.push(c.into()),
+        }
+    }
+    words
+}
+
 /// How well a text compresses, which tells how much it repeats itself.
 pub(crate) fn compression_ratio(text: &str) -> f32 {
     text.len() as f32 / miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 6).len() as f32

@@ -62,12 +62,10 @@ impl Piece {
 
     /// If `range` does not start at a frame, the frames are early by the difference.
     pub fn part(&self, range: Range<usize>) -> Self {
-        let end = if range.end == self.len() { usize::MAX } else { range.end.div_ceil(FRAME) };
-        let frames = self.frames.get(range.start / FRAME..end.min(self.frames.len())).unwrap_or_default();
         Self {
             offset: self.offset + range.start,
+            frames: self.speech().within(range.clone()).to_vec(),
             samples: self.samples[range].to_vec(),
-            frames: frames.to_vec(),
         }
     }
 

@@ -193,8 +193,8 @@ impl<'a> Speech<'a> {
         self.peak(t.saturating_sub(reach) * FRAME..(t + reach + 1) * FRAME)
     }
 
-    /// The end of the audio takes the VAD's tail with it.
-    fn within(self, range: Range<usize>) -> &'a [Frame] {
+    /// The frames of `range`. The end of the audio takes the VAD's tail with it.
+    pub(super) fn within(self, range: Range<usize>) -> &'a [Frame] {
         let end = if range.end >= self.len { usize::MAX } else { range.end.div_ceil(FRAME) };
         self.frames.get(range.start / FRAME..end.min(self.frames.len())).unwrap_or_default()
     }

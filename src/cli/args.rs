@@ -242,7 +242,7 @@ pub struct DecodingArgs {
     /// The reference's greedy decode of the whole input: no cutting, retries or guards
     #[arg(long)]
     plain: bool,
-    /// Search with this many beams; by default, only unlikely text is searched for again with 4
+    /// Search with this many beams; by default, only unlikely text is searched for again with 6
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=16))]
     beam_size: Option<usize>,
     /// Sample at this temperature; for Whisper, the first that is tried

@@ -105,24 +105,30 @@ fn sharpness(weights: &Array) -> f32 {
 
 /// Dynamic time warping: the column at which the best monotonic path enters each row.
 fn best_path(likeness: &Array) -> Vec<usize> {
-    let (width, mut totals) = (likeness.width, likeness.values.clone());
-    let total = |totals: &[f32], row: usize, column: usize| totals[row * width + column];
-    // The steps that lead to a cell, as how far back their rows and columns lie.
-    let best_step = |totals: &[f32], row: usize, column: usize| {
-        let steps = [(1, 1), (1, 0), (0, 1)].into_iter().filter(|&(up, left)| row >= up && column >= left);
-        steps
-            .map(|(up, left)| (total(totals, row - up, column - left), up, left))
-            .reduce(|a, b| if b.0 > a.0 { b } else { a })
-    };
-    for i in 0..totals.len() {
-        totals[i] += best_step(&totals, i / width, i % width).map_or(0.0, |step| step.0);
+    let width = likeness.width;
+    // The best sum of a path to each cell.
+    let mut totals = likeness.values.clone();
+    for column in 1..width {
+        totals[column] += totals[column - 1];
     }
-    let (mut row, mut column) = (totals.len() / width - 1, width - 1);
-    let mut entries = vec![0; row + 1];
-    while let Some((_, up, left)) = best_step(&totals, row, column) {
+    for start in (width..totals.len()).step_by(width) {
+        let (above, own) = totals[start - width..start + width].split_at_mut(width);
+        own[0] += above[0];
+        for column in 1..width {
+            own[column] += above[column - 1].max(above[column]).max(own[column - 1]);
+        }
+    }
+    let total = |row: usize, column: usize| totals[row * width + column];
+    let mut entries = vec![0; totals.len() / width];
+    let mut column = width - 1;
+    for row in (1..entries.len()).rev() {
+        while column > 0 && total(row, column - 1) > total(row - 1, column - 1).max(total(row - 1, column)) {
+            column -= 1;
+        }
         entries[row] = column;
-        (row, column) = (row - up, column - left);
+        if column > 0 && total(row - 1, column - 1) >= total(row - 1, column) {
+            column -= 1;
+        }
     }
-    entries[0] = 0;
     entries
 }

@@ -1,6 +1,6 @@
 //! Which words of an open utterance are certain enough never to be revised.
 
-use crate::transcript::{Segment, Transcript, Word, is_unspaced};
+use crate::transcript::{Segment, Transcript, Word, written_words};
 
 /// A word is committed once every partial of this many seconds has had it, and words after it too.
 const STABLE_SECONDS: f64 = 1.6;
@@ -16,21 +16,6 @@ pub struct Commits {
     committed: Vec<String>,
     /// With the time since which it, and all before it, have stood.
     tentative: Vec<(String, f64)>,
-}
-
-/// Splits before each space, and each character of a script without spaces.
-fn words(text: &str) -> Vec<String> {
-    let mut words: Vec<String> = Vec::new();
-    for c in " ".chars().filter(|_| !text.is_empty() && !text.starts_with(is_unspaced)).chain(text.chars()) {
-        match words
-            .last_mut()
-            .filter(|last| c != ' ' && (*last == " " || !(is_unspaced(c) && c.is_alphanumeric())))
-        {
-            Some(last) => last.push(c),
-            None => words.push(c.into()),
-        }
-    }
-    words
 }
 
 /// Case and punctuation come and go as a sentence grows.
@@ -49,7 +34,7 @@ impl Commits {
     /// Nothing is committed while it has a gap, since a skipped phrase could not be put in later.
     pub fn update(&mut self, heard: &Transcript, time: f64) -> Option<(String, String)> {
         let before = self.texts();
-        let mut new = words(&heard.text);
+        let mut new = written_words(&heard.text);
         let covered = self.covered(&new);
         let timed = timed_words(heard, new.len());
         let is_sure = |i: &usize| timed.get(*i).is_none_or(|word| word.confidence >= SURE);
@@ -76,14 +61,14 @@ impl Commits {
 
     /// Whether the final hypothesis has a phrase that the committed words passed over.
     pub fn lack_words_of(&self, text: &str) -> bool {
-        let new = words(text);
+        let new = written_words(text);
         let count = |words: &[String]| words.iter().flat_map(|word| letters(word)).count();
         count(&new[..self.covered(&new)]) >= count(&self.committed) + PHRASE_LETTERS
     }
 
     /// The committed words, then what the final hypothesis has after them.
     pub fn finish(self, heard: &Transcript, start: f64, end: f64) -> Option<Segment> {
-        let new = words(&heard.text);
+        let new = written_words(&heard.text);
         let (covered, count) = (self.covered(&new), self.committed.len());
         let all = [&self.committed[..], &new[covered..]].concat();
         let timed = timed_words(heard, new.len());

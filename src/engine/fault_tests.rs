@@ -3,8 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::audio::samples;
-use crate::decode::Rules;
+use crate::audio::{Cutter, samples};
+use crate::decode::{DecodeLoop, InOrder, Rules};
+use crate::kernels::Isa;
+use crate::models::Context;
 use crate::{Audio, Error, Model, Options, Timestamps, Transcript};
 
 const FIRST: &str = "The morning train left the station at seven and followed the river down to the sea.";
@@ -106,6 +108,67 @@ fn a_reading_that_stops_skips_or_loops_is_made_whole() {
 }
 
 #[test]
+fn an_unlikely_text_is_searched_for_again() {
+    /// Keeps the first decode from its second token.
+    struct Slip(Cell<bool>);
+    impl Rules for Slip {
+        fn apply(&self, generated: &[u32], logits: &mut [f32]) {
+            if generated.len() == 1 && !self.0.replace(true) {
+                logits[Isa::best().argmax(logits).unwrap()] = f32::NEG_INFINITY;
+            }
+        }
+    }
+    for model in ["moonshine-tiny", "whisper-tiny"].map(load) {
+        let read = |beam_size| {
+            let audio = Audio::from_samples(&clip()[..samples(2.2)], 16_000).unwrap();
+            let options = Options { beam_size, language: Some("en".into()), ..untimed() };
+            let rules: Rc<dyn Rules> = Rc::new(Slip(Cell::new(false)));
+            let transcript = model.session().unwrap().transcribe_by(audio, &options, &[rules]).unwrap();
+            words(&transcript.text)
+        };
+        assert_eq!(read(0), "the morning train left the station", "{}", model.name());
+        assert_ne!(read(1), read(0));
+    }
+}
+
+/// The words that a model gives for audio in which the VAD has found nothing surer than doubtful sound.
+fn read_as_doubtful(model: &Model, pcm: &[f32]) -> String {
+    let family = &*model.0.family;
+    let options = Options::default();
+    let audio = Audio::from_samples(pcm, 16_000).unwrap();
+    let mut piece = Cutter::new(audio, family.cutting(&options)).next().unwrap();
+    piece.frames.iter_mut().for_each(|frame| frame.probability = 0.75);
+
+    let session = model.session().unwrap();
+    let decoding = DecodeLoop::new(family, &session.runner);
+    let context = Context::new(&options, &model.0.tokenizer, &decoding, &[]);
+    let mut reading = InOrder::default();
+    reading.start(family.read(&context, piece, Default::default()));
+    while reading.running() > 0 {
+        decoding.step();
+        reading.poll();
+    }
+    let mut findings = context.found.take();
+    findings.append(reading.take().unwrap().unwrap());
+    assert_eq!(findings.gaps, []);
+    words(&Vec::from_iter(findings.segments.into_iter().map(|segment| segment.text)).join(" "))
+}
+
+#[test]
+fn doubtful_sound_keeps_its_text_only_if_the_model_is_sure() {
+    let sentence = |name| Audio::open(format!("tests/miniature-moss/{name}.flac")).unwrap().into_samples();
+    let talk = [sentence("a").unwrap(), sentence("b").unwrap()].concat();
+    for (name, speech) in [("moonshine-tiny", clip()), ("whisper-tiny", clip()), ("miniature-moss", talk)] {
+        let model = load(name);
+        let audio = Audio::from_samples(&speech[..], 16_000).unwrap();
+        let sure = model.session().unwrap().transcribe(audio, &Options::default()).unwrap();
+        assert_eq!(read_as_doubtful(&model, &speech), words(&sure.text), "{name}");
+        let backwards = Vec::from_iter(speech.into_iter().rev());
+        assert_eq!(read_as_doubtful(&model, &backwards), "", "{name}");
+    }
+}
+
+#[test]
 fn what_every_retry_leaves_out_is_a_gap() {
     let (transcript, _) =
         scripted(&load("moonshine-tiny"), &clip(), untimed(), &[&[FIRST][..], &[""; 999]].concat());
@@ -115,6 +178,15 @@ fn what_every_retry_leaves_out_is_a_gap() {
         "{:?}",
         transcript.gaps
     );
+}
+
+#[test]
+fn repeats_that_cannot_be_counted_do_not_hide_a_hole() {
+    let answer = format!("The{} train left the station.", " morning".repeat(6));
+    let (transcript, _) =
+        scripted(&load("moonshine-tiny"), &clip(), untimed(), &[&[&answer[..]][..], &[""; 999]].concat());
+    let gaps = transcript.describe_gaps();
+    assert!(gaps.contains("lost count of repeated words") && gaps.contains("skipped speech"), "{gaps}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::models::Findings;
 use crate::models::coverage::{Claim, Hole, Pace, SKIPPED, SURE_HOLE, holes};
 use crate::models::loops::spoken_words;
 use crate::models::reading::{Reading, Request};
-use crate::transcript::{Segment, Word};
+use crate::transcript::{Gap, Segment, Word};
 
 /// A hole of this many seconds is probed; at the ends, where models drop most, a shorter one is.
 const SUSPECT_HOLE: f64 = 0.6;
@@ -55,9 +55,15 @@ pub fn suspects(piece: &Piece, segments: &[Segment]) -> Vec<Hole> {
 }
 
 impl Checker<'_> {
-    pub(super) async fn fill_holes(&self, piece: &Piece, reading: Reading, depth: usize) -> Result<Findings> {
+    /// `gaps` are those that the reading is known to have, if it stands.
+    pub(super) async fn fill_holes(
+        &self,
+        piece: &Piece,
+        reading: Reading,
+        mut gaps: Vec<Gap>,
+        depth: usize,
+    ) -> Result<Findings> {
         let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
-        let mut gaps = Vec::new();
         for (rank, hole) in suspects(piece, &reading.segments).into_iter().enumerate() {
             let is_large = hole.seconds >= SURE_HOLE;
             let may_retry = rank < MAX_PROBES && depth < MAX_DEPTH;

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::models::Findings;
 use crate::models::loops::{longest_repeat, spoken_words};
 use crate::models::reading::Reading;
-use crate::transcript::Segment;
+use crate::transcript::{Gap, Segment};
 
 /// Repeats with no pause between them are believed up to this count, unless they are this crammed.
 const MOST_FLUENT_REPEATS: usize = 5;
@@ -17,21 +17,23 @@ const LEAST_SECONDS_PER_LETTER: f64 = 0.045;
 /// Mean log-probabilities of a part.
 const UNLIKELY_PART: f32 = -1.0;
 const LIKELY_PART: f32 = -0.5;
+const UNCOUNTED: &str = "the model may have lost count of repeated words";
 const DIGITS: [&str; 10] = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
 
+/// What becomes of a reading's repeats.
+pub enum Recount {
+    /// The reading stands. Repeats that could not be counted may be real, so they keep their text beside a gap.
+    Kept(Option<Gap>),
+    Replaced(Findings),
+}
+
 impl Checker<'_> {
-    /// Other findings, if the reading has repeats and its count of them does not hold.
-    pub(super) async fn recount(
-        &self,
-        piece: &Piece,
-        reading: &Reading,
-        depth: usize,
-    ) -> Result<Option<Findings>> {
+    pub(super) async fn recount(&self, piece: &Piece, reading: &Reading, depth: usize) -> Result<Recount> {
         let timed = reading.segments.iter().flat_map(|segment| &segment.words);
         let (words, timed): (Vec<_>, Vec<_>) = timed
             .flat_map(|timed| spoken_words(&timed.word).into_iter().map(move |word| (word, timed)))
             .unzip();
-        let Some(repeat) = longest_repeat(&words) else { return Ok(None) };
+        let Some(repeat) = longest_repeat(&words) else { return Ok(Recount::Kept(None)) };
         // A number is one word, whose time is that of all its digits.
         let range =
             piece.index(timed[repeat.words.start].start)..piece.index(timed[repeat.words.end - 1].end);
@@ -40,14 +42,9 @@ impl Checker<'_> {
         let is_suspect = is_crammed || repeat.times() > MOST_FLUENT_REPEATS;
         let middle = range.start + range.len() / 4..range.end - range.len() / 4;
         if !is_suspect && piece.longest_pause(middle.clone()).is_none() {
-            return Ok(None);
+            return Ok(Recount::Kept(None));
         }
-        // What cannot be counted keeps its text, since the repeats may be real.
-        let uncounted = is_suspect.then(|| Findings {
-            segments: reading.segments.clone(),
-            gaps: vec![gap(piece, range, "the model may have lost count of repeated words")],
-            ..Findings::default()
-        });
+        let uncounted = Recount::Kept(is_suspect.then(|| gap(piece, range, UNCOUNTED)));
         if !self.context.may_split(piece) || depth == MAX_DEPTH {
             return Ok(uncounted);
         }
@@ -64,7 +61,8 @@ impl Checker<'_> {
         }
         let is_miscounted = count(&recounted, phrase) != count(&words, phrase);
         // A repeat can also be timed at another's place, which leaves a hole where no word is missing.
-        Ok((is_miscounted || !suspects(piece, &reading.segments).is_empty()).then_some(parts))
+        let is_replaced = is_miscounted || !suspects(piece, &reading.segments).is_empty();
+        Ok(if is_replaced { Recount::Replaced(parts) } else { Recount::Kept(None) })
     }
 }
 

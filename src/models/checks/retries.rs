@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::repeats::Recount;
 use super::{Checker, foreign, gap, short};
 use crate::audio::Piece;
 use crate::error::Result;
@@ -39,8 +40,8 @@ impl Checker<'_> {
                 };
             }
             match self.recount(piece, &reading, depth).await? {
-                Some(findings) => Ok(findings),
-                None => self.fill_holes(piece, reading, depth).await,
+                Recount::Replaced(findings) => Ok(findings),
+                Recount::Kept(gap) => self.fill_holes(piece, reading, Vec::from_iter(gap), depth).await,
             }
         })
     }

@@ -1,17 +1,20 @@
 //! Punctuation at a cut. A model ends whatever it hears with a full stop, so the audio around a cut
 //! in a short pause is read as well. Only punctuation and case are taken from that, never a word.
 
+use std::cmp::Reverse;
+
 use super::Checker;
 use crate::audio::{FRAME, Piece, samples};
 use crate::error::Result;
 use crate::models::Findings;
 use crate::models::loops::spoken_words;
 use crate::models::reading::Request;
-use crate::transcript::{Segment, Word};
+use crate::transcript::written_words;
 
 /// How much is read on each side of the cut. With less before it, models write commas for full stops.
 const LOOKBACK: usize = 125 * FRAME;
 pub const LOOKAHEAD: usize = 40 * FRAME;
+const COMPARED_WORDS: usize = 3;
 const STOPS: [char; 7] = ['.', '?', '!', '…', '。', '？', '！'];
 const COMMAS: [char; 5] = [',', ';', ':', '，', '、'];
 
@@ -41,30 +44,34 @@ impl Checker<'_> {
             return Ok(());
         }
         around.level();
-        let reading = self.read_timed(&around, Request::Trial).await?;
-        let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
-        let Some(&[before, after]) = twin(last, &words).and_then(|i| words.get(i..i + 2)) else {
+        let reading = self.read_words(&around, Request::Trial).await?;
+        let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| written_words(&segment.text)));
+        let share = around.speech().spoken_seconds(0..cut) / around.speech().spoken_seconds(0..around.len());
+        let Some([before, after]) = twin(&last.text, &words, share).and_then(|i| words.get(i..i + 2)) else {
             return Ok(());
         };
-        if before.word.trim_end_matches(['"', '\'', '”', '’']).ends_with(STOPS) {
+        if before.trim_end_matches(['"', '\'', '”', '’']).ends_with(STOPS) {
             return Ok(());
         }
-        let comma = &before.word[before.word.trim_end_matches(COMMAS).len()..];
+        let comma = &before[before.trim_end_matches(COMMAS).len()..];
         for text in last.words.last_mut().map(|word| &mut word.word).into_iter().chain([&mut last.text]) {
             if text.contains(char::is_alphanumeric) {
                 *text = format!("{}{comma}", text.trim_end_matches(STOPS));
             }
         }
-        findings.continuation = Some(after.word.clone());
+        findings.continuation = Some(after.trim_start().to_owned());
         Ok(())
     }
 }
 
-/// Which of `words` is the last word of `segment`: the nearest that is spelt the same, or else the nearest.
-fn twin(segment: &Segment, words: &[&Word]) -> Option<usize> {
-    let last = segment.words.last()?;
-    let distance = |&i: &usize| samples((words[i].start - last.start).abs());
-    let is_same = |&i: &usize| spoken_words(&words[i].word) == spoken_words(&last.word);
-    let same = (0..words.len()).filter(is_same).min_by_key(distance).filter(|i| distance(i) < samples(1.0));
-    same.or((0..words.len()).min_by_key(distance))
+/// Which of `words` is the last word of `text`: the one with which most of that text's last words recur.
+/// Of equals, the one nearest to `share` of them.
+fn twin(text: &str, words: &[String], share: f64) -> Option<usize> {
+    let ending = written_words(text);
+    let recurring = |i: usize| {
+        let pairs = words[..=i].iter().rev().zip(ending.iter().rev()).take(COMPARED_WORDS);
+        pairs.filter(|(word, own)| spoken_words(word) == spoken_words(own)).count()
+    };
+    let expected = ((share * words.len() as f64).round() as usize).saturating_sub(1);
+    (0..words.len()).max_by_key(|&i| (recurring(i), Reverse(i.abs_diff(expected))))
 }

@@ -12,8 +12,10 @@ use crate::models::reading::{Reading, Request};
 
 /// Less speech than this is short.
 const SHORT: usize = samples(1.3);
-/// A text with this many votes has won.
+/// A word or two have won with this many votes. A longer text is less likely as a whole, and needs
+/// only so much for each word, multiplied.
 const WINNING: f32 = 0.8;
+const WINNING_PER_WORD: f32 = 0.5;
 /// Speech at the edge of a piece this long was cut out of more, and is read as it is.
 const FRAGMENT: usize = samples(1.5);
 
@@ -33,6 +35,15 @@ struct Candidate {
     votes: f32,
 }
 
+impl Candidate {
+    fn has_won(&self) -> bool {
+        match self.words.len() {
+            0..=2 => self.votes >= WINNING,
+            words => self.votes > WINNING_PER_WORD.powi(words as i32),
+        }
+    }
+}
+
 impl Checker<'_> {
     pub(super) async fn read_short(&self, piece: &Piece, range: Range<usize>) -> Result<Findings> {
         let mut candidates: Vec<Candidate> = Vec::new();
@@ -47,9 +58,7 @@ impl Checker<'_> {
                 Some(same) => same.votes += votes,
                 None => candidates.push(Candidate { excerpt, reading, words, votes }),
             }
-            if self.context.options.is_limited()
-                || candidates.iter().any(|candidate| candidate.votes >= WINNING)
-            {
+            if self.context.options.is_limited() || candidates.iter().any(Candidate::has_won) {
                 break;
             }
         }
