@@ -159,7 +159,8 @@ class Rows:
         return self.beside_files(joined_speakers(self.speech / "test-clean.tsv", self.runners.scratch))
 
     def test_other_streamed(self) -> Score:
-        return self.beside_files(joined_speakers(self.speech / "test-other.tsv", self.runners.scratch))
+        # Where the cuts fall moves the WER of so few words by a whole point.
+        return self.beside_files(joined_speakers(self.speech / "test-other.tsv", self.runners.scratch, orders=4))
 
     def beside_files(self, clips: dict[Path, str]) -> Score:
         results = self.transcribe(clips, *ENGLISH, *STREAM)

@@ -109,25 +109,28 @@ fn a_reading_that_stops_skips_or_loops_is_made_whole() {
 
 #[test]
 fn an_unlikely_text_is_searched_for_again() {
-    /// Keeps the first decode from its second token.
-    struct Slip(Cell<bool>);
+    /// Makes this the third token of the first decode.
+    struct Slip(Cell<Option<u32>>);
     impl Rules for Slip {
         fn apply(&self, generated: &[u32], logits: &mut [f32]) {
-            if generated.len() == 1 && !self.0.replace(true) {
-                logits[Isa::best().argmax(logits).unwrap()] = f32::NEG_INFINITY;
+            if generated.len() == 2
+                && let Some(token) = self.0.take()
+            {
+                logits[token as usize] = logits[Isa::best().argmax(logits).unwrap()] + 0.1;
             }
         }
     }
     for model in ["moonshine-tiny", "whisper-tiny"].map(load) {
         let read = |beam_size| {
-            let audio = Audio::from_samples(&clip()[..samples(2.2)], 16_000).unwrap();
+            let audio = Audio::from_samples(&clip()[..samples(2.95)], 16_000).unwrap();
             let options = Options { beam_size, language: Some("en".into()), ..untimed() };
-            let rules: Rc<dyn Rules> = Rc::new(Slip(Cell::new(false)));
+            let rules: Rc<dyn Rules> = Rc::new(Slip(Cell::new(spell(&model, " rain").pop())));
             let transcript = model.session().unwrap().transcribe_by(audio, &options, &[rules]).unwrap();
-            words(&transcript.text)
+            transcript.text
         };
-        assert_eq!(read(0), "the morning train left the station", "{}", model.name());
-        assert_ne!(read(1), read(0));
+        let [searched, greedy] = [0, 1].map(read);
+        assert!(searched.starts_with("The morning train left"), "{searched}");
+        assert!(greedy.starts_with("The morning rain left"), "{greedy}");
     }
 }
 

@@ -9,7 +9,7 @@ use super::endpointing::{self, Cut};
 use crate::audio::{Piece, Resampler, SAMPLE_RATE, Vad, samples, seconds, silence_invalid};
 use crate::decode::{DecodeLoop, Rules};
 use crate::error::{Result, ensure};
-use crate::models::{Context, Findings, Live};
+use crate::models::{Context, Findings, LeadIn, Live};
 use crate::options::Options;
 use crate::transcript::{Gap, Segment, Timings, Transcript};
 
@@ -90,6 +90,8 @@ pub struct Listener {
     /// The open utterance; or, between two, the latest audio.
     heard: Piece,
     utterance: Option<Utterance>,
+    /// What ends where `heard` starts, if that was speech.
+    lead_in: Option<LeadIn>,
     /// See [`Findings::continuation`].
     continuation: Option<String>,
     /// By how many seconds the work is behind the audio.
@@ -125,6 +127,7 @@ impl Listener {
             arrived: Vec::new(),
             heard: Piece::default(),
             utterance: None,
+            lead_in: None,
             continuation: None,
             debt: 0.0,
             language: None,
@@ -166,6 +169,7 @@ impl Listener {
             self.listen_for_speech(&mut call).await?;
             self.close(&mut call, Cut::at(self.heard.len())).await?;
             self.heard.frames.clear();
+            self.lead_in = None;
         } else {
             self.arrived = rest.to_vec();
         }
@@ -239,10 +243,13 @@ impl Listener {
         let was_open = self.utterance.is_some();
         let Utterance { mut live, commits, .. } = self.utterance.take().unwrap_or_default();
         live.is_partial = false;
+        let lead_in = self.lead_in.take().filter(|_| was_open);
+        live.lead_in.clone_from(&lead_in);
         let mut findings = match was_open || !piece.speech().doubtful_sounds().is_empty() {
             true => self.read(call, &mut live, piece, following).await?,
             false => Findings::default(),
         };
+        let closed = self.heard.part(0..cut.next);
         self.heard = self.heard.part(cut.next..self.heard.len());
         findings.continue_sentence(self.continuation.take());
         self.continuation = findings.continuation.take();
@@ -255,7 +262,10 @@ impl Listener {
         let start = heard.segments.first().map_or(span.start, |first| first.start);
         let end = heard.segments.last().map_or(span.end, |last| last.end);
         match commits.finish(&heard, start, end) {
-            Some(segment) if was_open => call.events.push(StreamEvent::Final(segment)),
+            Some(segment) if was_open => {
+                self.lead_in = LeadIn::after(lead_in, &closed, &heard.text);
+                call.events.push(StreamEvent::Final(segment));
+            }
             Some(segment) => {
                 call.events.extend([StreamEvent::Started { time: start }, StreamEvent::Final(segment)])
             }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::Findings;
 use super::moss::Ledger;
+use super::{Findings, LeadIn};
 use crate::audio::{Piece, samples};
 use crate::decode::{DecodeLoop, Encoded, Job, Outcome, Rules, Search};
 use crate::error::Result;
@@ -52,6 +52,8 @@ pub struct Live {
     /// The utterance goes on, so this reading is not retried.
     pub is_partial: bool,
     pub draft: Vec<u32>,
+    /// For the final reading.
+    pub lead_in: Option<LeadIn>,
     pub encoder: Option<super::moonshine::Progress>,
 }
 

@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
+use super::findings::split_off;
 use super::{Context, Findings};
 use crate::audio::{FRAME, Piece, samples, seconds};
 use crate::options::Timestamps;
-use crate::transcript::{Decoding, Segment};
+use crate::transcript::Segment;
 
 /// Seconds of silence around an excerpt.
 #[derive(Clone, Copy, Default)]
@@ -83,19 +84,4 @@ impl Excerpt {
     fn part_at(&self, time: f64) -> &Part {
         &self.parts[self.parts.partition_point(|part| part.start <= time).saturating_sub(1)]
     }
-}
-
-/// Takes the words from `first` on out of a segment, with their text and tokens.
-fn split_off(context: &Context, segment: &mut Segment, first: usize) -> Segment {
-    let words = segment.words.split_off(first);
-    let end_of_word = |end: usize, word: &str| {
-        segment.text[end..].find(word).map_or(end, |skipped| end + skipped + word.len())
-    };
-    let end = segment.words.iter().map(|word| word.word.as_str()).fold(0, end_of_word);
-    let text = segment.text.split_off(end).trim_start().to_owned();
-    let tokens = &mut segment.decoding.tokens;
-    let kept = (0..tokens.len()).find(|&count| context.text(&tokens[..count]).len() >= end);
-    let tokens = tokens.split_off(kept.unwrap_or(tokens.len()));
-    let decoding = Decoding { tokens, ..segment.decoding };
-    Segment { text, words, decoding, ..segment.clone() }
 }

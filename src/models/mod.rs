@@ -14,7 +14,7 @@ mod words;
 
 use std::pin::Pin;
 
-pub use checks::LOOKAHEAD;
+pub use checks::{LOOKAHEAD, LeadIn};
 pub use context::{Context, Live};
 pub use findings::Findings;
 

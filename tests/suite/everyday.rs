@@ -96,6 +96,17 @@ fn a_sentence_that_spans_a_cut_has_no_full_stop_in_it() {
 }
 
 #[test]
+fn a_streamed_utterance_is_heard_after_the_one_before() {
+    // Alone, what follows the pause is "The sea." or "See."
+    let audio = [part(3.0, 4.4), silence(1.0), part(4.4, 4.95), silence(1.0)].concat();
+    for model in models() {
+        let row = transcribe(&model, &audio, STREAMED);
+        assert_eq!(words(text(&row)), "and followed the river down to the sea", "{model}");
+        assert!(text(&row["segments"][1]).starts_with(char::is_lowercase), "{model}: {row}");
+    }
+}
+
+#[test]
 fn a_word_that_is_played_eight_times_neither_loops_nor_hides_the_next() {
     let station = [part(1.66, 2.16), silence(0.2)].concat();
     let audio = [part(0.29, 0.7), silence(0.2), station.repeat(8), part(8.0, 8.44)].concat();

@@ -3,12 +3,13 @@
 //! [`Checker::read`] gives a model the sure speech and the doubtful sounds apart, and never the
 //! silence. What it makes of sure speech is retried if it fails ([`retries`]), leaves speech out
 //! ([`holes`]) or may have lost count ([`repeats`]); a word or two are put to a vote ([`short`]);
-//! doubtful sound needs the model's own evidence ([`doubtful`]); and the
-//! punctuation at a cut comes from reading across it ([`seam`]).
+//! doubtful sound needs the model's own evidence ([`doubtful`]); a stream's utterance is heard after
+//! the speech before it ([`lead_in`]); and the punctuation at a cut comes from reading across it ([`seam`]).
 
 mod doubtful;
 mod foreign;
 mod holes;
+mod lead_in;
 mod repeats;
 mod retries;
 mod seam;
@@ -17,6 +18,7 @@ mod short;
 use std::ops::Range;
 
 pub use doubtful::is_convincing;
+pub use lead_in::LeadIn;
 pub use seam::LOOKAHEAD;
 
 use super::coverage::SKIPPED;
@@ -43,6 +45,8 @@ pub struct Habits {
     /// Whether any piece costs it a whole window, so that regions of speech are best spliced together.
     pub pads_to_window: bool,
     pub knows_only_english: bool,
+    /// False if it encodes a stream as that comes, and would have to start again.
+    pub takes_lead_in: bool,
     /// A cut in a pause of this many seconds is taken for the end of a sentence, and its seam is not read.
     pub sentence_pause: f64,
     /// The ways to pad a word or two, best first.
@@ -63,8 +67,10 @@ impl Checker<'_> {
         } else if self.context.is_partial() {
             self.read_partial(&piece).await?
         } else {
-            let mut findings =
-                self.read_all_sounds(&piece, piece.offset == 0 && following.len() == 0).await?;
+            let mut findings = match self.read_led_in(&piece).await? {
+                Some(findings) => findings,
+                None => self.read_all_sounds(&piece, piece.offset == 0 && following.len() == 0).await?,
+            };
             self.mend_seam(&mut findings, &piece, &following).await?;
             if self.model.habits().knows_only_english && !options.is_limited() {
                 findings.gaps.iter_mut().for_each(|gap| gap.reason += foreign::HINT);

@@ -197,6 +197,7 @@ impl Reader for Moonshine {
         ];
         Habits {
             pads_to_window: false,
+            takes_lead_in: matches!(self.encoder, AudioEncoder::Waveform(_)),
             sentence_pause: 0.9,
             knows_only_english: self.knows_only_english,
             paddings: &PADDINGS,

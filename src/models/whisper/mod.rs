@@ -129,6 +129,7 @@ impl Reader for Whisper {
     fn habits(&self) -> Habits {
         Habits {
             pads_to_window: true,
+            takes_lead_in: true,
             knows_only_english: self.tokens.languages.is_empty(),
             // A seam costs a whole window.
             sentence_pause: 0.6,
