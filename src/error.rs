@@ -55,6 +55,15 @@ impl Error {
         }
     }
 
+    /// For `map_err`: blames the temporary folder, which a caller cannot know is in use.
+    pub(crate) fn in_temporary_file(error: std::io::Error) -> Self {
+        let folder = std::env::temp_dir();
+        Self::Runtime(format!(
+            "cannot write to the temporary folder {}, which TMPDIR sets: {error}",
+            folder.display()
+        ))
+    }
+
     /// For `map_err`: blames the file at `path`.
     pub(crate) fn in_file<E: Display>(path: &Path) -> impl Fn(E) -> Self {
         move |reason| Self::File { path: path.to_owned(), reason: reason.to_string() }

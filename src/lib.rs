@@ -28,6 +28,7 @@ mod graph;
 #[cfg(feature = "hub")]
 pub mod hub;
 mod kernels;
+mod media;
 mod models;
 mod nn;
 mod options;
@@ -39,7 +40,7 @@ pub mod server;
 mod testing;
 mod transcript;
 
-pub use audio::{Audio, RawFormat, SAMPLE_RATE};
+pub use audio::{Audio, SAMPLE_RATE};
 pub use engine::{
     CacheType, Event, Kernels, Model, Placement, ScheduledStream, Scheduler, Session, SessionOptions, Stream,
     StreamEvent, StreamOptions, devices,
@@ -48,5 +49,6 @@ pub use error::{Error, Result};
 pub use files::write_atomically;
 pub use ggml::{Backend, DType};
 pub use gguf::{Gguf, Preset, StoredTensor, quantize};
+pub use media::{Media, RawFormat, Track, TrackChoice};
 pub use options::{Cancel, Options, Timestamps};
 pub use transcript::{Decoding, Gap, Segment, Timings, Transcript, Word};

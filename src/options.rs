@@ -27,6 +27,8 @@ pub struct Options {
     pub condition_on_previous: bool,
     /// Names and terms to expect.
     pub vocabulary: Vec<String>,
+    /// Insist on speakers: a model that cannot tell them apart is refused.
+    pub diarize: bool,
     /// Leave speakers out of the transcript.
     pub hide_speakers: bool,
     /// For MOSS, the longest single pass in seconds; 1,800 if not set.

@@ -3,15 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::Source;
-use super::codec::Run;
-use super::decoder::Decoded;
+use crate::media::{Decoded, Run, Runs};
 
 /// How many runs a channel may read before the slowest does, which bounds the memory.
 const MAX_LEAD: usize = 1_000;
 
 struct Shared {
-    source: Source,
+    source: Runs,
     /// What each channel has yet to read; `None` once it is dropped.
     queues: Vec<Option<VecDeque<Decoded>>>,
 }
@@ -22,7 +20,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn split(source: Source, count: usize) -> Vec<Self> {
+    pub fn split(source: Runs, count: usize) -> Vec<Self> {
         let shared = Arc::new(Mutex::new(Shared {
             source,
             queues: (0..count).map(|_| Some(VecDeque::new())).collect(),

@@ -1,6 +1,6 @@
 //! Channels to mono, without letting an inverted one cancel the others.
 
-use super::codec::Run;
+use crate::media::Run;
 
 /// Over about this many seconds, channels are compared.
 const MEMORY: f32 = 1.0;

@@ -1,9 +1,7 @@
 //! Recordings as a stream of 16 kHz mono samples; finding speech in them, and cutting them into pieces.
 
 mod channels;
-mod codec;
 mod cutter;
-mod decoder;
 pub(crate) mod mel;
 mod mixer;
 mod piece;
@@ -11,16 +9,13 @@ mod resampler;
 mod silero;
 mod speech;
 mod vad;
-mod wav;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use channels::Channel;
-use codec::Run;
 pub(crate) use cutter::{Cutter, Cutting};
-use decoder::{Decoded, Decoder};
 pub(crate) use mel::Mel;
 use mixer::Mixer;
 pub(crate) use piece::{Piece, SHORTEST_PAUSE};
@@ -28,9 +23,9 @@ pub(crate) use resampler::Resampler;
 pub(crate) use silero::FRAME;
 pub(crate) use speech::{LIKELY, LONG_PAUSE, MARGIN};
 pub(crate) use vad::Vad;
-pub use wav::RawFormat;
 
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
+use crate::media::{self, Decoded, Media, RawFormat, Run, Runs, Sound, Track, TrackChoice};
 use crate::transcript::Gap;
 
 /// The rate at which the models hear.
@@ -46,11 +41,9 @@ pub(crate) const fn samples(seconds: f64) -> usize {
     (seconds * SAMPLE_RATE as f64 + 0.5) as usize
 }
 
-type Source = Box<dyn Iterator<Item = Decoded> + Send>;
-
 /// Where a recording's runs come from.
 enum Origin {
-    Whole(Source),
+    Whole(Runs),
     Channel(Channel),
 }
 
@@ -58,6 +51,7 @@ enum Origin {
 pub struct Audio {
     origin: Origin,
     duration: Option<f64>,
+    track: Option<Track>,
     channels: usize,
     mixer: Mixer,
     resampler: Resampler,
@@ -70,20 +64,28 @@ pub struct Audio {
 }
 
 impl Audio {
-    /// Opens an audio file, or the sound of a video. The format is found by content.
+    /// Opens an audio file, or the sound of a video, in its default track. The format is found by content.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        ensure!(!path.as_ref().is_dir(), Audio, "a folder, not an audio file");
-        Self::from_file(File::open(path).map_err(|error| Error::Audio(error.to_string()))?)
+        Self::from_media(Media::open(path)?, &TrackChoice::Auto)
     }
 
     /// The same for a file that is open, and at its start.
     pub fn from_file(file: File) -> Result<Self> {
-        Self::decoded(Decoder::from_file(file)?)
+        Self::from_media(Media::from_file(file), &TrackChoice::Auto)
     }
 
     /// Reads the same formats from a stream that cannot seek, such as a pipe.
     pub fn from_reader(reader: impl Read + Send + Sync + 'static) -> Result<Self> {
-        Self::decoded(Decoder::from_stream(reader)?)
+        Self::from_media(Media::from_reader(reader), &TrackChoice::Auto)
+    }
+
+    /// Reads one track of a file. If it has several, a notice says which.
+    pub fn from_media(media: Media, track: &TrackChoice) -> Result<Self> {
+        let (Sound { runs, duration, channels, rate }, track) = media.sound(track)?;
+        Ok(Self {
+            track: Some(track),
+            ..Self::new(Origin::Whole(runs), duration, channels, Resampler::new(rate)?)
+        })
     }
 
     /// Reads interleaved PCM that has no header.
@@ -94,7 +96,7 @@ impl Audio {
         channels: u16,
     ) -> Result<Self> {
         Resampler::new(rate)?;
-        Self::from_reader(wav::from_raw(reader, format, rate, channels))
+        Self::from_reader(media::from_raw(reader, format, rate, channels))
     }
 
     /// Mono samples from -1 to 1, at `rate` per second.
@@ -113,16 +115,11 @@ impl Audio {
         ))
     }
 
-    fn decoded(decoder: Decoder) -> Result<Self> {
-        let (duration, channels, resampler) =
-            (decoder.duration, decoder.channels, Resampler::new(decoder.rate)?);
-        Ok(Self::new(Origin::Whole(Box::new(decoder)), duration, channels, resampler))
-    }
-
     fn new(origin: Origin, duration: Option<f64>, channels: usize, resampler: Resampler) -> Self {
         Self {
             origin,
             duration,
+            track: None,
             channels,
             mixer: Mixer::default(),
             resampler,
@@ -136,6 +133,11 @@ impl Audio {
     /// How many seconds it lasts, if its header says.
     pub fn duration(&self) -> Option<f64> {
         self.duration
+    }
+
+    /// The track that was taken, if it comes from a file.
+    pub fn track(&self) -> Option<&Track> {
+        self.track.as_ref()
     }
 
     /// The whole recording at [`SAMPLE_RATE`]. Any damage is an error.
@@ -214,7 +216,7 @@ impl Audio {
     fn note_damage(&mut self, length: f64, reason: String) {
         let start = seconds(self.position);
         match self.damage.last_mut() {
-            Some(last) if start <= last.end + 1.0 => last.end = start + length,
+            Some(last) if start <= last.end + 1.0 => last.end = last.end.max(start + length),
             _ => self.damage.push(Gap { start, end: start + length, reason }),
         }
     }

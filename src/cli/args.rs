@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::{Args, Parser, Subcommand};
 use transcribe::{
     Backend, CacheType, Kernels, Model, Options, Placement, Preset, RawFormat, Session, SessionOptions,
-    Timestamps,
+    Timestamps, TrackChoice,
 };
 
 use crate::formats::Format;
@@ -114,6 +114,9 @@ pub struct RunArgs {
     /// A file that lists recordings, one on each line
     #[arg(long, value_name = "LIST")]
     pub batch: Option<PathBuf>,
+    /// The audio track, by its number from 1 or its language [default: the file's own]
+    #[arg(long, value_name = "N|CODE", conflicts_with = "raw")]
+    pub track: Option<TrackChoice>,
     /// Print transcribe.cpp's JSON lines
     #[arg(long, conflicts_with = "format")]
     pub batch_jsonl: bool,
@@ -135,9 +138,9 @@ pub struct RunArgs {
     /// Run the audio through the streaming API, this many milliseconds at a time; 0 is off
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "dump_dir", value_parser = RangedU64ValueParser::<usize>::new().range(..=600_000))]
     pub stream_chunk_ms: usize,
-    /// Milliseconds of audio between two partials of a stream
-    #[arg(long, value_name = "N", default_value_t = 240)]
-    pub partial_interval_ms: u32,
+    /// Milliseconds of audio between two partials of a stream [default: 240]
+    #[arg(long, value_name = "N")]
+    pub partial_interval_ms: Option<u32>,
     /// Write every gate there; implies --plain
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
@@ -259,7 +262,7 @@ pub struct DecodingArgs {
     condition_on_prev_tokens: bool,
     /// Names and terms to expect: separated by commas, or a file with one on each line
     #[arg(long, value_name = "TERMS")]
-    vocabulary: Vec<String>,
+    pub vocabulary: Vec<String>,
     /// MOSS: label speakers, as it does by default
     #[arg(long, overrides_with = "no_diarize")]
     diarize: bool,
@@ -300,6 +303,13 @@ fn one_of<T: Copy + Default + Send + Sync>(
 pub fn resolve(model: &Path) -> Result<PathBuf> {
     Ok(transcribe::hub::Hub::from_env()
         .resolve(model, crate::progress::download(model.display().to_string()))?)
+}
+
+impl RunArgs {
+    /// The format that a flag asks for.
+    pub fn named_format(&self) -> Option<Format> {
+        self.format.or(self.batch_jsonl.then_some(Format::BatchJsonl))
+    }
 }
 
 impl EngineArgs {
@@ -353,6 +363,7 @@ impl DecodingArgs {
     pub fn options(&self) -> Result<Options> {
         Ok(Options {
             vocabulary: self.terms()?,
+            diarize: self.diarize,
             hide_speakers: self.no_diarize,
             window: self.window,
             separate_channels: self.separate_channels,

@@ -1,18 +1,26 @@
 //! Finding the recordings that a command line names.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use transcribe::Audio;
+use encoding_rs::UTF_8;
+use transcribe::{Audio, Media, TrackChoice};
 use walkdir::WalkDir;
 
-use crate::args::RawArgs;
+use crate::args::RunArgs;
 
-/// Within a folder, these are taken for recordings. So is a file without an extension that opens as one.
-const MEDIA: &str = "3gp aac ac3 aif aifc aiff amr ape au avi caf flac flv m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg mpg oga ogg ogv opus rf64 spx wav wave weba webm wma wmv wv";
+/// A file with one of these is taken for a recording, so that it is reported if it cannot be read.
+const MEDIA: &str = "3g2 3ga 3gp 3gpp aac ac3 adts aif aifc aiff amr ape asf au avi awb bwf caf ds2 dss dts dv eac3 ec3 f4a \
+    f4v flac flv g722 gsm m2t m2ts m4a m4b m4p m4r m4v mka mkv mov mp2 mp3 mp4 mpa mpeg mpg mpga mxf oga ogg ogv opus \
+    qta ra rf64 rm rmvb sph spx tta vob voc w64 wav wave weba webm wma wmv wtv wv";
+/// MPEG-TS shares these with TypeScript.
+const MEDIA_OR_TEXT: &str = "ts mts";
+/// So many of the files that are passed over are named.
+const NAMED: usize = 5;
 
+#[derive(Clone)]
 pub struct Input {
     pub path: PathBuf,
     /// Its place within an output folder.
@@ -27,10 +35,12 @@ impl Input {
     }
 }
 
-pub fn open(path: &Path, raw: &RawArgs) -> transcribe::Result<Audio> {
+pub fn open(path: &Path, args: &RunArgs) -> transcribe::Result<Audio> {
+    let raw = &args.raw;
+    let track = args.track.as_ref().unwrap_or(&TrackChoice::Auto);
     match (raw.raw, path == Path::new("-")) {
-        (None, true) => Audio::from_reader(io::stdin()),
-        (None, false) => Audio::open(path),
+        (None, true) => Audio::from_media(Media::from_reader(io::stdin()), track),
+        (None, false) => Audio::from_media(Media::open(path)?, track),
         (Some(format), true) => Audio::from_raw(io::stdin(), format, raw.raw_rate, raw.raw_channels),
         (Some(format), false) => {
             let file = File::open(path).map_err(|error| transcribe::Error::Audio(error.to_string()))?;
@@ -58,6 +68,7 @@ fn within(folder: &Path) -> Result<Vec<Input>> {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
     };
     let mut inputs = Vec::new();
+    let mut others = Vec::new();
     for entry in
         WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
     {
@@ -66,23 +77,56 @@ fn within(folder: &Path) -> Result<Vec<Input>> {
             |error| (error.path().unwrap_or(folder).to_owned(), None),
             |entry| (entry.path().to_owned(), Some(entry.file_type().is_file())),
         );
-        let is_media = || match path.extension() {
-            Some(extension) => MEDIA.split(' ').any(|known| extension.eq_ignore_ascii_case(known)),
-            None => Audio::open(&path).is_ok(),
-        };
-        if is_file.is_none_or(|is_file| is_file && is_media()) {
-            inputs.push(Input { relative: path.strip_prefix(folder)?.to_owned(), path });
+        let relative = path.strip_prefix(folder)?.to_owned();
+        if is_file.is_none_or(|is_file| is_file && is_recording(&path)) {
+            inputs.push(Input { relative, path });
+        } else if !path.is_dir() {
+            others.push(relative.display().to_string());
         }
+    }
+    if !others.is_empty() {
+        let more =
+            if others.len() > NAMED { format!(", and {} more", others.len() - NAMED) } else { String::new() };
+        others.truncate(NAMED);
+        tracing::warn!(
+            "{}: passing over what is no recording: {}{more}",
+            folder.display(),
+            others.join(", ")
+        );
     }
     ensure!(!inputs.is_empty(), "{}: the folder holds no recordings", folder.display());
     Ok(inputs)
 }
 
-/// The lines of a UTF-8 text file that are not blank, trimmed. A file without any is a mistake.
+/// By its extension, or else by its content.
+pub fn is_recording(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    let is_among = |known: &str| known.split(' ').any(|known| extension.eq_ignore_ascii_case(known));
+    let has_known_format = || Media::open(path).is_ok_and(|media| media.is_known_format());
+    let opens = || extension.is_empty() && Audio::open(path).is_ok();
+    is_among(MEDIA) || !is_text(path) && (is_among(MEDIA_OR_TEXT) || has_known_format() || opens())
+}
+
+/// Whether its start is text, but for a stray character.
+pub fn is_text(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let is_read = File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start)).is_ok();
+    let text = UTF_8.decode(&start).0;
+    let is_stray = |c: &char| *c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_whitespace();
+    is_read && text.chars().filter(is_stray).count() <= start.len() / 20
+}
+
+/// The lines of a text file that are not blank, trimmed. A file without any is a mistake.
 pub fn read_lines(path: &Path) -> Result<Vec<String>> {
-    let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-    ensure!(!text.contains('\0'), "{}: not UTF-8 text", path.display());
-    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
+    let bytes = fs::read(path).with_context(|| path.display().to_string())?;
+    // A byte-order mark overrides the encoding.
+    let (text, _, has_errors) = UTF_8.decode(&bytes);
+    ensure!(
+        !has_errors && !text.contains('\0'),
+        "{}: the text is in an unknown encoding; save it as UTF-8",
+        path.display()
+    );
+    let lines = text.split(['\n', '\r']).map(str::trim);
     let lines: Vec<_> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
     ensure!(!lines.is_empty(), "{}: the list is empty", path.display());
     Ok(lines)

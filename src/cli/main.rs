@@ -9,6 +9,7 @@ mod live;
 #[cfg(feature = "microphone")]
 mod microphone;
 mod models;
+mod output_folder;
 mod profile;
 mod progress;
 mod run;
@@ -36,6 +37,8 @@ fn main() -> ExitCode {
         .without_time()
         .with_target(false)
         .with_level(false)
+        // It would report a full or closed stderr on stderr, and panic.
+        .log_internal_errors(false)
         .finish()
         // The libraries beneath us report through their errors.
         .with(Targets::new().with_target("transcribe", level))

@@ -19,7 +19,9 @@ pub fn models(command: Option<ModelsCommand>) -> Result<()> {
                     ))
                 };
                 let cached = model.presets.iter().filter_map(size).collect::<Vec<_>>().join(", ");
-                let note = if cached.is_empty() { cached } else { format!("downloaded: {cached}") };
+                let downloaded = (!cached.is_empty()).then(|| format!("downloaded: {cached}"));
+                let terms = model.remote("").terms().map(|_| "non-commercial".to_owned());
+                let note = Vec::from_iter(terms.into_iter().chain(downloaded)).join("; ");
                 writeln!(
                     out,
                     "{}",

@@ -33,17 +33,25 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
             if names_none { "name a recording, or - for stdin" } else { "listen takes no recording" }.into()
         )
     );
+    ensure!(
+        microphone.is_none() || args.track.is_none() && args.raw.raw.is_none(),
+        Misuse("listen takes neither --track nor --raw".into())
+    );
+    ensure!(
+        microphone.is_none() || args.repeat == 1 && args.dump_dir.is_none(),
+        Misuse("listen takes neither --repeat nor --dump-dir".into())
+    );
+    ensure!(
+        args.partial_interval_ms.is_none() || args.stream_chunk_ms > 0 || microphone.is_some(),
+        Misuse("--partial-interval-ms needs --stream-chunk-ms".into())
+    );
     let paths = if names_none { &["microphone".into()] } else { &args.audio[..] };
     let (mut inputs, mut options) = (inputs::gather(paths, args.batch.as_deref())?, args.decoding.options()?);
     let destination = Destination::plan(args, &mut inputs, args.engine.model()?)?;
-    let printed = if args.batch_jsonl { Format::BatchJsonl } else { args.format.unwrap_or(Format::Text) };
+    let printed = args.named_format().unwrap_or(Format::Text);
     let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
     let subtitles = formats.into_iter().any(|format| matches!(format, Format::Srt | Format::Vtt));
-    check(
-        args,
-        &inputs,
-        subtitles && !destination.as_ref().is_some_and(|destination| destination.is_folder),
-    )?;
+    check(args, &inputs, subtitles && !destination.as_ref().is_some_and(Destination::is_folder))?;
 
     let started = Instant::now();
     let mut session = args.engine.session()?;
@@ -54,7 +62,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     model.check(&options)?;
     // Ctrl-C is how listening ends, so all that was said until then is still transcribed.
     cancel_on_interrupt(stop.unwrap_or(options.cancel.clone()));
-    let open = |input: &Input| inputs::open(&input.path, &args.raw);
+    let open = |input: &Input| inputs::open(&input.path, args);
     for _ in 1..args.repeat {
         each_event(&mut session, args, inputs.iter().map(open), &options, |_, _| Ok(()))?;
     }
@@ -72,10 +80,10 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     let recordings = inputs.iter().map(|input| microphone.take().map_or_else(|| open(input), Ok));
     let finished = if chunk_ms > 0 {
         let display = results.screen.as_ref().map_or(Display::Nothing, |_| Display::for_format(printed));
-        let settings = StreamOptions {
-            partial_interval: f64::from(args.partial_interval_ms) / 1e3,
-            ..StreamOptions::default()
-        };
+        let mut settings = StreamOptions::default();
+        if let Some(ms) = args.partial_interval_ms {
+            settings.partial_interval = f64::from(ms) / 1e3;
+        }
         let streaming = Streaming { chunk_ms, options: settings, display };
         let mut wanted =
             recordings.enumerate().take_while(|(index, _)| *index == 0 || !options.cancel.is_cancelled());
@@ -167,7 +175,7 @@ impl<'a> Results<'a> {
         is_live: bool,
     ) -> Result<Self> {
         let progress = Progress::new(setting.inputs.len(), is_live);
-        let prints = destination.as_ref().is_none_or(|destination| !destination.is_folder);
+        let prints = destination.as_ref().is_none_or(|destination| !destination.is_folder());
         let mut screen = prints.then(|| Printer::new(printed, setting, io::stdout())).transpose()?;
         screen.iter_mut().for_each(|screen| {
             screen.whole_lines = progress.shares_screen() || is_live && io::stdout().is_terminal()
@@ -208,7 +216,7 @@ impl<'a> Results<'a> {
         let has_transcript = matches!(result, Ok(_) | Err(Error::Incomplete(_)));
         self.any_transcript |= has_transcript;
         let mut problems = Vec::from_iter(result.as_ref().err().map(Error::to_string));
-        if let Some((destination, buffer)) = self.saved.as_mut().filter(|saved| saved.0.is_folder) {
+        if let Some((destination, buffer)) = self.saved.as_mut().filter(|saved| saved.0.is_folder()) {
             let bytes = std::mem::take(&mut buffer.out);
             let saved = self
                 .progress
@@ -229,7 +237,7 @@ impl<'a> Results<'a> {
         let is_whole = self.whole == self.setting.inputs.len();
         drop(self.progress);
         if let Some((destination, buffer)) =
-            self.saved.filter(|saved| !saved.0.is_folder && self.any_transcript)
+            self.saved.filter(|saved| !saved.0.is_folder() && self.any_transcript)
         {
             destination.save(0, &buffer.out, is_whole)?;
         }

@@ -40,6 +40,7 @@ impl StreamOptions {
     pub fn check(&self, model: &Model, options: &Options) -> Result<()> {
         model.check(options)?;
         ensure!(!model.tells_speakers(), Unsupported, "{} cannot stream", model.name());
+        ensure!(!options.condition_on_previous, Unsupported, "a stream takes no prompt of previous tokens");
         ensure!(!options.separate_channels, Unsupported, "a stream takes one channel");
         ensure!(
             self.partial_interval >= 0.0,

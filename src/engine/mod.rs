@@ -10,6 +10,7 @@ mod listener;
 mod model;
 mod placement;
 mod recording;
+mod requests;
 mod scheduler;
 mod seats;
 mod session;

@@ -6,16 +6,12 @@ use std::sync::Arc;
 
 use super::{Placement, Session, SessionOptions};
 use crate::decode::{Rules, Vocabulary};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::ggml::{Backend, DType};
 use crate::gguf::{Gguf, Loader, Tokenizer};
 use crate::graph::Lowering;
 use crate::models::{self, Family};
-use crate::options::{Options, Timestamps};
-
-const MAX_BEAMS: usize = 16;
-const MAX_TERMS: usize = 10_000;
-const MAX_TERM_BYTES: usize = 200;
+use crate::options::Options;
 
 /// A model's weights. Clones are cheap and share them, also between threads.
 #[derive(Clone)]
@@ -136,53 +132,6 @@ impl Model {
 
     /// Refuses options that this model cannot honour.
     pub fn check(&self, options: &Options) -> Result<()> {
-        let (name, languages) = (self.name(), self.languages());
-        let traits = self.0.family.traits();
-        if let Some(language) = &options.language {
-            let is_code =
-                (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
-            let known =
-                languages.is_empty() || languages.contains(language) || traits.takes_any_language && is_code;
-            ensure!(
-                known,
-                Unsupported,
-                "{name} does not know the language {language:?}, only {}",
-                languages.join(", ")
-            );
-        }
-        ensure!(!options.translate || traits.translates, Unsupported, "{name} cannot translate");
-        let prompted = options.initial_prompt.is_some() || options.condition_on_previous;
-        ensure!(!prompted || traits.takes_prompts, Unsupported, "{name} takes no prompt");
-        ensure!(
-            options.window.is_none_or(|window| window >= 10.0),
-            Unsupported,
-            "a window must be at least 10 s long"
-        );
-        let is_modest = options.vocabulary.len() <= MAX_TERMS
-            && options.vocabulary.iter().all(|term| term.len() <= MAX_TERM_BYTES);
-        ensure!(
-            is_modest,
-            Unsupported,
-            "a vocabulary has at most {MAX_TERMS} terms of at most {MAX_TERM_BYTES} bytes"
-        );
-        let is_biased = !options.vocabulary.is_empty() && !traits.tells_speakers;
-        ensure!(
-            !is_biased || options.temperature == 0.0,
-            Unsupported,
-            "a vocabulary needs a temperature of 0"
-        );
-        ensure!(options.beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
-        ensure!(
-            (0.0..=2.0).contains(&options.temperature),
-            Unsupported,
-            "the temperature must be from 0 to 2"
-        );
-        ensure!(
-            options.timestamps != Timestamps::Word || self.times_words(),
-            Unsupported,
-            "{name} gives no word times"
-        );
-        ensure!(options.max_tokens != Some(0), Unsupported, "the token limit must be at least 1");
-        Ok(())
+        super::requests::check(self, options)
     }
 }

@@ -72,6 +72,6 @@ pub(super) fn lacks(len: usize) -> String {
     format!("is out of memory: {} MB more are needed", len.div_ceil(1_000_000))
 }
 
-pub(super) fn out_of_memory(len: usize) -> Error {
+pub fn out_of_memory(len: usize) -> Error {
     Error::Runtime(format!("the machine {}", lacks(len)))
 }

@@ -24,7 +24,7 @@ pub use custom::{Call, Slot};
 pub use device::{Backend, Device};
 pub use dtype::DType;
 pub use executor::Executor;
-pub use memory::Bytes;
+pub use memory::{Bytes, out_of_memory};
 pub use node::Node;
 
 use crate::error::Result;

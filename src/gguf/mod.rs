@@ -6,7 +6,7 @@ mod tokenizer;
 mod weights;
 
 use std::fs::File;
-use std::io::Cursor;
+use std::io::{Cursor, ErrorKind};
 use std::path::Path;
 
 use gguf_rs_lib::GGUFError;
@@ -72,7 +72,12 @@ impl Gguf {
             "a folder, not a GGUF file; transcribe-convert makes one from a checkpoint"
         );
         let bytes =
-            File::open(path).and_then(|file| Bytes::map(&file)).map_err(|e| Error::Model(e.to_string()))?;
+            File::open(path).and_then(|file| Bytes::map(&file)).map_err(|error| match error.kind() {
+                ErrorKind::OutOfMemory => {
+                    ggml::out_of_memory(path.metadata().map_or(0, |file| file.len() as usize))
+                }
+                _ => Error::Model(error.to_string()),
+            })?;
         Self::parse(bytes)
     }
 

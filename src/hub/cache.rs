@@ -1,11 +1,12 @@
 //! The hub's cache: `models--OWNER--NAME/snapshots/COMMIT/FILE` links to `blobs/SHA256`, and
 //! `refs/main` names the latest commit. Other tools share it.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::Remote;
+use super::{Remote, shared_blobs, variable};
 use crate::error::{Error, Result, ensure};
 use crate::files::write_atomically;
 
@@ -16,7 +17,7 @@ pub struct Hub {
     pub endpoint: String,
     /// The cache's folder.
     pub cache: PathBuf,
-    /// For private repositories. It is sent to the endpoint only.
+    /// For private repositories. It is sent to the endpoint and to huggingface.co, never to a storage host.
     pub token: Option<String>,
     /// Use only what is cached.
     pub offline: bool,
@@ -24,22 +25,31 @@ pub struct Hub {
 
 impl Hub {
     /// As the hub's own clients set it up: by `HF_ENDPOINT`, `HF_HUB_CACHE`, `HF_HOME`, `XDG_CACHE_HOME`,
-    /// `HF_TOKEN` and `HF_HUB_OFFLINE`.
+    /// `HF_HUB_OFFLINE`, and `HF_TOKEN` or else the file that `hf auth login` writes.
     pub fn from_env() -> Self {
-        let text = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let path = |name| text(name).map(PathBuf::from);
-        let caches =
-            path("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+        let user = std::env::home_dir().unwrap_or_default();
+        let path = |name| {
+            let path = PathBuf::from(variable(name)?);
+            Some(path.strip_prefix("~").map_or(path.clone(), |rest| user.join(rest)))
+        };
+        let is_set = |name| {
+            variable(name)
+                .is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()))
+        };
+        let caches = path("XDG_CACHE_HOME").unwrap_or_else(|| user.join(".cache"));
         let home = path("HF_HOME").unwrap_or_else(|| caches.join("huggingface"));
+        let stored_token =
+            || fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"))).ok();
+        let token = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(stored_token);
+        let is_usable = |token: &String| !token.is_empty() && !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN");
         Self {
-            endpoint: text("HF_ENDPOINT")
+            endpoint: variable("HF_ENDPOINT")
                 .unwrap_or("https://huggingface.co".into())
                 .trim_end_matches('/')
                 .into(),
             cache: path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub")),
-            token: text("HF_TOKEN"),
-            offline: text("HF_HUB_OFFLINE")
-                .is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str())),
+            token: token.map(|token| token.trim().to_owned()).filter(is_usable),
+            offline: is_set("HF_HUB_OFFLINE"),
         }
     }
 
@@ -47,10 +57,16 @@ impl Hub {
         self.cache.join(format!("models--{}", remote.repository.replace('/', "--")))
     }
 
+    fn snapshots(&self, remote: &Remote) -> impl Iterator<Item = PathBuf> {
+        entries(&self.folder(remote).join("snapshots"))
+    }
+
     /// The file in every snapshot that has it.
     fn copies(&self, remote: &Remote) -> Vec<PathBuf> {
-        let snapshots = fs::read_dir(self.folder(remote).join("snapshots")).into_iter().flatten().flatten();
-        snapshots.map(|snapshot| snapshot.path().join(&remote.file)).filter(|file| file.is_file()).collect()
+        self.snapshots(remote)
+            .map(|snapshot| snapshot.join(&remote.file))
+            .filter(|file| file.is_file())
+            .collect()
     }
 
     /// Where the file is, if it has been downloaded.
@@ -67,7 +83,11 @@ impl Hub {
             return Ok(file);
         }
         ensure!(!self.offline, Model, "{} is not downloaded yet, and HF_HUB_OFFLINE is set", remote.file);
-        let (version, folder) = (self.look_up(remote)?, self.folder(remote));
+        if let Some(terms) = remote.terms() {
+            tracing::warn!("{} is {terms}, whatever the file itself says", remote.file);
+        }
+        let version = self.look_up(remote)?;
+        let folder = self.folder(remote);
         let (blob, snapshot) =
             (folder.join("blobs").join(&version.sha256), folder.join("snapshots").join(&version.commit));
         let locks = self.cache.join(".locks").join(folder.file_name().unwrap_or_default());
@@ -92,15 +112,31 @@ impl Hub {
 
     /// Deletes the file from the cache. False if it was not there.
     pub fn remove(&self, remote: &Remote) -> Result<bool> {
-        let (copies, blobs) = (self.copies(remote), self.folder(remote).join("blobs").canonicalize());
-        let targets: Vec<_> = copies.iter().filter_map(|file| file.canonicalize().ok()).collect();
-        let owned =
-            targets.iter().filter(|target| blobs.as_ref().is_ok_and(|blobs| target.starts_with(blobs)));
-        for file in copies.iter().chain(owned).filter(|file| file.symlink_metadata().is_ok()) {
+        let copies = self.copies(remote);
+        let contents: HashSet<_> = copies.iter().filter_map(|file| file.canonicalize().ok()).collect();
+        let leads_there =
+            |path: &PathBuf| path.canonicalize().is_ok_and(|content| contents.contains(&content));
+        // Another file of the repository may have the same content.
+        let others = self.snapshots(remote).flat_map(|snapshot| entries(&snapshot));
+        let is_in_use = others.filter(|file| !copies.contains(file)).any(|file| leads_there(&file));
+        let blobs = Vec::from_iter(
+            entries(&self.folder(remote).join("blobs")).filter(|blob| !is_in_use && leads_there(blob)),
+        );
+        for file in copies.iter().chain(&blobs) {
             fs::remove_file(file).map_err(Error::in_file(file))?;
+        }
+        for content in &contents {
+            self.cache
+                .canonicalize()
+                .and_then(|cache| shared_blobs::sweep(&cache, content))
+                .map_err(Error::in_file(content))?;
         }
         Ok(!copies.is_empty())
     }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 #[cfg(unix)]

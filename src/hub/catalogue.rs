@@ -5,6 +5,7 @@ use crate::error::{Error, Result, ensure};
 
 const DEFAULT_PRESET: &str = "Q8_0";
 const ALL_PRESETS: &[&str] = &["F32", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"];
+const MOONSHINE_LANGUAGES: [&str; 6] = ["-ar", "-ja", "-ko", "-uk", "-vi", "-zh"];
 
 /// A model that can be had by name.
 pub struct Published {
@@ -34,7 +35,7 @@ pub fn published() -> Vec<Published> {
     };
     add(
         &["moonshine-tiny", "moonshine-base"],
-        &["", "-ar", "-ja", "-ko", "-uk", "-vi", "-zh"],
+        &[&[""][..], &MOONSHINE_LANGUAGES].concat(),
         &ALL_PRESETS[..3],
     );
     add(&["moonshine-streaming-"], &["tiny", "small", "medium"], &ALL_PRESETS[..3]);
@@ -47,6 +48,13 @@ pub fn published() -> Vec<Published> {
         &["BF16", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"],
     );
     all
+}
+
+/// Moonshine AI's licence keeps the first generation's models for languages other than English from MIT.
+pub fn terms(repository: &str) -> Option<&'static str> {
+    let name = repository.strip_prefix("handy-computer/moonshine-")?.strip_suffix("-gguf")?;
+    let is_limited = MOONSHINE_LANGUAGES.iter().any(|language| name.ends_with(language));
+    is_limited.then_some("under its makers' non-commercial Moonshine Community License")
 }
 
 pub fn find(name: &str) -> Result<Remote> {

@@ -3,42 +3,17 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::Path;
-use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, RequestBuilder};
 
+use super::requests::{Failure, header};
 use super::{Hub, Remote};
 use crate::error::{Error, Result};
-
-/// How many requests in a row may bring nothing.
-const ATTEMPTS: u32 = 4;
-const PATIENCE: Duration = Duration::from_secs(30);
-/// A request is made anew after this long, which is how a stalled one is noticed.
-const LONGEST_REQUEST: Duration = Duration::from_secs(120);
 
 pub struct Version {
     pub commit: String,
     pub sha256: String,
     size: u64,
-}
-
-fn agent(redirects: u32) -> Agent {
-    // The default provider takes minutes to compile, for post-quantum secrecy that public files do not need.
-    #[allow(deprecated)]
-    let ring = rustls::crypto::ring::default_provider().into();
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(ring)
-        .build();
-    let config =
-        Agent::config_builder().tls_config(tls).max_redirects(redirects).timeout_connect(Some(PATIENCE));
-    config
-        .timeout_global(Some(LONGEST_REQUEST))
-        .user_agent(concat!("transcribe/", env!("CARGO_PKG_VERSION")))
-        .build()
-        .into()
 }
 
 impl Hub {
@@ -49,39 +24,31 @@ impl Hub {
         ))
     }
 
-    /// ureq drops the header when it follows a redirect.
-    fn authorised<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
-        self.token
-            .iter()
-            .fold(request, |request, token| request.header("Authorization", format!("Bearer {token}")))
-    }
-
-    /// The hub says what a file is in the answer that sends us on to its storage.
     pub(super) fn look_up(&self, remote: &Remote) -> Result<Version> {
-        let mut path = format!("/{}/resolve/main/{}", remote.repository, remote.file);
-        for _ in 0..ATTEMPTS {
-            let response = self
-                .authorised(agent(0).head(format!("{}{path}", self.endpoint)))
-                .call()
-                .map_err(|error| self.failure(remote, error))?;
-            let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok());
-            // They become file names, so nothing else is let through.
-            let hex = |name, len| {
-                header(name)
-                    .map(|text| text.trim_matches('"').to_lowercase())
-                    .filter(|text| text.len() == len && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
-            };
-            let sha256 = hex("x-linked-etag", 64).or(hex("etag", 64));
-            let size =
-                header("x-linked-size").or(header("content-length")).and_then(|size| size.parse().ok());
-            match (hex("x-repo-commit", 40), sha256, size, header("location")) {
-                (Some(commit), Some(sha256), Some(size), _) => return Ok(Version { commit, sha256, size }),
-                // A repository that was renamed.
-                (.., Some(location)) if location.starts_with('/') => path = location.to_owned(),
-                _ => break,
+        let url = format!("{}/{}/resolve/main/{}", self.endpoint, remote.repository, remote.file);
+        let mut failures = 0;
+        let response = loop {
+            match self.head(&url) {
+                Ok(response) => break response,
+                Err(failure) => {
+                    failure.wait_out(failures).map_err(|failure| self.failure(remote, failure.reason))?
+                }
             }
+            failures += 1;
+        };
+        let header = |name| header(&response, name);
+        // They become file names, so nothing else is let through.
+        let hex = |name, len| {
+            let text = header(name)?.trim_start_matches("W/").trim_matches('"').to_lowercase();
+            (text.len() == len && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(text)
+        };
+        let sha256 = hex("x-linked-etag", 64).or(hex("etag", 64));
+        let size = header("x-linked-size").or(header("content-length")).and_then(|size| size.parse().ok());
+        match (hex("x-repo-commit", 40), sha256, size) {
+            (Some(commit), Some(sha256), Some(size)) => Ok(Version { commit, sha256, size }),
+            (None, ..) => Err(self.failure(remote, "the answer names no commit, so it is not a hub's")),
+            _ => Err(self.failure(remote, "the hub gives no SHA-256 and size to check it against")),
         }
-        Err(self.failure(remote, "the hub gives no SHA-256 to check it against"))
     }
 
     pub(super) fn download(
@@ -101,17 +68,18 @@ impl Hub {
         let size = |file: &File| file.metadata().map_or(0, |metadata| metadata.len());
         let url =
             format!("{}/{}/resolve/{}/{}", self.endpoint, remote.repository, version.commit, remote.file);
-        let (mut failures, mut furthest) = (0, size(&file));
+        let mut failures = 0;
         while size(&file) < version.size {
+            let before = size(&file);
             let attempt = self.append(&url, &mut file, version.size, &mut progress);
-            failures = if size(&file) > furthest { 0 } else { failures + 1 };
-            furthest = furthest.max(size(&file));
-            if failures == ATTEMPTS {
-                let reason =
-                    attempt.err().map_or("the transfer keeps ending early".into(), |error| error.to_string());
-                return Err(self.failure(remote, format!("{reason}; run again to go on from there")));
+            if size(&file) > before {
+                failures = 0;
+                continue;
             }
-            std::thread::sleep(Duration::from_millis(500) * failures);
+            let failure = attempt.err().unwrap_or_else(|| Failure::passing("the transfer ends early"));
+            let given_up = |failure: Failure| format!("{}; run again to go on from there", failure.reason);
+            failure.wait_out(failures).map_err(|failure| self.failure(remote, given_up(failure)))?;
+            failures += 1;
         }
         let mut hash = Sha256::new();
         file.rewind()
@@ -134,15 +102,22 @@ impl Hub {
         file: &mut File,
         total: u64,
         progress: &mut impl FnMut(u64, u64),
-    ) -> Result<(), ureq::Error> {
-        let mut have = file.metadata()?.len();
-        let response =
-            self.authorised(agent(10).get(url)).header("Range", format!("bytes={have}-")).call()?;
+    ) -> Result<(), Failure> {
+        let failure = |error: io::Error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Failure::lasting(format!("cannot write to {}: {error}", self.cache.display()))
+            }
+            _ => Failure::passing(error),
+        };
+        let mut have = file.metadata().map_err(failure)?.len();
+        let response = self.get(url, have)?;
         // A server may ignore the range, and send it all.
         let repeated = if response.status() == 206 { 0 } else { have };
         let mut body = response.into_body().into_reader();
-        io::copy(&mut body.by_ref().take(repeated), &mut io::sink())?;
-        while let count @ 1.. = io::copy(&mut body.by_ref().take((total - have).min(1 << 18)), file)? {
+        io::copy(&mut body.by_ref().take(repeated), &mut io::sink()).map_err(failure)?;
+        while let count @ 1.. =
+            io::copy(&mut body.by_ref().take((total - have).min(1 << 18)), file).map_err(failure)?
+        {
             have += count;
             progress(have, total);
         }

@@ -3,6 +3,8 @@
 mod cache;
 mod catalogue;
 mod download;
+mod requests;
+mod shared_blobs;
 
 use std::path::{Path, PathBuf};
 
@@ -36,6 +38,16 @@ impl Remote {
             _ => catalogue::find(name),
         }
     }
+
+    /// The terms of its weights, if those limit their use.
+    pub fn terms(&self) -> Option<&'static str> {
+        catalogue::terms(&self.repository)
+    }
+}
+
+/// An environment variable, unless it is empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Hub {

@@ -113,7 +113,8 @@ impl<'a> Context<'a> {
         let room = context.map_or(usize::MAX, |positions| positions.saturating_sub(prompt.len()));
         let search = match beam_size {
             _ if temperature > 0.0 => Search::Sample(temperature),
-            beams if self.bias.is_some() => Search::SummedBeam(beams.max(BIASED_BEAMS)),
+            0 if self.bias.is_some() => Search::SummedBeam(BIASED_BEAMS),
+            beams if self.bias.is_some() => Search::SummedBeam(beams),
             0 | 1 => Search::Greedy,
             beams => Search::Beam(beams),
         };

@@ -48,6 +48,10 @@ pub struct Traits {
     pub is_small: bool,
     pub translates: bool,
     pub takes_prompts: bool,
+    /// Whether the transcript so far can be its prompt.
+    pub takes_previous_text: bool,
+    /// Whether the caller can set the length of its passes.
+    pub takes_window: bool,
     /// Whether it times segments itself.
     pub times_segments: bool,
     pub tells_speakers: bool,

@@ -11,6 +11,7 @@ use multer::{Constraints, Multipart, SizeLimit};
 
 use super::ApiError;
 use super::connections::IDLE;
+use crate::Error;
 
 /// What a form may hold besides its file.
 const MAX_FIELDS: usize = 11_000;
@@ -82,10 +83,10 @@ pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
         } else if file.is_some() {
             return Err(ApiError::invalid("file", "send one file at a time"));
         } else {
-            let spool = file.insert(tempfile::tempfile().map_err(ApiError::internal)?);
+            let spool = file.insert(tempfile::tempfile().map_err(Error::in_temporary_file)?);
             while let Some(chunk) = patiently(part.chunk()).await?.map_err(malformed)? {
                 unparsed.store(0, Relaxed);
-                spool.write_all(&chunk).map_err(ApiError::internal)?;
+                spool.write_all(&chunk).map_err(Error::in_temporary_file)?;
             }
             spool.rewind().map_err(ApiError::internal)?;
         }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::retries::{MAX_DEPTH, middle_cut};
+use super::short::with_margins;
 use super::{Checker, gap, words_of};
 use crate::audio::{Piece, SHORTEST_PAUSE, samples};
 use crate::error::Result;
@@ -13,9 +14,11 @@ use crate::models::loops::spoken_words;
 use crate::models::reading::{Reading, Request};
 use crate::transcript::{Gap, Segment, Word};
 
-/// A hole of this many seconds is probed; at the ends, where models drop most, a shorter one is.
+/// A hole of this many seconds is probed; a shorter one is at the ends, where models drop most, or if it
+/// is a whole utterance.
 const SUSPECT_HOLE: f64 = 0.6;
 const SUSPECT_EDGE: f64 = 0.3;
+const SUSPECT_UTTERANCE: f64 = 0.2;
 /// So are words that together take this much longer than at a leisurely pace.
 const SUSPECT_RUN: f64 = 1.0;
 /// So many holes of a reading are probed, the largest first.
@@ -44,14 +47,27 @@ enum Verdict {
 /// The holes that are worth a look, the largest first.
 pub fn suspects(piece: &Piece, segments: &[Segment]) -> Vec<Hole> {
     let words = || segments.iter().flat_map(|segment| &segment.words).map(Claim::from);
-    let mut sudden = holes(piece, 0..piece.len(), words(), Pace::SLOWEST, SUSPECT_EDGE);
+    let mut sudden = holes(piece, 0..piece.len(), words(), Pace::SLOWEST, SUSPECT_UTTERANCE);
     let mut runs = holes(piece, 0..piece.len(), words(), Pace::LEISURELY, SUSPECT_RUN);
     let is_edge = |hole: &Hole| hole.range.start == 0 || hole.range.end == piece.len();
     let is_known = |hole: &Hole| runs.iter().any(|run| run.range.contains(&hole.range.start));
-    sudden.retain(|hole| (hole.seconds >= SUSPECT_HOLE || is_edge(hole)) && !is_known(hole));
+    let is_suspect = |hole: &Hole| {
+        hole.seconds >= if is_edge(hole) { SUSPECT_EDGE } else { SUSPECT_HOLE }
+            || wordless_utterance(piece, hole, segments).is_some()
+    };
+    sudden.retain(|hole| is_suspect(hole) && !is_known(hole));
     runs.extend(sudden);
     runs.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     runs
+}
+
+/// An utterance within the hole in which no word lies. Models skip one that repeats the last.
+fn wordless_utterance(piece: &Piece, hole: &Hole, segments: &[Segment]) -> Option<Range<usize>> {
+    let words = || segments.iter().flat_map(|segment| &segment.words);
+    piece.speech().utterances().into_iter().find(|utterance| {
+        let has_word = words().any(|word| utterance.contains(&piece.index(word.start.midpoint(word.end))));
+        hole.range.contains(&utterance.start.midpoint(utterance.end)) && !has_word
+    })
 }
 
 impl Checker<'_> {
@@ -67,11 +83,12 @@ impl Checker<'_> {
         for (rank, hole) in suspects(piece, &reading.segments).into_iter().enumerate() {
             let is_large = hole.seconds >= SURE_HOLE;
             let may_retry = rank < MAX_PROBES && depth < MAX_DEPTH;
-            let range = cut_out(piece, &hole, &words);
-            let verdict = if may_retry {
-                self.probe(piece, &hole, range.clone(), &words).await?
-            } else {
-                Verdict::Unknown
+            let utterance = wordless_utterance(piece, &hole, &reading.segments).filter(|_| !is_large);
+            let range = utterance.clone().unwrap_or_else(|| cut_out(piece, &hole, &words));
+            let verdict = match utterance {
+                _ if !may_retry => Verdict::Unknown,
+                Some(utterance) => self.probe_utterance(piece, utterance).await?,
+                None => self.probe(piece, &hole, range.clone(), &words).await?,
             };
             if may_retry && (verdict == Verdict::Words || verdict == Verdict::Unknown && is_large) {
                 let parts = self.read_parts(piece, &cuts_around(piece, range), depth + 1).await?;
@@ -86,6 +103,11 @@ impl Checker<'_> {
         let mut findings = self.accept(piece, reading);
         findings.gaps.extend(gaps);
         Ok(findings)
+    }
+
+    async fn probe_utterance(&self, piece: &Piece, utterance: Range<usize>) -> Result<Verdict> {
+        let found = words_of(&self.read_short(piece, with_margins(piece, utterance)).await?.segments);
+        Ok(if letters(&found) > 0 { Verdict::Words } else { Verdict::NothingNew })
     }
 
     /// Reads `range`, which holds `hole`, and compares that with the reading's `words`.

@@ -1,7 +1,10 @@
-//! A stream is cut into short utterances, even within a sentence, and those are read worse than the
-//! pieces of a recording. So each is read together with the speech before it, whose words are dropped.
+//! A stream is cut into short utterances, even within a sentence, and those are misheard more often
+//! than the pieces of a recording. So an unlikely one is read again after the speech that leads up to it.
+//!
+//! That reading has to be divided by word times, which can be off by a word. So it may change words,
+//! but hardly their number.
 
-use super::{Checker, words_of};
+use super::{Checker, holes, words_of};
 use crate::audio::{FRAME, Piece, samples};
 use crate::error::Result;
 use crate::models::Findings;
@@ -9,6 +12,10 @@ use crate::models::loops::spoken_words;
 
 /// The most samples of an utterance and its lead-in together.
 const LONGEST: usize = samples(26.0);
+/// A text with this mean log-probability stands.
+const LIKELY: f32 = -0.05;
+/// For every so many words, the second reading may have one more or fewer.
+const WORDS_PER_CHANGE: usize = 8;
 
 /// The latest utterances of a stream, up to where the next one starts.
 #[derive(Clone)]
@@ -35,23 +42,30 @@ impl LeadIn {
 }
 
 impl Checker<'_> {
-    /// The findings for `piece`, if it has a lead-in and is read soundly with that.
-    pub(super) async fn read_led_in(&self, piece: &Piece) -> Result<Option<Findings>> {
+    /// Better findings for `piece` than those of reading it `alone`, or else those.
+    pub(super) async fn read_led_in(&self, piece: &Piece, alone: Findings) -> Result<Findings> {
         let options = self.context.options;
         let room = LONGEST.saturating_sub(piece.len());
-        // A translation's words are not in the order of the speech, so they cannot be divided by time.
-        let is_wanted = self.model.habits().takes_lead_in && !options.translate && !options.is_limited();
+        let is_likely = alone.segments.iter().all(|segment| segment.decoding.mean_log_prob >= LIKELY);
+        // A translation's words are not in the order of the speech.
+        let is_possible = self.model.habits().takes_lead_in && !options.translate && !options.is_limited();
         let lead_in = self.context.live.borrow_mut().lead_in.take();
-        let Some(lead_in) = lead_in.filter(|_| is_wanted && room >= samples(1.0)) else { return Ok(None) };
-        // The partials' tokens do not start this text.
-        self.context.live.borrow_mut().draft.clear();
+        let Some(lead_in) = lead_in.filter(|_| is_possible && !is_likely && room >= samples(1.0)) else {
+            return Ok(alone);
+        };
 
         let mut both = lead_in.end(room);
         both.append(piece);
-        let mut findings = self.read_all_sounds(&both, false).await?;
-        let dropped = findings.take_words_before(self.context, piece.start());
-        // Word times can be off, so the text has to confirm that no word is lost or doubled.
-        let is_divided = words_of(&dropped).last() == Some(&lead_in.last_word);
-        Ok((is_divided && findings.gaps.is_empty() && !findings.segments.is_empty()).then_some(findings))
+        let mut led_in = self.read_all_sounds(&both, false).await?;
+        let earlier = words_of(&led_in.take_words_before(self.context, piece.start()));
+        let [old, new] = [&alone, &led_in].map(|findings| words_of(&findings.segments));
+        // Where the same word is on both sides of the cut, the text cannot show that the division is right.
+        let is_divided = earlier.last() == Some(&lead_in.last_word)
+            && [&old, &new].iter().all(|words| words.first() != earlier.last());
+        let is_whole = old.len().abs_diff(new.len()) <= old.len() / WORDS_PER_CHANGE
+            && led_in.gaps.is_empty()
+            && holes::suspects(piece, &led_in.segments).len()
+                <= holes::suspects(piece, &alone.segments).len();
+        Ok(if is_divided && is_whole { led_in } else { alone })
     }
 }

@@ -67,10 +67,8 @@ impl Checker<'_> {
         } else if self.context.is_partial() {
             self.read_partial(&piece).await?
         } else {
-            let mut findings = match self.read_led_in(&piece).await? {
-                Some(findings) => findings,
-                None => self.read_all_sounds(&piece, piece.offset == 0 && following.len() == 0).await?,
-            };
+            let alone = self.read_all_sounds(&piece, piece.offset == 0 && following.len() == 0).await?;
+            let mut findings = self.read_led_in(&piece, alone).await?;
             self.mend_seam(&mut findings, &piece, &following).await?;
             if self.model.habits().knows_only_english && !options.is_limited() {
                 findings.gaps.iter_mut().for_each(|gap| gap.reason += foreign::HINT);

@@ -24,7 +24,11 @@ pub fn lone_word(piece: &Piece) -> Option<Range<usize>> {
     let speech = piece.speech().extent().filter(|speech| speech.len() < SHORT)?;
     let touches_an_edge = speech.start < 2 * FRAME || speech.end == piece.len();
     let is_fragment = touches_an_edge && piece.len() >= FRAGMENT;
-    (!is_fragment).then(|| speech.start.saturating_sub(MARGIN)..piece.len().min(speech.end + MARGIN))
+    (!is_fragment).then(|| with_margins(piece, speech))
+}
+
+pub fn with_margins(piece: &Piece, speech: Range<usize>) -> Range<usize> {
+    speech.start.saturating_sub(MARGIN)..piece.len().min(speech.end + MARGIN)
 }
 
 struct Candidate {

@@ -166,6 +166,7 @@ impl Family for Moss {
             batch: 8,
             seat: samples(WINDOW / 8.0),
             takes_prompts: true,
+            takes_window: true,
             times_segments: true,
             tells_speakers: true,
             takes_any_language: true,

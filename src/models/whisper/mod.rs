@@ -47,7 +47,10 @@ impl Whisper {
             (keys.size("decoder.vocab_size")?, keys.size("decoder.max_target_positions")?);
         let (embedding, head) = Embedding::load_tied(dec.at("token_embd"), vocabulary, width)?;
         let positions = Embedding::load(dec.at("pos_emb"), context, width)?;
-        let tokens = Tokens::read(file, vocabulary)?;
+        let mut tokens = Tokens::read(file, vocabulary)?;
+        let encoder_layers = keys.size("encoder.n_layers")?;
+        // Turbo's decoder was cut down and retrained to transcribe only, yet its files say that it translates.
+        tokens.translate.take_if(|_| layers < encoder_layers);
         let shape = DecoderShape {
             layers,
             heads,
@@ -108,6 +111,7 @@ impl Family for Whisper {
             seat: usize::MAX,
             translates: self.tokens.translate.is_some(),
             takes_prompts: true,
+            takes_previous_text: true,
             times_segments: true,
             ..Traits::default()
         }

@@ -3,6 +3,8 @@
 
 use std::io::{self, Cursor, Read};
 
+use super::source::field;
+
 /// No format chunk is longer.
 const LONGEST_FORMAT: u32 = 1 << 16;
 
@@ -66,7 +68,7 @@ pub fn from_raw<R: Read>(samples: R, format: RawFormat, rate: u32, channels: u16
 }
 
 /// The stream with only its format and its samples, and how many seconds the header promises.
-pub fn repair<R: Read>(mut stream: R) -> io::Result<(impl Read, Option<f64>)> {
+pub fn repair<R: Read>(mut stream: R) -> io::Result<(impl Read + use<R>, Option<f64>)> {
     stream.read_exact(&mut [0; 12])?;
     let (mut format, mut long_size) = (Vec::new(), None);
     let size = loop {
@@ -87,14 +89,9 @@ pub fn repair<R: Read>(mut stream: R) -> io::Result<(impl Read, Option<f64>)> {
     };
     let tag = field(&format, 0).map_or(1, u16::from_le_bytes);
     if let Some((_, name)) = FOREIGN.iter().find(|foreign| foreign.0 == tag) {
-        return Err(io::Error::new(
-            io::ErrorKind::Unsupported,
-            format!("the sound is {name}, which cannot be decoded here"),
-        ));
+        return Err(io::Error::other(format!("the sound is {name}")));
     }
-    // Writers to a pipe put 2 or 4 GB, or a little less, or nothing.
-    let is_placeholder = matches!(size, 0x7fff_0000..=0x8000_0000 | 0xffff_0000..);
-    let promised = if is_placeholder { long_size } else { Some(size.into()) };
+    let promised = if is_placeholder(size) { long_size } else { Some(size.into()) };
     let byte_rate = field(&format, 8).map(u32::from_le_bytes).filter(|&rate| rate > 0);
     let duration =
         promised.filter(|&size| size > 0).zip(byte_rate).map(|(size, rate)| size as f64 / f64::from(rate));
@@ -107,8 +104,9 @@ pub fn repair<R: Read>(mut stream: R) -> io::Result<(impl Read, Option<f64>)> {
     Ok((header(&format).chain(samples), duration))
 }
 
-fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
+/// Writers to a pipe put 2 or 4 GB, or a little less, or nothing.
+pub fn is_placeholder(size: u32) -> bool {
+    matches!(size, 0x7fff_0000..=0x8000_0100 | 0xffff_0000..)
 }
 
 struct Samples<R> {

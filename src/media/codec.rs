@@ -5,19 +5,11 @@ use symphonia::core::codecs::audio::well_known::*;
 use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
 use symphonia::core::packet::Packet;
 
-use super::SAMPLE_RATE;
+use super::decoded::Run;
 use crate::error::Error;
 
 /// Opus counts time at this rate, whatever it is decoded at.
 const OPUS_RATE: u32 = 48_000;
-
-/// Interleaved samples.
-#[derive(Default)]
-pub struct Run {
-    pub samples: Vec<f32>,
-    pub channels: usize,
-    pub rate: u32,
-}
 
 pub enum Codec {
     Symphonia(Box<dyn AudioDecoder>),
@@ -29,15 +21,9 @@ pub enum Codec {
     },
 }
 
-/// An error for sound that we cannot decode, with a command that can.
-pub fn unsupported(what: &str) -> Error {
-    Error::Audio(format!(
-        "{what}; if it is a recording, try: ffmpeg -i FILE -vn -ar {SAMPLE_RATE} -f wav - | transcribe-cli -m MODEL -"
-    ))
-}
-
 impl Codec {
-    pub fn new(parameters: &AudioCodecParameters) -> Result<Self, Error> {
+    /// `own_name` is the container's name for the codec.
+    pub fn new(parameters: &AudioCodecParameters, own_name: Option<&str>) -> Result<Self, Error> {
         let mut parameters = parameters.clone();
         let opened = if parameters.codec == CODEC_ID_OPUS {
             parameters.extra_data.as_deref().and_then(Self::opus).ok_or("its header is damaged".into())
@@ -63,11 +49,9 @@ impl Codec {
             CODEC_ID_TTA => "TTA",
             CODEC_ID_WAVPACK => "WavPack",
             CODEC_ID_WMA => "WMA",
-            _ => "in a codec",
+            _ => own_name.unwrap_or("in an unknown codec"),
         };
-        opened.map_err(|reason: String| {
-            unsupported(&format!("the sound is {name} that cannot be decoded here ({reason})"))
-        })
+        opened.map_err(|reason: String| Error::Audio(format!("the sound is {name} ({reason})")))
     }
 
     /// From the identification header of RFC 7845.

@@ -1,0 +1,82 @@
+//! Refusing, by name, what cannot be honoured. No option may be ignored in silence.
+
+use super::Model;
+use crate::error::{Result, ensure};
+use crate::options::{Options, Timestamps};
+
+const MAX_BEAMS: usize = 16;
+const MAX_TERMS: usize = 10_000;
+const MAX_TERM_BYTES: usize = 200;
+
+pub fn check(model: &Model, options: &Options) -> Result<()> {
+    check_language(model, options)?;
+    check_abilities(model, options)?;
+    check_ranges(options)?;
+    check_combinations(model, options)
+}
+
+fn check_language(model: &Model, options: &Options) -> Result<()> {
+    let Some(language) = &options.language else { return Ok(()) };
+    let languages = model.languages();
+    let is_code = (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
+    let takes_any = model.0.family.traits().takes_any_language;
+    ensure!(
+        languages.is_empty() || languages.contains(language) || takes_any && is_code,
+        Unsupported,
+        "{} does not know the language {language:?}, only {}",
+        model.name(),
+        languages.join(", ")
+    );
+    Ok(())
+}
+
+fn check_abilities(model: &Model, options: &Options) -> Result<()> {
+    let traits = model.0.family.traits();
+    let is_prompted = options.initial_prompt.is_some() || options.prompt_every_window;
+    let requests = [
+        (options.translate, traits.translates, "cannot translate"),
+        (is_prompted, traits.takes_prompts, "takes no prompt"),
+        (options.condition_on_previous, traits.takes_previous_text, "takes no prompt of previous tokens"),
+        (options.timestamps == Timestamps::Word, model.times_words(), "gives no word times"),
+        (
+            options.diarize,
+            traits.tells_speakers || options.separate_channels,
+            "cannot diarize, which is to tell speakers apart",
+        ),
+        (options.window.is_some(), traits.takes_window, "has no window that can be set"),
+    ];
+    for (is_asked, is_able, refusal) in requests {
+        ensure!(!is_asked || is_able, Unsupported, "{} {refusal}", model.name());
+    }
+    Ok(())
+}
+
+fn check_ranges(options: &Options) -> Result<()> {
+    let Options { window, vocabulary, beam_size, temperature, max_tokens, .. } = options;
+    ensure!(window.is_none_or(|window| window >= 10.0), Unsupported, "a window must be at least 10 s long");
+    ensure!(
+        vocabulary.len() <= MAX_TERMS && vocabulary.iter().all(|term| term.len() <= MAX_TERM_BYTES),
+        Unsupported,
+        "a vocabulary has at most {MAX_TERMS} terms of at most {MAX_TERM_BYTES} bytes"
+    );
+    ensure!(*beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
+    ensure!((0.0..=2.0).contains(temperature), Unsupported, "the temperature must be from 0 to 2");
+    ensure!(*max_tokens != Some(0), Unsupported, "the token limit must be at least 1");
+    Ok(())
+}
+
+fn check_combinations(model: &Model, options: &Options) -> Result<()> {
+    let is_biased = !options.vocabulary.is_empty() && !model.tells_speakers();
+    let is_sampled = options.temperature > 0.0;
+    let conflicts = [
+        (is_biased && is_sampled, "a vocabulary needs a temperature of 0"),
+        (is_biased && options.beam_size == 1, "a vocabulary needs a beam size of at least 2"),
+        (options.beam_size > 1 && is_sampled, "a beam size above 1 needs a temperature of 0"),
+        (options.plain && options.window.is_some(), "plain decoding has no window that can be set"),
+        (options.diarize && options.hide_speakers, "speakers cannot be both asked for and left out"),
+    ];
+    for (is_conflict, refusal) in conflicts {
+        ensure!(!is_conflict, Unsupported, "{refusal}");
+    }
+    Ok(())
+}
