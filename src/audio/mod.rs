@@ -25,7 +25,7 @@ pub(crate) use speech::{LIKELY, LONG_PAUSE, MARGIN};
 pub(crate) use vad::Vad;
 
 use crate::error::{Error, Result};
-use crate::media::{self, Decoded, Media, RawFormat, Run, Runs, Sound, Track, TrackChoice};
+use crate::media::{self, DAMAGE_REACH, Decoded, Media, RawFormat, Run, Runs, Sound, Track, TrackChoice};
 use crate::transcript::Gap;
 
 /// The rate at which the models hear.
@@ -216,7 +216,7 @@ impl Audio {
     fn note_damage(&mut self, length: f64, reason: String) {
         let start = seconds(self.position);
         match self.damage.last_mut() {
-            Some(last) if start <= last.end + 1.0 => last.end = last.end.max(start + length),
+            Some(last) if start <= last.end + DAMAGE_REACH => last.end = last.end.max(start + length),
             _ => self.damage.push(Gap { start, end: start + length, reason }),
         }
     }

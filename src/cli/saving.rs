@@ -107,7 +107,10 @@ fn refuse_to_replace(file: &Path, sources: &HashSet<PathBuf>) -> Result<()> {
         ensure!(!sources.contains(&file.canonicalize()?), refusal("the input"));
         ensure!(!inputs::is_recording(file), refusal("the recording"));
         // Raw PCM has neither a header nor an extension of its own.
-        ensure!(Format::of_file(file).is_some() || inputs::is_text(file), refusal("what may be a recording,"));
+        ensure!(
+            Format::of_file(file).is_some() || inputs::is_text(file),
+            refusal("what may be a recording,")
+        );
     }
     Ok(())
 }

@@ -4,6 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::{Error, Result};
 
+/// What is missing within this many seconds after damage is part of it. ffmpeg complains so far ahead.
+pub const DAMAGE_REACH: f64 = 3.0;
+
 /// Interleaved samples.
 #[derive(Default)]
 pub struct Run {

@@ -6,7 +6,7 @@ use symphonia::core::formats;
 use symphonia::core::packet::Packet;
 
 use super::codec::Codec;
-use super::decoded::{Damage, Decoded, Sound};
+use super::decoded::{DAMAGE_REACH, Damage, Decoded, Sound};
 use super::demuxer::{Demuxer, Next, guarded, seconds};
 use super::format::starts_with_frame;
 use super::matroska::Files;
@@ -15,9 +15,6 @@ use super::source::end_of;
 use super::timeline::{SLACK, Timeline, origin};
 use super::tracks::Track;
 use crate::error::Result;
-
-/// A hole that starts within this many seconds after damage is part of it.
-const DAMAGE_REACH: f64 = 3.0;
 
 /// What the times of packets count from.
 #[derive(Clone, Copy, PartialEq)]

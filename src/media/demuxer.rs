@@ -117,7 +117,8 @@ impl Demuxer {
     /// The last bytes that it has read, some tens of thousands.
     pub fn into_tail(self) -> Vec<u8> {
         let mut stream = self.0.into_inner();
-        let len = stream.read_buffer_len();
+        // Going back by the whole ring would come round to the same place.
+        let len = stream.read_buffer_len().saturating_sub(1);
         stream.seek_buffered_rev(len);
         let mut tail = vec![0; stream.unread_buffer_len()];
         stream.read_exact(&mut tail).map_or(Vec::new(), |()| tail)

@@ -3,11 +3,13 @@
 //! It gets the input as its stdin, and may open only formats that name no other file. It writes PCM in
 //! Matroska, so that its times go through the same [`Decoder`] as any file's.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 
 use symphonia::core::io::MediaSource;
+use tempfile::NamedTempFile;
 
 use super::decoded::{Damage, Sound};
 use super::decoder::{Clock, Decoder};
@@ -30,6 +32,8 @@ const FILE_ON_STDIN: [&str; 2] =
     if cfg!(unix) { ["file", "file:/dev/stdin"] } else { ["cache,pipe", "cache:pipe:0"] };
 /// Some writers count the header's own bytes, or a byte of padding.
 const LEN_SLACK: u64 = 16;
+/// A larger AVI file has several indexes, and ffmpeg would stop at one that is missing.
+const PLAIN_AVI: u64 = 1 << 30;
 /// WMA has no pauses, but its times are off by up to this many seconds.
 const ASF_SLACK: f64 = 0.25;
 
@@ -48,6 +52,10 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
     if matches!(track.codec.as_deref(), Some("ac3" | "eac3")) {
         before.extend(["-err_detect", "crccheck"]);
     }
+    if listing.demuxer == "avi" && source.byte_len().is_some_and(|len| len < PLAIN_AVI) {
+        // By its index: otherwise ffmpeg passes over damage in silence.
+        before.extend(["-fflags", "+sortdts"]);
+    }
     let mut after =
         format!("-map 0:a:{} -ar {SAMPLE_RATE} -c:a pcm_f32le -map_metadata -1 -map_chapters -1", number - 1);
     if matches!(format, Format::Matroska | Format::Mp4) && listing.start > 0.0 {
@@ -61,12 +69,17 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
     }
 
     let damage = Damage::default();
-    let mut watcher = Watcher::new(&listing, track, source.is_seekable());
-    let reporter = damage.clone();
-    let mut process = Process::start(source, format, &before, &after)?;
-    process
-        .watch(move |line| watcher.complaint(line).into_iter().for_each(|cause| reporter.report(cause)))?;
-    let files = Files::new(Output { process, damage: damage.clone() }, Vec::new(), damage.clone());
+    // In a file, the log can be read up to date without waiting, and so without a thread.
+    let log = NamedTempFile::new().and_then(|log| Ok((log.reopen()?, log.into_file())));
+    let (log_reader, log_writer) = log.map_err(Error::in_temporary_file)?;
+    let output = Output {
+        process: Process::start(source, format, &before, &after, log_writer.into())?,
+        log: BufReader::new(log_reader),
+        line: Vec::new(),
+        watcher: Watcher::new(&listing, track, source.is_seekable()),
+        damage: damage.clone(),
+    };
+    let files = Files::new(output, Vec::new(), damage.clone());
     let failure = |error: Error| {
         let cause = damage.take().unwrap_or_else(|| error.to_string());
         Error::Audio(format!("ffmpeg cannot decode it ({cause})"))
@@ -95,7 +108,7 @@ fn probe(source: &Source, format: Format) -> Result<Listing> {
     {
         source.spool()?;
     }
-    let mut process = Process::start(source, format, &[], "")?;
+    let mut process = Process::start(source, format, &[], "", Stdio::piped())?;
     let mut log = Vec::new();
     process
         .child
@@ -123,12 +136,11 @@ fn cannot_run(error: io::Error) -> Error {
 struct Process {
     child: Child,
     feeder: Option<JoinHandle<()>>,
-    watcher: Option<JoinHandle<()>>,
 }
 
 impl Process {
     /// `before` are the options of the input, and `after` all that follows it.
-    fn start(source: &Source, format: Format, before: &[&str], after: &str) -> Result<Self> {
+    fn start(source: &Source, format: Format, before: &[&str], after: &str, log: Stdio) -> Result<Self> {
         let file = source.file()?;
         let [protocols, address] = if file.is_some() { FILE_ON_STDIN } else { ["pipe", "pipe:0"] };
         let mut command = Command::new("ffmpeg");
@@ -139,33 +151,18 @@ impl Process {
         }
         command.args(["-i", address]).args(after.split_whitespace());
         command.env_remove("FFREPORT").env("AV_LOG_FORCE_NOCOLOR", "1");
-        command
-            .stdin(file.map_or_else(Stdio::piped, Stdio::from))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.stdin(file.map_or_else(Stdio::piped, Stdio::from)).stdout(Stdio::piped()).stderr(log);
         // Ctrl-C is ours to handle: to ffmpeg it would look like the end of the file.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let mut process = Self { child: command.spawn().map_err(cannot_run)?, feeder: None, watcher: None };
+        let mut process = Self { child: command.spawn().map_err(cannot_run)?, feeder: None };
         if let Some(mut stdin) = process.child.stdin.take() {
             let mut source = source.clone();
-            process.feeder = Some(spawn(move || drop(io::copy(&mut source, &mut stdin)))?);
+            let feeder = thread::Builder::new().spawn(move || drop(io::copy(&mut source, &mut stdin)));
+            process.feeder = Some(feeder.map_err(cannot_run)?);
         }
         Ok(process)
     }
-
-    fn watch(&mut self, mut take_line: impl FnMut(&str) + Send + 'static) -> Result<()> {
-        let lines =
-            self.child.stderr.take().into_iter().flat_map(|stderr| BufReader::new(stderr).split(b'\n'));
-        let lines = lines.map_while(io::Result::ok);
-        self.watcher =
-            Some(spawn(move || lines.for_each(|line| take_line(&String::from_utf8_lossy(&line))))?);
-        Ok(())
-    }
-}
-
-fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    thread::Builder::new().spawn(work).map_err(cannot_run)
 }
 
 impl Drop for Process {
@@ -175,24 +172,33 @@ impl Drop for Process {
     }
 }
 
-/// ffmpeg's stdout. By its end, all damage has been reported.
+/// ffmpeg's stdout. Damage is reported before the samples that follow it are given.
 struct Output {
     process: Process,
+    log: BufReader<File>,
+    /// What there is of the log's last line.
+    line: Vec<u8>,
+    watcher: Watcher,
     damage: Damage,
 }
 
 impl Read for Output {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Process { child, watcher, .. } = &mut self.process;
+        let child = &mut self.process.child;
         let count = child.stdout.as_mut().map_or(Ok(0), |stdout| stdout.read(buffer))?;
-        if count == 0
-            && let Some(watcher) = watcher.take()
-        {
-            let _ = watcher.join();
-            let status = child.wait()?;
-            if !status.success() {
-                self.damage.report(&format!("ffmpeg ended with {status}"));
+        let status = child.stdout.take_if(|_| count == 0).map(|_| child.wait()).transpose()?;
+        while self.log.read_until(b'\n', &mut self.line)? > 0 && self.line.ends_with(b"\n") {
+            if let Some(cause) = self.watcher.complaint(&String::from_utf8_lossy(&self.line)) {
+                self.damage.report(cause);
             }
+            self.line.clear();
+        }
+        match status {
+            Some(status) if !status.success() => self.damage.report(&format!("ffmpeg ended with {status}")),
+            Some(_) if !self.watcher.has_seen_output() => {
+                self.damage.report("or else ffmpeg's log was lost, as when the temporary folder is full");
+            }
+            _ => {}
         }
         Ok(count)
     }

@@ -123,6 +123,10 @@ impl Watcher {
         }
     }
 
+    pub fn has_seen_output(&self) -> bool {
+        self.stage == Stage::Decoding
+    }
+
     pub fn complaint<'a>(&mut self, line: &'a str) -> Option<&'a str> {
         let line = Line::parse(line)?;
         if line.text == "Stream mapping:" {

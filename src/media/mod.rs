@@ -24,7 +24,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub(crate) use decoded::{Decoded, Run, Runs, Sound};
+pub(crate) use decoded::{DAMAGE_REACH, Decoded, Run, Runs, Sound};
 use format::Format;
 use source::Source;
 pub use tracks::{Track, TrackChoice};

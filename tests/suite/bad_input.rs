@@ -120,3 +120,22 @@ fn a_cut_file_gives_the_text_that_can_be_had() {
             .starts_with("The morning train left the station")
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_machine_that_is_short_of_room_gets_the_cause() {
+    let in_shell = |setup: &str, args: &[&str], stdin| {
+        let script = format!("{setup}; exec \"$@\"");
+        let program = env!("CARGO_BIN_EXE_transcribe-cli");
+        run(std::process::Command::new("sh").args(["-c", &script, "-", program]).args(args), stdin)
+    };
+    let full_stderr = in_shell("exec 2>/dev/full", &["-m", &tiny(), "missing.wav", CLIP], Vec::new());
+    assert_eq!((full_stderr.code, words(&full_stderr.stdout).as_str()), (Some(1), WORDS));
+
+    // An MP4 file from a pipe goes to the temporary folder.
+    let piped = std::fs::read("tests/formats/clip.m4a").unwrap();
+    in_shell("trap '' XFSZ; ulimit -f 1", &["-m", &tiny(), "-"], piped).failed_with("the temporary folder");
+
+    in_shell("ulimit -v 200000", &["-m", &model("whisper-base-F32"), CLIP], Vec::new())
+        .failed_with("out of memory");
+}

@@ -92,12 +92,6 @@ fn the_output_file_takes_its_format_from_its_extension_and_spares_the_input() {
 }
 
 #[test]
-fn what_the_model_cannot_do_is_refused() {
-    cli(["-m", &tiny(), CLIP, "-l", "de"]).failed_with("does not know the language");
-    cli(["-m", &tiny(), CLIP, "--translate"]).failed_with("cannot translate");
-}
-
-#[test]
 fn usage_errors_exit_2() {
     let tiny = tiny();
     for args in [

@@ -107,6 +107,22 @@ fn a_streamed_utterance_is_heard_after_the_one_before() {
 }
 
 #[test]
+fn a_word_that_is_said_again_after_a_pause_comes_as_often_as_it_is_said() {
+    let spoken = [(0.29, 0.7), (1.66, 2.1), (1.66, 2.1), (8.0, 8.44), (8.0, 8.44), (0.29, 0.7)];
+    let audio = spoken.map(|(start, end)| [part(start, end), silence(1.1)].concat()).concat();
+    for model in [model("moonshine-base-Q8_0"), model("whisper-base-Q8_0")] {
+        for flags in [AS_FILE, STREAMED] {
+            let row = transcribe(&model, &audio, &[flags, &["-l", "en"]].concat());
+            assert_eq!(
+                words(text(&row)),
+                "morning station station children children morning",
+                "{model} {flags:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_word_that_is_played_eight_times_neither_loops_nor_hides_the_next() {
     let station = [part(1.66, 2.16), silence(0.2)].concat();
     let audio = [part(0.29, 0.7), silence(0.2), station.repeat(8), part(8.0, 8.44)].concat();

@@ -1,5 +1,7 @@
 //! Every input format, whole and damaged.
 
+use transcribe::{Audio, Media};
+
 use crate::common::*;
 
 const CLAUSE: &str = "the morning train left the station at seven";
@@ -114,12 +116,22 @@ fn he_aac_is_read_by_its_core() {
 }
 
 #[test]
-fn other_codecs_are_named_with_a_pipe_that_reads_them() {
+fn without_ffmpeg_other_codecs_are_named() {
     for (name, codec) in [("ac3.mkv", "AC-3"), ("clip.wma", "WMA")] {
-        let run = cli(["-m", &tiny(), &format!("tests/formats/{name}")]);
-        assert!(run.stderr.contains("-f wav - | transcribe-cli -m MODEL -"));
+        let run = run(
+            command().args(["-m", &tiny(), &format!("tests/formats/{name}")]).env("PATH", "samples"),
+            Vec::new(),
+        );
+        assert!(run.stderr.contains("install ffmpeg"), "{run:?}");
         run.failed_with(codec);
     }
+}
+
+#[test]
+fn the_library_names_the_track_and_refuses_one_that_is_not_there() {
+    let open = |choice: &str| Audio::from_media(Media::open("tests/formats/video.mkv")?, &choice.parse()?);
+    assert_eq!(open("1").unwrap().track().map(|track| track.number), Some(1));
+    assert_eq!(open("2").err().unwrap().to_string(), "the file has no audio track 2, only 1");
 }
 
 #[test]

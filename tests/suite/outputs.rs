@@ -60,7 +60,7 @@ fn a_folder_goes_to_a_folder_and_a_rerun_does_only_what_is_unfinished() {
         (saved("a.txt").unwrap().as_str(), words(&saved("cut.txt").unwrap()).as_str()),
         ("edited", WORDS)
     );
-    assert_eq!(fs::read_dir(&output).unwrap().count(), 3);
+    assert_eq!(listing(&output), [".transcribe-sources", "a.txt", "cut.txt", "deep"]);
     transcribe().succeeded();
 }
 

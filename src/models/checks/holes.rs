@@ -14,11 +14,9 @@ use crate::models::loops::spoken_words;
 use crate::models::reading::{Reading, Request};
 use crate::transcript::{Gap, Segment, Word};
 
-/// A hole of this many seconds is probed; a shorter one is at the ends, where models drop most, or if it
-/// is a whole utterance.
+/// A hole of this many seconds is probed; at the ends, where models drop most, a shorter one is.
 const SUSPECT_HOLE: f64 = 0.6;
 const SUSPECT_EDGE: f64 = 0.3;
-const SUSPECT_UTTERANCE: f64 = 0.2;
 /// So are words that together take this much longer than at a leisurely pace.
 const SUSPECT_RUN: f64 = 1.0;
 /// So many holes of a reading are probed, the largest first.
@@ -47,27 +45,25 @@ enum Verdict {
 /// The holes that are worth a look, the largest first.
 pub fn suspects(piece: &Piece, segments: &[Segment]) -> Vec<Hole> {
     let words = || segments.iter().flat_map(|segment| &segment.words).map(Claim::from);
-    let mut sudden = holes(piece, 0..piece.len(), words(), Pace::SLOWEST, SUSPECT_UTTERANCE);
+    let mut sudden = holes(piece, 0..piece.len(), words(), Pace::SLOWEST, SUSPECT_EDGE);
     let mut runs = holes(piece, 0..piece.len(), words(), Pace::LEISURELY, SUSPECT_RUN);
     let is_edge = |hole: &Hole| hole.range.start == 0 || hole.range.end == piece.len();
     let is_known = |hole: &Hole| runs.iter().any(|run| run.range.contains(&hole.range.start));
-    let is_suspect = |hole: &Hole| {
-        hole.seconds >= if is_edge(hole) { SUSPECT_EDGE } else { SUSPECT_HOLE }
-            || wordless_utterance(piece, hole, segments).is_some()
-    };
-    sudden.retain(|hole| is_suspect(hole) && !is_known(hole));
+    sudden.retain(|hole| (hole.seconds >= SUSPECT_HOLE || is_edge(hole)) && !is_known(hole));
     runs.extend(sudden);
     runs.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     runs
 }
 
-/// An utterance within the hole in which no word lies. Models skip one that repeats the last.
-fn wordless_utterance(piece: &Piece, hole: &Hole, segments: &[Segment]) -> Option<Range<usize>> {
-    let words = || segments.iter().flat_map(|segment| &segment.words);
-    piece.speech().utterances().into_iter().find(|utterance| {
-        let has_word = words().any(|word| utterance.contains(&piece.index(word.start.midpoint(word.end))));
-        hole.range.contains(&utterance.start.midpoint(utterance.end)) && !has_word
-    })
+/// The short utterances in which no word lies. Models skip one that repeats the last.
+fn wordless_utterances(piece: &Piece, words: &[&Word]) -> Vec<Range<usize>> {
+    let mut utterances = piece.speech().utterances();
+    utterances.retain(|utterance| {
+        let has_word =
+            words.iter().any(|word| utterance.contains(&piece.index(word.start.midpoint(word.end))));
+        !has_word && utterance.len() < samples(SURE_HOLE)
+    });
+    utterances
 }
 
 impl Checker<'_> {
@@ -80,21 +76,28 @@ impl Checker<'_> {
         depth: usize,
     ) -> Result<Findings> {
         let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
+        for utterance in wordless_utterances(piece, &words).into_iter().take(MAX_PROBES) {
+            let alone = self.read_short(piece, with_margins(piece, utterance.clone())).await?;
+            if letters(&words_of(&alone.segments)) > 0
+                && let Some(parts) = self.read_apart(piece, &reading, utterance, depth).await?
+            {
+                return Ok(parts);
+            }
+        }
         for (rank, hole) in suspects(piece, &reading.segments).into_iter().enumerate() {
             let is_large = hole.seconds >= SURE_HOLE;
             let may_retry = rank < MAX_PROBES && depth < MAX_DEPTH;
-            let utterance = wordless_utterance(piece, &hole, &reading.segments).filter(|_| !is_large);
-            let range = utterance.clone().unwrap_or_else(|| cut_out(piece, &hole, &words));
-            let verdict = match utterance {
-                _ if !may_retry => Verdict::Unknown,
-                Some(utterance) => self.probe_utterance(piece, utterance).await?,
-                None => self.probe(piece, &hole, range.clone(), &words).await?,
+            let range = cut_out(piece, &hole, &words);
+            let verdict = if may_retry {
+                self.probe(piece, &hole, range.clone(), &words).await?
+            } else {
+                Verdict::Unknown
             };
-            if may_retry && (verdict == Verdict::Words || verdict == Verdict::Unknown && is_large) {
-                let parts = self.read_parts(piece, &cuts_around(piece, range), depth + 1).await?;
-                if letters(&words_of(&parts.segments)) > letters(&words_of(&reading.segments)) {
-                    return Ok(parts);
-                }
+            if may_retry
+                && (verdict == Verdict::Words || verdict == Verdict::Unknown && is_large)
+                && let Some(parts) = self.read_apart(piece, &reading, range, depth).await?
+            {
+                return Ok(parts);
             }
             if is_large && verdict != Verdict::NothingNew {
                 gaps.push(gap(piece, hole.range, SKIPPED));
@@ -105,9 +108,20 @@ impl Checker<'_> {
         Ok(findings)
     }
 
-    async fn probe_utterance(&self, piece: &Piece, utterance: Range<usize>) -> Result<Verdict> {
-        let found = words_of(&self.read_short(piece, with_margins(piece, utterance)).await?.segments);
-        Ok(if letters(&found) > 0 { Verdict::Words } else { Verdict::NothingNew })
+    /// The findings of reading `range` apart from the rest, if they say more than `reading`.
+    async fn read_apart(
+        &self,
+        piece: &Piece,
+        reading: &Reading,
+        range: Range<usize>,
+        depth: usize,
+    ) -> Result<Option<Findings>> {
+        if depth >= MAX_DEPTH {
+            return Ok(None);
+        }
+        let parts = self.read_parts(piece, &cuts_around(piece, range), depth + 1).await?;
+        let says_more = letters(&words_of(&parts.segments)) > letters(&words_of(&reading.segments));
+        Ok(says_more.then_some(parts))
     }
 
     /// Reads `range`, which holds `hole`, and compares that with the reading's `words`.

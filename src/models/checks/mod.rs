@@ -2,11 +2,12 @@
 //!
 //! [`Checker::read`] gives a model the sure speech and the doubtful sounds apart, and never the
 //! silence. What it makes of sure speech is retried if it fails ([`retries`]), leaves speech out
-//! ([`holes`]) or may have lost count ([`repeats`]); a word or two are put to a vote ([`short`]);
+//! ([`holes`]) or may have lost count ([`repeats`], [`echoes`]); a word or two are put to a vote ([`short`]);
 //! doubtful sound needs the model's own evidence ([`doubtful`]); a stream's utterance is heard after
 //! the speech before it ([`lead_in`]); and the punctuation at a cut comes from reading across it ([`seam`]).
 
 mod doubtful;
+mod echoes;
 mod foreign;
 mod holes;
 mod lead_in;

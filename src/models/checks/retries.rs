@@ -39,6 +39,9 @@ impl Checker<'_> {
                     false => self.read_short(piece, 0..piece.len()).await,
                 };
             }
+            if let Some(findings) = self.without_echo(piece, &reading, depth).await? {
+                return Ok(findings);
+            }
             match self.recount(piece, &reading, depth).await? {
                 Recount::Replaced(findings) => Ok(findings),
                 Recount::Kept(gap) => self.fill_holes(piece, reading, Vec::from_iter(gap), depth).await,

@@ -72,6 +72,14 @@ impl Checker<'_> {
             return Ok(Findings::default());
         };
         reading.time_words(self.context, &excerpt.piece)?;
-        Ok(excerpt.restore(self.context, self.accept(&excerpt.piece, reading)))
+        let findings = excerpt.restore(self.context, self.accept(&excerpt.piece, reading));
+        if findings.segments.is_empty() || findings.segments.iter().any(|segment| segment.end > segment.start)
+        {
+            return Ok(findings);
+        }
+        // The text lies in the padding, so it was made up for the silence.
+        let mut bare = piece.part(range);
+        bare.normalise();
+        Ok(self.accept(&bare, self.read_timed(&bare, Request::Forced).await?))
     }
 }

@@ -1,0 +1,43 @@
+//! Between words that are spoken apart, as in dictation, models write one of them again for a pause.
+
+use super::retries::MAX_DEPTH;
+use super::{Checker, words_of};
+use crate::audio::Piece;
+use crate::error::Result;
+use crate::models::Findings;
+use crate::models::loops::spoken_words;
+use crate::models::reading::Reading;
+
+/// An echo is at most this many words from the word that it repeats.
+const REACH: usize = 2;
+/// A word with less speech under it than this many seconds for each letter was not heard there.
+const LEAST_SECONDS_PER_LETTER: f64 = 0.01;
+
+impl Checker<'_> {
+    /// Other findings, if the reading repeats a word where nothing is said, and its utterances alone do not.
+    pub(super) async fn without_echo(
+        &self,
+        piece: &Piece,
+        reading: &Reading,
+        depth: usize,
+    ) -> Result<Option<Findings>> {
+        let utterances = piece.speech().utterances();
+        if utterances.len() < 2 || depth >= MAX_DEPTH {
+            return Ok(None);
+        }
+        let timed = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
+        let spoken = Vec::from_iter(timed.iter().map(|word| spoken_words(&word.word).concat()));
+        let range = |i: usize| piece.index(timed[i].start)..piece.index(timed[i].end);
+        let is_echo = |&i: &usize| {
+            let near = &spoken[i.saturating_sub(REACH)..spoken.len().min(i + REACH + 1)];
+            near.iter().filter(|other| **other == spoken[i]).count() > 1
+                && piece.speech().spoken_seconds(range(i)) < LEAST_SECONDS_PER_LETTER * spoken[i].len() as f64
+        };
+        let Some(echo) = (0..timed.len()).find(is_echo) else { return Ok(None) };
+        let cuts = Vec::from_iter(utterances.windows(2).map(|pair| piece.cut_in(pair[0].end..pair[1].start)));
+        let parts = self.read_parts(piece, &cuts, depth + 1).await?;
+        let count = |segments| words_of(segments).iter().filter(|word| **word == spoken[echo]).count();
+        let has_fewer = (1..count(&reading.segments)).contains(&count(&parts.segments));
+        Ok((has_fewer && parts.gaps.is_empty()).then_some(parts))
+    }
+}
