@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from everyday import everyday
+from film import film
 from moss import moss
 from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
@@ -54,6 +55,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         whisper_parity,
         everyday,
         long_recordings,
+        film,
         word_times,
         vocabulary,
         streaming,

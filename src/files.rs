@@ -9,9 +9,11 @@ use crate::error::{Error, Result};
 /// Has `write` fill a temporary file, which then takes the place of `path`.
 pub fn write_atomically(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     let attempt = || {
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            // A pipe or a device is written to, never replaced.
-            return write(&mut File::create(path)?);
+        let is_descriptor =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name));
+        if is_descriptor || path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            // A pipe, a device or a file that the shell has opened is written to, never replaced.
+            return write(&mut File::options().append(true).open(path)?);
         }
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let mut file = tempfile::Builder::new()

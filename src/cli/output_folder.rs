@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use transcribe::TrackChoice;
 
 use crate::inputs::Input;
 
@@ -15,68 +16,76 @@ use crate::inputs::Input;
 const SOURCES: &str = ".transcribe-sources";
 /// A recording is known by its length and so many blocks of it, spread evenly.
 const BLOCKS: u64 = 16;
-const BLOCK: u64 = 1 << 16;
+const BLOCK: u64 = 1 << 12;
+/// The extensions that were taken for recordings in folders that have no such list.
+const UNLISTED_EXTENSIONS: &str = "3gp aac ac3 aif aifc aiff amr ape au avi caf flac flv m4a m4b m4v mka mkv mov mp2 mp3 \
+    mp4 mpeg mpg oga ogg ogv opus rf64 spx wav wave weba webm wma wmv wv";
 
-/// Both paths are relative to the folder.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Entry {
+    /// Relative to the folder.
     output: String,
+    #[serde(flatten)]
+    recording: Recording,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Recording {
+    /// Its name within the input folder.
     input: String,
-    /// `None` for a pipe, which is never taken for finished.
+    /// Hashes of its whole path, and of its content. A pipe has no content, and is never taken for finished.
+    place: String,
     fingerprint: Option<String>,
 }
 
 pub struct OutputFolder {
     path: PathBuf,
     extension: &'static str,
+    track: Option<TrackChoice>,
     /// By their outputs.
-    finished: HashMap<String, Entry>,
-    /// Each input that is to be done, and the name of its output.
-    planned: Vec<(Input, PathBuf)>,
+    finished: HashMap<String, Recording>,
+    /// Each recording that is to be done, and the name of its output.
+    planned: Vec<(Recording, PathBuf)>,
 }
 
 impl OutputFolder {
-    pub fn open(path: &Path, extension: &'static str) -> Result<Self> {
+    pub fn open(path: &Path, extension: &'static str, track: Option<TrackChoice>) -> Result<Self> {
         fs::create_dir_all(path).with_context(|| format!("cannot write to {}", path.display()))?;
         let lines = fs::read(path.join(SOURCES)).unwrap_or_default();
         let entries =
             lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
-        let finished = entries.map(|entry| (entry.output.clone(), entry)).collect();
-        Ok(Self { path: path.to_owned(), extension, finished, planned: Vec::new() })
+        let finished = entries.map(|entry| (entry.output, entry.recording)).collect();
+        Ok(Self { path: path.to_owned(), extension, track, finished, planned: Vec::new() })
     }
 
     /// The file for each of `inputs`: `talk.srt`, or `talk.wav.srt` if there is a `talk.mp3` too, or with a
     /// number if another recording has that name. When `skipping`, finished inputs are dropped, and no
     /// file is replaced.
     pub fn assign(&mut self, inputs: &mut Vec<Input>, skipping: bool) -> Vec<PathBuf> {
-        // Some file systems ignore case.
-        let key = |path: &Path| path.to_string_lossy().to_lowercase();
-        let mut stems = HashMap::<_, usize>::new();
-        inputs
-            .iter()
-            .for_each(|input| *stems.entry(key(&input.relative.with_extension(""))).or_default() += 1);
+        let stems = Stems::of(inputs.iter());
+        let unlisted_stems = Stems::of(inputs.iter().filter(|input| has_unlisted_extension(input)));
         let known = self.finished_recordings();
         let mut taken = HashSet::new();
         let mut numbers = HashMap::new();
-        for input in inputs.drain(..) {
-            let own = || Some((text(&input.relative), fingerprint(&input.path).ok()?));
-            if skipping && own().is_some_and(|own| known.contains(&own)) {
+        for input in std::mem::take(inputs) {
+            let recording = self.recognise(&input);
+            if skipping && known.contains(&(recording.input.clone(), recording.fingerprint.clone())) {
                 continue;
             }
-            let stem = input.relative.with_extension("");
-            let stem = if stems[&key(&stem)] > 1 { &input.relative } else { &stem };
+            // A file that is not listed can only go by its name.
+            let stem = if has_unlisted_extension(&input) { &unlisted_stems } else { &stems }.stem(&input);
+            let unlisted = stem.with_added_extension(self.extension);
+            if skipping && self.track.is_none() && self.is_unlisted(&unlisted) && taken.insert(key(&unlisted))
+            {
+                // A folder that cannot be written is finished all the same.
+                let _ = self.note(recording, &unlisted);
+                continue;
+            }
+            let stem = stems.stem(&input);
             let usual = stem.with_added_extension(self.extension);
-            let is_in_use =
-                |name: &Path| taken.contains(&key(name)) || skipping && self.path.join(name).exists();
             let mut name = usual.clone();
-            if is_in_use(&name) && !taken.contains(&key(&name)) && !self.finished.contains_key(&text(&name)) {
-                // A file that has no entry can only go by its name. A folder that cannot be written is still finished.
-                let _ = self.note(&input, &name);
-                taken.insert(key(&name));
-                continue;
-            }
             let number = numbers.entry(key(&usual)).or_insert(1);
-            while is_in_use(&name) {
+            while taken.contains(&key(&name)) || !self.is_free(&name, &recording, skipping) {
                 *number += 1;
                 name = stem.with_added_extension(format!("{number}.{}", self.extension));
             }
@@ -85,20 +94,40 @@ impl OutputFolder {
                 tracing::warn!("{input}: {usual} is of another recording, so this one goes to {name}");
             }
             taken.insert(key(&name));
-            self.planned.push((input, name));
+            self.planned.push((recording, name));
+            inputs.push(input);
         }
-        inputs.extend(self.planned.iter().map(|(input, _)| input.clone()));
         self.planned.iter().map(|(_, name)| self.path.join(name)).collect()
     }
 
+    fn recognise(&self, input: &Input) -> Recording {
+        let track = self.track.as_ref().map(|track| format!(" {track:?}")).unwrap_or_default();
+        let place = Sha256::digest(text(&input.path.canonicalize().unwrap_or_default()));
+        let fingerprint = fingerprint(&input.path).ok().map(|hash| hash + &track);
+        Recording { input: text(&input.relative), place: format!("{place:x}"), fingerprint }
+    }
+
     /// The names and fingerprints of the recordings whose files, in this format, are still there.
-    fn finished_recordings(&self) -> HashSet<(String, String)> {
-        let is_there = |entry: &&Entry| {
-            Path::new(&entry.output).extension() == Some(self.extension.as_ref())
-                && self.path.join(&entry.output).exists()
+    fn finished_recordings(&self) -> HashSet<(String, Option<String>)> {
+        let is_there = |output: &Path| {
+            output.extension() == Some(self.extension.as_ref()) && self.path.join(output).exists()
         };
-        let entries = self.finished.values().filter(is_there);
-        entries.filter_map(|entry| Some((entry.input.clone(), entry.fingerprint.clone()?))).collect()
+        let there = self
+            .finished
+            .iter()
+            .filter(|(output, own)| own.fingerprint.is_some() && is_there(output.as_ref()));
+        there.map(|(_, own)| (own.input.clone(), own.fingerprint.clone())).collect()
+    }
+
+    fn is_unlisted(&self, name: &Path) -> bool {
+        !self.finished.contains_key(&text(name)) && self.path.join(name).exists()
+    }
+
+    /// A recording that is done again replaces its own file, even if it has changed or moved.
+    fn is_free(&self, name: &Path, recording: &Recording, skipping: bool) -> bool {
+        let is_same =
+            |owner: &Recording| owner.place == recording.place || owner.fingerprint == recording.fingerprint;
+        !self.path.join(name).exists() || !skipping && self.finished.get(&text(name)).is_none_or(is_same)
     }
 
     pub fn is_finished(&self, file: &Path) -> bool {
@@ -106,20 +135,43 @@ impl OutputFolder {
     }
 
     pub fn note_finished(&self, index: usize) -> Result<()> {
-        let (input, name) = &self.planned[index];
-        self.note(input, name).with_context(|| self.path.join(SOURCES).display().to_string())
+        let (recording, name) = &self.planned[index];
+        self.note(recording.clone(), name).with_context(|| self.path.join(SOURCES).display().to_string())
     }
 
-    fn note(&self, input: &Input, name: &Path) -> io::Result<()> {
-        let entry = Entry {
-            output: text(name),
-            input: text(&input.relative),
-            fingerprint: fingerprint(&input.path).ok(),
-        };
-        let mut sources = File::options().append(true).create(true).open(self.path.join(SOURCES))?;
+    fn note(&self, recording: Recording, name: &Path) -> io::Result<()> {
+        let line = serde_json::to_string(&Entry { output: text(name), recording })? + "\n";
         // In one write, since several runs may share the folder.
-        sources.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())
+        File::options().append(true).create(true).open(self.path.join(SOURCES))?.write_all(line.as_bytes())
     }
+}
+
+/// How many inputs have each name, without its extension.
+struct Stems(HashMap<String, usize>);
+
+impl Stems {
+    fn of<'a>(inputs: impl Iterator<Item = &'a Input>) -> Self {
+        let mut counts = HashMap::new();
+        inputs.for_each(|input| *counts.entry(key(&input.relative.with_extension(""))).or_default() += 1);
+        Self(counts)
+    }
+
+    /// An input's name, with its extension only if another needs telling from it.
+    fn stem(&self, input: &Input) -> PathBuf {
+        let stem = input.relative.with_extension("");
+        if self.0.get(&key(&stem)) > Some(&1) { input.relative.clone() } else { stem }
+    }
+}
+
+fn has_unlisted_extension(input: &Input) -> bool {
+    let is_among =
+        |own: &std::ffi::OsStr| UNLISTED_EXTENSIONS.split(' ').any(|known| own.eq_ignore_ascii_case(known));
+    input.relative.extension().is_none_or(is_among)
+}
+
+/// Some file systems ignore case.
+fn key(path: &Path) -> String {
+    text(path).to_lowercase()
 }
 
 fn text(path: &Path) -> String {

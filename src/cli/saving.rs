@@ -34,7 +34,7 @@ impl Destination {
         let destination = match (folder, &args.output) {
             (Some(path), _) => {
                 let format = args.format.unwrap_or(Format::Text);
-                let mut folder = OutputFolder::open(path, format.extension())?;
+                let mut folder = OutputFolder::open(path, format.extension(), args.track.clone())?;
                 Self { format, files: folder.assign(inputs, args.skip_existing), folder: Some(folder) }
             }
             (None, Some(file)) => {
@@ -68,7 +68,12 @@ impl Destination {
     /// be mistaken for, or would replace, a finished one.
     pub fn save(&self, index: usize, bytes: &[u8], is_whole: bool) -> Result<()> {
         let file = &self.files[index];
-        let partial = partial(file);
+        // A recording can be called `talk.partial.wav`.
+        let is_another_s = |path: &PathBuf| {
+            self.files.contains(path) || self.folder.as_ref().is_some_and(|folder| folder.is_finished(path))
+        };
+        let mut names = std::iter::successors(Some(partial(file)), |name| Some(partial(name)));
+        let partial = names.find(|name| !is_another_s(name)).unwrap_or_default();
         let aside = !is_whole && (self.is_folder() || file.is_file());
         if self.is_folder() {
             fs::create_dir_all(file.with_file_name("")).with_context(|| file.display().to_string())?;
@@ -78,9 +83,7 @@ impl Destination {
             tracing::warn!("what could be had is in {}", partial.display());
         } else if let Some(folder) = &self.folder {
             folder.note_finished(index)?;
-            if !self.files.contains(&partial) && !folder.is_finished(&partial) {
-                let _ = fs::remove_file(partial);
-            }
+            let _ = fs::remove_file(partial);
         }
         Ok(())
     }

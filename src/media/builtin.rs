@@ -8,9 +8,10 @@ use super::decoded::{Damage, Sound};
 use super::decoder::{Clock, Decoder};
 use super::demuxer::Demuxer;
 use super::edits::Edited;
+use super::ending::{self, JOINED, MISSING};
 use super::format::Format;
 use super::mp4::Movie;
-use super::source::{Source, read_failure};
+use super::source::{Source, end_of, read_failure};
 use super::timeline::SLACK;
 use super::tracks::Track;
 use super::{matroska, ogg, wav};
@@ -58,7 +59,8 @@ fn decode_caf(source: &Source, track: &Track) -> Result<Sound> {
     let room = len.saturating_sub(at + 8);
     let decode = |demuxer| Decoder::new(demuxer, track, Damage::default())?.start();
     if size <= room {
-        return decode(Demuxer::seeking(source.clone())?);
+        let flaw = ending::is_joined_at(source, at + 8 + size)?.then_some(JOINED);
+        return Ok(decode(Demuxer::seeking(source.clone())?)?.ending_with(flaw));
     }
     let mend = || {
         let mut copy = tempfile::tempfile()?;
@@ -68,7 +70,7 @@ fn decode_caf(source: &Source, track: &Track) -> Result<Sound> {
         Ok(Source::from_file(copy))
     };
     let sound = decode(Demuxer::seeking(mend().map_err(Error::in_temporary_file)?)?)?;
-    Ok(sound.ending_with((size != UNKNOWN_SIZE).then_some("its end is missing")))
+    Ok(sound.ending_with((size != UNKNOWN_SIZE).then_some(MISSING)))
 }
 
 /// Where the size of the samples is written, and that size.
@@ -92,7 +94,9 @@ fn decode_ogg(source: &Source, track: &Track) -> Result<Sound> {
     let mut decoder =
         Decoder::new(Demuxer::streaming(ogg::checked(source.clone(), damage.clone()))?, track, damage)?;
     decoder.duration = seeking(source, track).ok().and_then(|seeking| seeking.duration);
-    decoder.with_clock(Clock::FromFirstPacket, SLACK).start()
+    // Beside a video, sound can start late. Alone, it does so only in a recording of a live stream.
+    let has_video = end_of(b"\x80theora", &source.start()?).is_some();
+    decoder.with_clock(if has_video { Clock::FromAnyTrack } else { Clock::FromFirstPacket }, SLACK).start()
 }
 
 fn decode_matroska(source: &Source, track: &Track) -> Result<Sound> {
@@ -117,6 +121,7 @@ fn decode_mp4(source: &Source, track: &Track) -> Result<Sound> {
 fn decode_simple(source: &Source, track: &Track) -> Result<Sound> {
     /// FLAC numbers its samples, so any hole is a frame that was lost.
     const FLAC_SLACK: f64 = 0.01;
+    let is_joined = ending::flaw(source)? == Some(JOINED);
     let (mut decoder, flaw) = match source.is_seekable() {
         true => seeking_or_cut(source, track)?,
         false => (streaming(source, track)?, None),
@@ -131,7 +136,7 @@ fn decode_simple(source: &Source, track: &Track) -> Result<Sound> {
         "flac" => decoder = decoder.with_clock(Clock::FromFirstPacket, FLAC_SLACK).without_pauses(),
         _ => {}
     }
-    Ok(decoder.start()?.ending_with(flaw))
+    Ok(decoder.start()?.ending_with(flaw.or(is_joined.then_some(JOINED))))
 }
 
 fn streaming(source: &Source, track: &Track) -> Result<Decoder> {
@@ -147,6 +152,6 @@ fn seeking(source: &Source, track: &Track) -> Result<Decoder> {
 fn seeking_or_cut(source: &Source, track: &Track) -> Result<(Decoder, Option<&'static str>)> {
     match seeking(source, track) {
         Ok(decoder) => Ok((decoder, None)),
-        Err(error) => Ok((streaming(source, track).map_err(|_| error)?, Some("its end is missing"))),
+        Err(error) => Ok((streaming(source, track).map_err(|_| error)?, Some(MISSING))),
     }
 }

@@ -106,15 +106,28 @@ impl Sound {
 
 /// Damage that was found on the way to a demuxer, which would pass over it in silence. Clones share it.
 #[derive(Clone, Default)]
-pub struct Damage(Arc<Mutex<Option<String>>>);
+pub struct Damage(Arc<Mutex<Option<Finding>>>);
+
+pub struct Finding {
+    pub cause: String,
+    /// If not, it is in the video, and counts only if the sound breaks off there too.
+    pub is_in_sound: bool,
+}
 
 impl Damage {
     pub fn report(&self, cause: &str) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| cause.into());
+        self.add(Finding { cause: cause.into(), is_in_sound: true });
     }
 
-    /// The first cause since the last call.
-    pub fn take(&self) -> Option<String> {
+    pub fn add(&self, finding: Finding) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if kept.as_ref().is_none_or(|kept| !kept.is_in_sound) {
+            *kept = Some(finding);
+        }
+    }
+
+    /// Since the last call: the first in the sound, or else the last.
+    pub fn take(&self) -> Option<Finding> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }

@@ -6,7 +6,7 @@ use symphonia::core::formats;
 use symphonia::core::packet::Packet;
 
 use super::codec::Codec;
-use super::decoded::{DAMAGE_REACH, Damage, Decoded, Sound};
+use super::decoded::{DAMAGE_REACH, Damage, Decoded, Finding, Sound};
 use super::demuxer::{Demuxer, Next, guarded, seconds};
 use super::format::starts_with_frame;
 use super::matroska::Files;
@@ -15,6 +15,9 @@ use super::source::end_of;
 use super::timeline::{SLACK, Timeline, origin};
 use super::tracks::Track;
 use crate::error::Result;
+
+/// What MP4 puts for a duration that is not known.
+const UNKNOWN_TICKS: [u64; 2] = [u32::MAX as u64, u64::MAX];
 
 /// What the times of packets count from.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,9 +62,10 @@ impl Decoder {
         let rate = track.codec_params.as_ref().and_then(|parameters| parameters.audio()?.sample_rate);
         let counted = track.num_frames.zip(rate).map(|(frames, rate)| frames as f64 / f64::from(rate));
         let stated = track.duration.and_then(|ticks| seconds(track.time_base, ticks.get() as f64));
-        let promised = stated.or(counted).filter(|&seconds| seconds > 0.0);
+        let is_known = track.duration.is_none_or(|ticks| !UNKNOWN_TICKS.contains(&ticks.get()));
+        let promised = stated.or(counted).filter(|&seconds| seconds > 0.0 && is_known);
         Ok(Self {
-            duration: promised.or(demuxer.duration()).filter(|&seconds| seconds > 0.0),
+            duration: promised.or(demuxer.duration()).filter(|&seconds| seconds > 0.0 && is_known),
             demuxer: Some(demuxer),
             files: None,
             track,
@@ -145,15 +149,26 @@ impl Decoder {
             self.fragments.pop_front();
         }
         let hole = self.timeline.hole_before(start + self.shift);
-        if let Some(cause) = self.damage.take() {
-            self.give_damage(hole, cause);
-        } else if hole > 0.0 {
-            let recent = self.recent_damage.take().filter(|(_, until)| self.timeline.position < *until);
-            match recent.map(|(cause, _)| cause).or((!self.has_pauses).then(|| "sound is missing".into())) {
+        match self.damage.take() {
+            Some(Finding { cause, is_in_sound: true }) => return self.give_damage(hole, cause),
+            Some(Finding { cause, .. }) => self.suspect(cause),
+            None => {}
+        }
+        if hole > 0.0 {
+            match self.suspicion().or((!self.has_pauses).then(|| "sound is missing".into())) {
                 Some(cause) => self.give(Decoded::damage(hole, &cause)),
                 None => self.give(Decoded::Hole(hole, None)),
             }
         }
+    }
+
+    /// Has a hole that follows soon, or the end, put down to `cause`.
+    fn suspect(&mut self, cause: String) {
+        self.recent_damage = Some((cause, self.timeline.position + DAMAGE_REACH));
+    }
+
+    fn suspicion(&mut self) -> Option<String> {
+        self.recent_damage.take().filter(|(_, until)| self.timeline.position < *until).map(|(cause, _)| cause)
     }
 
     fn decode(&mut self, packet: Packet, start: f64) {
@@ -186,7 +201,7 @@ impl Decoder {
 
     fn give_damage(&mut self, seconds: f64, cause: String) {
         self.give(Decoded::damage(seconds, &cause));
-        self.recent_damage = Some((cause, self.timeline.position + DAMAGE_REACH));
+        self.suspect(cause);
     }
 
     /// Goes on with a file that is joined to the end, in the same track if it has one. Ogg keeps its demuxer.
@@ -211,7 +226,8 @@ impl Decoder {
         let missing = |length: Option<f64>| length.map_or(0.0, |length| (length - self.reached).max(0.0));
         let [broken, lost] = [self.promised, self.duration].map(missing);
         let failure = failure
-            .or_else(|| self.damage.take())
+            .or_else(|| self.damage.take().map(|finding| finding.cause))
+            .or_else(|| self.suspicion())
             .or_else(|| (broken > 2.0 * SLACK).then(|| format!("{broken:.1} s less than its header says")))
             .or_else(|| self.unread_end().map(str::to_owned));
         self.demuxer = None;

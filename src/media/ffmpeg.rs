@@ -13,12 +13,14 @@ use tempfile::NamedTempFile;
 
 use super::decoded::{Damage, Sound};
 use super::decoder::{Clock, Decoder};
+use super::ending::{self, MISSING};
 use super::ffmpeg_log::{Listing, Watcher};
-use super::format::{Format, stated_len};
+use super::format::Format;
 use super::matroska::Files;
 use super::mp4::Movie;
-use super::source::Source;
-use super::timeline::{SLACK, origin};
+use super::ogg;
+use super::source::{Source, read_failure};
+use super::timeline::{LONGEST_HOLE, SLACK, origin};
 use super::tracks::Track;
 use crate::SAMPLE_RATE;
 use crate::error::{Error, Result, ensure};
@@ -30,8 +32,6 @@ const DEMUXERS: &str = "aac,ac3,act,aiff,amr,ape,asf,au,avi,caf,dhav,dsf,dss,dts
 /// ffmpeg's protocols and address for a file on stdin, in which it has to seek.
 const FILE_ON_STDIN: [&str; 2] =
     if cfg!(unix) { ["file", "file:/dev/stdin"] } else { ["cache,pipe", "cache:pipe:0"] };
-/// Some writers count the header's own bytes, or a byte of padding.
-const LEN_SLACK: u64 = 16;
 /// A larger AVI file has several indexes, and ffmpeg would stop at one that is missing.
 const PLAIN_AVI: u64 = 1 << 30;
 /// WMA has no pauses, but its times are off by up to this many seconds.
@@ -47,26 +47,19 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
     let Some(track) = listing.tracks.get(number - 1) else {
         return Err(Error::Audio("ffmpeg finds no such sound in it".into()));
     };
-    let flaw = flaw(source, format)?;
-    let mut before = Vec::new();
-    if matches!(track.codec.as_deref(), Some("ac3" | "eac3")) {
-        before.extend(["-err_detect", "crccheck"]);
-    }
-    if listing.demuxer == "avi" && source.byte_len().is_some_and(|len| len < PLAIN_AVI) {
-        // By its index: otherwise ffmpeg passes over damage in silence.
-        before.extend(["-fflags", "+sortdts"]);
-    }
-    let mut after =
-        format!("-map 0:a:{} -ar {SAMPLE_RATE} -c:a pcm_f32le -map_metadata -1 -map_chapters -1", number - 1);
-    if matches!(format, Format::Matroska | Format::Mp4) && listing.start > 0.0 {
-        // ffmpeg would count from the first packet.
-        after += &format!(" -output_ts_offset {}", listing.start - origin(listing.start));
-    }
-    after += " -f matroska pipe:1";
-    if listing.is_mpeg() {
-        // Times count from the start of the tracks that are used, so the video has to be.
-        after += " -map 0:v:0? -c copy -frames:v 1 -f null -";
-    }
+    let movie = (format == Format::Mp4).then(|| Movie::read(source).ok()).flatten();
+    let is_ogg_cut = listing.demuxer == "ogg"
+        && source.is_seekable()
+        && !ogg::ends_whole(source.clone()).map_err(read_failure)?;
+    let flaw = movie.as_ref().and_then(|movie| movie.flaw).or(is_ogg_cut.then_some(MISSING));
+    // ffmpeg counts from the first packet, and players of these formats do not.
+    let offset = match movie {
+        Some(movie) if !movie.is_fragmented() => listing.start,
+        _ if matches!(format, Format::Matroska | Format::Mp4) => listing.start - origin(listing.start),
+        _ => 0.0,
+    };
+    let before = input_options(&listing, track, source);
+    let after = output_options(&listing, track, offset);
 
     let damage = Damage::default();
     // In a file, the log can be read up to date without waiting, and so without a thread.
@@ -74,6 +67,7 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
     let (log_reader, log_writer) = log.map_err(Error::in_temporary_file)?;
     let output = Output {
         process: Process::start(source, format, &before, &after, log_writer.into())?,
+        source: source.clone(),
         log: BufReader::new(log_reader),
         line: Vec::new(),
         watcher: Watcher::new(&listing, track, source.is_seekable()),
@@ -81,7 +75,7 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
     };
     let files = Files::new(output, Vec::new(), damage.clone());
     let failure = |error: Error| {
-        let cause = damage.take().unwrap_or_else(|| error.to_string());
+        let cause = damage.take().map_or_else(|| error.to_string(), |finding| finding.cause);
         Error::Audio(format!("ffmpeg cannot decode it ({cause})"))
     };
     let mut decoder = Decoder::of_files(files, &Track::new(0), damage.clone()).map_err(failure)?;
@@ -93,22 +87,38 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
     Ok(decoder.start().map_err(failure)?.ending_with(flaw))
 }
 
-/// Why the file is not whole, if its structure shows that.
-fn flaw(source: &Source, format: Format) -> Result<Option<&'static str>> {
-    if format == Format::Mp4 {
-        return Ok(Movie::read(source).ok().and_then(|movie| movie.flaw));
+fn input_options(listing: &Listing, track: &Track, source: &Source) -> String {
+    // In an MPEG stream, a longer jump of the times is no pause.
+    let mut options = format!("-dts_delta_threshold {LONGEST_HOLE}");
+    if matches!(track.codec.as_deref(), Some("ac3" | "eac3")) {
+        options += " -err_detect crccheck";
     }
-    let lens = stated_len(&source.start()?).zip(source.byte_len());
-    Ok(lens.filter(|&(stated, len)| stated > len + LEN_SLACK).map(|_| "it ends before its header says"))
+    if listing.demuxer == "avi" && source.len() < PLAIN_AVI {
+        // By its index: otherwise ffmpeg passes over damage in silence.
+        options += " -fflags +sortdts";
+    }
+    options
+}
+
+fn output_options(listing: &Listing, track: &Track, offset: f64) -> String {
+    let mut options = format!(
+        "-map 0:a:{} -ar {SAMPLE_RATE} -c:a pcm_f32le -map_metadata -1 -map_chapters -1 \
+         -output_ts_offset {} -f matroska pipe:1",
+        track.number - 1,
+        offset.max(0.0)
+    );
+    if listing.has_video && (listing.is_mpeg() || ["flv", "mxf"].contains(&listing.demuxer.as_str())) {
+        // ffmpeg counts times from the tracks that are used, and sees a cut only in those.
+        options += " -map 0:v:0 -c copy -f null -";
+    }
+    options
 }
 
 fn probe(source: &Source, format: Format) -> Result<Listing> {
-    // A live stream is passed on as it comes. Any other may need seeking.
-    if matches!(format, Format::Mp4 | Format::Caf | Format::Unknown) || stated_len(&source.start()?).is_some()
-    {
+    if !format.can_stream() || ending::stated_len(&source.start()?).is_some() {
         source.spool()?;
     }
-    let mut process = Process::start(source, format, &[], "", Stdio::piped())?;
+    let mut process = Process::start(source, format, "", "", Stdio::piped())?;
     let mut log = Vec::new();
     process
         .child
@@ -140,12 +150,18 @@ struct Process {
 
 impl Process {
     /// `before` are the options of the input, and `after` all that follows it.
-    fn start(source: &Source, format: Format, before: &[&str], after: &str, log: Stdio) -> Result<Self> {
+    fn start(source: &Source, format: Format, before: &str, after: &str, log: Stdio) -> Result<Self> {
         let file = source.file()?;
         let [protocols, address] = if file.is_some() { FILE_ON_STDIN } else { ["pipe", "pipe:0"] };
         let mut command = Command::new("ffmpeg");
         command.args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info"]);
-        command.args(["-protocol_whitelist", protocols, "-format_whitelist", DEMUXERS]).args(before);
+        command
+            .args(["-protocol_whitelist", protocols, "-format_whitelist", DEMUXERS])
+            .args(before.split_whitespace());
+        if file.is_some() {
+            // An MPEG stream has no list of tracks, and sound may start late in it.
+            command.args(["-analyzeduration", "60M", "-probesize", "100M"]);
+        }
         if let Format::Headerless(name) = format {
             command.args(["-f", name]);
         }
@@ -175,6 +191,7 @@ impl Drop for Process {
 /// ffmpeg's stdout. Damage is reported before the samples that follow it are given.
 struct Output {
     process: Process,
+    source: Source,
     log: BufReader<File>,
     /// What there is of the log's last line.
     line: Vec<u8>,
@@ -188,8 +205,8 @@ impl Read for Output {
         let count = child.stdout.as_mut().map_or(Ok(0), |stdout| stdout.read(buffer))?;
         let status = child.stdout.take_if(|_| count == 0).map(|_| child.wait()).transpose()?;
         while self.log.read_until(b'\n', &mut self.line)? > 0 && self.line.ends_with(b"\n") {
-            if let Some(cause) = self.watcher.complaint(&String::from_utf8_lossy(&self.line)) {
-                self.damage.report(cause);
+            if let Some(finding) = self.watcher.complaint(&String::from_utf8_lossy(&self.line)) {
+                self.damage.add(finding);
             }
             self.line.clear();
         }
@@ -198,7 +215,11 @@ impl Read for Output {
             Some(_) if !self.watcher.has_seen_output() => {
                 self.damage.report("or else ffmpeg's log was lost, as when the temporary folder is full");
             }
-            _ => {}
+            Some(_) => ending::flaw(&self.source)
+                .map_err(io::Error::other)?
+                .into_iter()
+                .for_each(|flaw| self.damage.report(flaw)),
+            None => {}
         }
         Ok(count)
     }

@@ -1,5 +1,6 @@
 //! Reading ffmpeg's log, whose lines are `[CONTEXT @ ADDRESS] [LEVEL] TEXT`, with any number of contexts.
 
+use super::decoded::Finding;
 use super::tracks::Track;
 
 /// A demuxer that says one of these has met damage. It says other things of healthy headers too.
@@ -106,7 +107,7 @@ pub struct Watcher {
     packets_from: Stage,
     demuxer: String,
     decoder: String,
-    corrupt_packet: String,
+    stream: String,
 }
 
 impl Watcher {
@@ -119,7 +120,7 @@ impl Watcher {
             packets_from: if listing.is_mpeg() && is_seekable { Stage::Starting } else { Stage::Probing },
             demuxer: listing.demuxer.clone(),
             decoder: track.codec.clone().unwrap_or_default(),
-            corrupt_packet: format!("Packet corrupt (stream = {},", track.id.unwrap_or(0)),
+            stream: format!("(stream = {},", track.id.unwrap_or(0)),
         }
     }
 
@@ -127,15 +128,18 @@ impl Watcher {
         self.stage == Stage::Decoding
     }
 
-    pub fn complaint<'a>(&mut self, line: &'a str) -> Option<&'a str> {
+    pub fn complaint(&mut self, line: &str) -> Option<Finding> {
         let line = Line::parse(line)?;
         if line.text == "Stream mapping:" {
             self.stage = Stage::Starting;
         } else if line.text.starts_with("Output #0") {
             self.stage = Stage::Decoding;
         }
-        if line.text.starts_with(&self.corrupt_packet) {
-            return (self.stage >= self.packets_from).then_some("a packet is corrupt");
+        if line.text.starts_with("Packet corrupt") {
+            let is_in_sound = line.text.contains(&self.stream);
+            // In a WAV file of unknown length, the last packet is just short.
+            let counts = self.stage >= self.packets_from && !["wav", "w64"].contains(&self.demuxer.as_str());
+            return counts.then(|| Finding { cause: "a packet is corrupt".into(), is_in_sound });
         }
         // A decoder is named as its codec is, or like "mp3float". ffmpeg's own parts are like "aist#0:1".
         let is_demuxer = line.context == self.demuxer;
@@ -143,7 +147,8 @@ impl Watcher {
             || line.context.is_empty()
             || [&self.decoder, "aist#", "dec:", "in#"].iter().any(|name| line.context.starts_with(name));
         let is_known = is_demuxer && DAMAGE.iter().any(|words| line.text.contains(words));
-        (line.is_error() && is_ours && (is_known || self.stage >= self.errors_from)).then_some(line.text)
+        let counts = line.is_error() && is_ours && (is_known || self.stage >= self.errors_from);
+        counts.then(|| Finding { cause: line.text.into(), is_in_sound: true })
     }
 }
 
@@ -177,7 +182,7 @@ mod tests {
             ("[aist#0:1/ac3 @ 0x1] [dec:ac3 @ 0x2] [error] Error submitting packet to decoder", true),
         ];
         for (line, counts) in lines {
-            assert_eq!(watcher.complaint(line).is_some(), counts, "{line}");
+            assert_eq!(watcher.complaint(line).is_some_and(|finding| finding.is_in_sound), counts, "{line}");
         }
     }
 }

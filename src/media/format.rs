@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 
-use super::source::{end_of, field};
 use super::wav;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,9 +49,8 @@ const SIGNATURES: [(usize, &[u8], Format); 25] = [
     (0, b"\0\0\x01\xba", Format::Foreign("an MPEG program stream")),
     (8, b"AVI ", Format::Foreign("AVI")),
 ];
-const ASF: &[u8] = b"\x30\x26\xb2\x75";
-const ASF_FILE_PROPERTIES: &[u8] = b"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11\x8e\xe4\x00\xc0\x0c\x20\x53\x65";
-const W64: &[u8] = b"riff\x2e\x91";
+pub const ASF: &[u8] = b"\x30\x26\xb2\x75";
+pub const W64: &[u8] = b"riff\x2e\x91";
 
 impl Format {
     pub fn of(start: &[u8], extension: Option<&OsStr>) -> Self {
@@ -65,7 +63,7 @@ impl Format {
             format
         } else if let Some(name) = ["g722", "gsm"].into_iter().find(is_named) {
             Self::Headerless(name)
-        } else if is_transport_stream(start) {
+        } else if transport_packets(start).is_some() {
             Self::Foreign("MPEG-TS")
         } else if starts_with_frame(start) && !has(0, b"\xff\xfe") {
             Self::Simple
@@ -73,32 +71,26 @@ impl Format {
             Self::Unknown
         }
     }
+
+    /// Whether it can be read as it comes, without seeking.
+    pub fn can_stream(self) -> bool {
+        match self {
+            Self::Mp4 | Self::Caf | Self::Unknown => false,
+            Self::Foreign(name) => ["MPEG-TS", "FLV", "AC-3 or E-AC-3", "DTS", "AMR"].contains(&name),
+            _ => true,
+        }
+    }
 }
 
-/// Each packet has a sync byte. Packets are 188 bytes, or 192 in M2TS, and a capture can start within one.
-fn is_transport_stream(start: &[u8]) -> bool {
-    let is_synced = |first: usize, len: usize| (0..4).all(|i| start.get(first + i * len) == Some(&0x47));
-    [188, 192].into_iter().any(|len| (0..len).any(|first| is_synced(first, len)))
+/// Where the first sync byte of an MPEG-TS stream is, and how long its packets are: 188 bytes, or 192
+/// in M2TS. A capture can start within one.
+pub fn transport_packets(start: &[u8]) -> Option<(usize, usize)> {
+    let is_synced =
+        |&(first, len): &(usize, usize)| (0..4).all(|i| start.get(first + i * len) == Some(&0x47));
+    [188, 192].into_iter().flat_map(|len| (0..len).map(move |first| (first, len))).find(is_synced)
 }
 
 /// Whether `bytes` start with the sync bits of an MP3, ADTS or FLAC frame.
 pub fn starts_with_frame(bytes: &[u8]) -> bool {
     matches!(bytes, [0xff, 0xe0..=0xff, ..])
-}
-
-/// How many bytes the header says that the file has. ffmpeg does not say when there are fewer.
-pub fn stated_len(start: &[u8]) -> Option<u64> {
-    let len = if start.starts_with(b"RIFF") {
-        Some(u32::from_le_bytes(field(start, 4)?)).filter(|&len| !wav::is_placeholder(len))?.into()
-    } else if start.starts_with(W64) {
-        u64::from_le_bytes(field(start, 16)?)
-    } else if start.starts_with(ASF) {
-        u64::from_le_bytes(field(start, end_of(ASF_FILE_PROPERTIES, start)? + 24)?)
-    } else if start.starts_with(b"FLV") {
-        f64::from_be_bytes(field(start, end_of(b"\x08filesize\0", start)?)?) as u64
-    } else {
-        return None;
-    };
-    // Writers to a pipe put nothing, or the most that fits.
-    Some(len).filter(|len| (1..1 << 60).contains(len))
 }

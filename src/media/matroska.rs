@@ -8,6 +8,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::decoded::Damage;
+use super::ending::MISSING;
 use super::source::{Blocks, Source, read_failure};
 use super::tracks::Track;
 use crate::error::{Result, ensure};
@@ -54,7 +55,7 @@ impl Files {
             let walker = &mut *files.walker();
             match walker.next_element() {
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                    walker.damage.report("its end is missing");
+                    walker.damage.report(MISSING);
                     Ok(Vec::new())
                 }
                 element => element,

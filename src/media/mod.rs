@@ -9,6 +9,7 @@ mod decoded;
 mod decoder;
 mod demuxer;
 mod edits;
+mod ending;
 mod ffmpeg;
 mod ffmpeg_log;
 mod format;
@@ -20,6 +21,7 @@ mod timeline;
 mod tracks;
 mod wav;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -37,6 +39,7 @@ use crate::error::{Error, Result, ensure};
 pub struct Media {
     source: Source,
     path: Option<PathBuf>,
+    extension: Option<OsString>,
 }
 
 impl Media {
@@ -45,17 +48,22 @@ impl Media {
         let path = path.as_ref();
         ensure!(!path.is_dir(), Audio, "a folder, not an audio file");
         let file = File::open(path).map_err(source::read_failure)?;
-        Ok(Self { path: Some(path.to_owned()), ..Self::from_file(file) })
+        Ok(Self { path: Some(path.to_owned()), ..Self::from_file(file).named(path) })
     }
 
     /// Takes a file that is open, and at its start.
     pub fn from_file(file: File) -> Self {
-        Self { source: Source::from_file(file), path: None }
+        Self { source: Source::from_file(file), path: None, extension: None }
     }
 
     /// Takes a stream that cannot seek, such as a pipe.
     pub fn from_reader(reader: impl Read + Send + 'static) -> Self {
-        Self { source: Source::from_pipe(reader), path: None }
+        Self { source: Source::from_pipe(reader), path: None, extension: None }
+    }
+
+    /// Only a format without a header needs the name.
+    pub(crate) fn named(self, name: &Path) -> Self {
+        Self { extension: name.extension().map(OsString::from), ..self }
     }
 
     /// Whether it starts as a known kind of audio or video file does.
@@ -64,7 +72,7 @@ impl Media {
     }
 
     fn format(&self) -> Result<Format> {
-        Ok(Format::of(&self.source.start()?, self.path.as_deref().and_then(Path::extension)))
+        Ok(Format::of(&self.source.start()?, self.extension.as_deref()))
     }
 
     pub(crate) fn sound(self, choice: &TrackChoice) -> Result<(Sound, Track)> {

@@ -4,6 +4,7 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use super::edits::Edit;
+use super::ending::{JOINED, MISSING};
 use super::source::{Source, field, read_failure};
 use super::timeline::{LONGEST_HOLE, SLACK, origin};
 use super::tracks::Track;
@@ -64,7 +65,7 @@ impl Movie {
             };
             match &header.name {
                 b"moov" if movie.tracks.is_empty() => movie.read_tracks(&body()?),
-                b"moov" => movie.flaw = Some("a second MP4 file is joined to it"),
+                b"moov" => movie.flaw = Some(JOINED),
                 b"moof" => movie.read_fragment(&body()?),
                 _ => {}
             }
@@ -73,7 +74,7 @@ impl Movie {
             }
             position += header.size;
         }
-        movie.flaw = movie.flaw.or(lacks_samples.then_some("its end is missing"));
+        movie.flaw = movie.flaw.or(lacks_samples.then_some(MISSING));
         ensure!(!movie.tracks.is_empty(), Audio, "the file is damaged or cut short (it has no index)");
         Ok(movie)
     }
@@ -101,6 +102,10 @@ impl Movie {
             track.packets +=
                 children(traf, "trun").filter_map(|trun| word(trun, 4)).map(u64::from).sum::<u64>();
         }
+    }
+
+    pub fn is_fragmented(&self) -> bool {
+        self.tracks.iter().any(|track| !track.fragments.is_empty())
     }
 
     pub fn audio_tracks(&self) -> Vec<Track> {

@@ -15,8 +15,18 @@ const IS_FIRST_PAGE: u8 = 2;
 
 /// The same bytes, a page at a time.
 pub fn checked(source: Source, damage: Damage) -> impl Read + Send + Sync + 'static {
-    let mut pages = Pages { stream: BufReader::new(source), damage, latest: HashMap::new(), has_junk: false };
+    let mut pages = Pages::new(source, damage);
     Blocks::new(move || pages.next())
+}
+
+/// Whether the last page is whole.
+pub fn ends_whole(source: Source) -> io::Result<bool> {
+    let mut pages = Pages::new(source, Damage::default());
+    let mut is_whole = false;
+    while !pages.next()?.is_empty() {
+        is_whole = !pages.has_junk;
+    }
+    Ok(is_whole)
 }
 
 struct Pages {
@@ -29,6 +39,10 @@ struct Pages {
 }
 
 impl Pages {
+    fn new(source: Source, damage: Damage) -> Self {
+        Self { stream: BufReader::new(source), damage, latest: HashMap::new(), has_junk: false }
+    }
+
     /// A page, or some bytes that are none.
     fn next(&mut self) -> io::Result<Vec<u8>> {
         let mut page = Vec::new();

@@ -23,7 +23,14 @@ pub struct Source {
 
 enum Store {
     File(File),
-    Pipe { pipe: Box<dyn Read + Send>, kept: SpooledTempFile, kept_len: u64, is_keeping: bool },
+    /// `len` counts all that was read, and `kept_len` its start.
+    Pipe {
+        pipe: Box<dyn Read + Send>,
+        len: u64,
+        kept: SpooledTempFile,
+        kept_len: u64,
+        is_keeping: bool,
+    },
 }
 
 /// A failure of our own, such as a full temporary disk, stays what it is.
@@ -51,7 +58,7 @@ impl Source {
 
     pub fn from_pipe(pipe: impl Read + Send + 'static) -> Self {
         let kept = SpooledTempFile::new(KEPT_IN_MEMORY);
-        Self::new(Store::Pipe { pipe: Box::new(pipe), kept, kept_len: 0, is_keeping: true })
+        Self::new(Store::Pipe { pipe: Box::new(pipe), len: 0, kept, kept_len: 0, is_keeping: true })
     }
 
     fn new(store: Store) -> Self {
@@ -64,8 +71,16 @@ impl Source {
 
     pub fn start(&self) -> Result<Vec<u8>> {
         let mut start = Vec::new();
-        self.clone().take(START).read_to_end(&mut start).map_err(read_failure)?;
+        Self { position: 0, ..self.clone() }.take(START).read_to_end(&mut start).map_err(read_failure)?;
         Ok(start)
+    }
+
+    /// Of a pipe, how much has been read.
+    pub fn len(&self) -> u64 {
+        match &*self.store() {
+            Store::File(file) => file.metadata().map_or(0, |metadata| metadata.len()),
+            Store::Pipe { len, .. } => *len,
+        }
     }
 
     /// Reads a pipe to its end, and makes a file of it. Gives the length.
@@ -112,8 +127,9 @@ impl Read for Source {
                 kept.seek(SeekFrom::Start(position))?;
                 kept.read(buffer)?
             }
-            Store::Pipe { pipe, kept, kept_len, is_keeping } => {
+            Store::Pipe { pipe, len, kept, kept_len, is_keeping } => {
                 let count = pipe.read(buffer)?;
+                *len += count as u64;
                 if *is_keeping {
                     kept.seek(SeekFrom::End(0))?;
                     kept.write_all(&buffer[..count]).map_err(temporary_failure)?;
@@ -146,10 +162,7 @@ impl MediaSource for Source {
     }
 
     fn byte_len(&self) -> Option<u64> {
-        match &*self.store() {
-            Store::File(file) => file.metadata().ok().map(|metadata| metadata.len()),
-            Store::Pipe { .. } => None,
-        }
+        self.is_seekable().then(|| self.len())
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use super::responses::{Deltas, Shape};
 use super::upload::{self, Fields, Form};
 use super::{ApiError, App, Shared, admit};
-use crate::{Audio, Cancel, Event, Model, Options, Segment, Timestamps, Transcript};
+use crate::{Audio, Cancel, Event, Model, Options, Segment, Timestamps, TrackChoice, Transcript};
 
 pub async fn transcribe(State(app): Shared, request: Request) -> Result<Response, ApiError> {
     answer(app, request, false).await
@@ -75,8 +75,9 @@ async fn answer(app: Arc<App>, request: Request, translate: bool) -> Result<Resp
     let (model, shape) = (&app.models[index].1, Shape::read(&fields, &app.models[index].1, translate)?);
     let options = Options { translate, ..options(model, &fields, shape)? };
     model.check(&options)?;
-    let audio =
-        tokio::task::spawn_blocking(|| Audio::from_file(file)).await.map_err(ApiError::internal)??;
+    let audio = tokio::task::spawn_blocking(|| Audio::from_media(file, &TrackChoice::Auto))
+        .await
+        .map_err(ApiError::internal)??;
     let mut work = Work::start(app, index, audio, options, permit)?;
     if !shape.streams {
         loop {

@@ -1,7 +1,7 @@
 //! Reading a multipart form. Its file goes to disk, unnamed, so nothing can be left behind.
 
-use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::Write;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::extract::Request;
@@ -11,7 +11,7 @@ use multer::{Constraints, Multipart, SizeLimit};
 
 use super::ApiError;
 use super::connections::IDLE;
-use crate::Error;
+use crate::{Error, Media};
 
 /// What a form may hold besides its file.
 const MAX_FIELDS: usize = 11_000;
@@ -20,7 +20,7 @@ const MAX_TEXT: u64 = 1 << 20;
 const MAX_UNPARSED: usize = 8 << 20;
 
 pub struct Form {
-    pub file: File,
+    pub file: Media,
     pub fields: Fields,
 }
 
@@ -83,12 +83,12 @@ pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
         } else if file.is_some() {
             return Err(ApiError::invalid("file", "send one file at a time"));
         } else {
-            let spool = file.insert(tempfile::tempfile().map_err(Error::in_temporary_file)?);
+            let mut spool = tempfile::tempfile().map_err(Error::in_temporary_file)?;
             while let Some(chunk) = patiently(part.chunk()).await?.map_err(malformed)? {
                 unparsed.store(0, Relaxed);
                 spool.write_all(&chunk).map_err(Error::in_temporary_file)?;
             }
-            spool.rewind().map_err(ApiError::internal)?;
+            file = Some(Media::from_file(spool).named(Path::new(part.file_name().unwrap_or_default())));
         }
     }
     Ok(Form { file: file.ok_or_else(|| ApiError::invalid("file", "the form has no file"))?, fields })

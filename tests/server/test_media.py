@@ -25,6 +25,10 @@ TRACKS = "-map 0 -map 1 -ar 48000 -metadata:s:0 language=ger -metadata:s:1 langu
 SECOND = f"-i o.flac -i s.wav {TRACKS} -disposition:0 0 -disposition:1 default"
 AFTER_SILENCE = f"-f lavfi -t 10 -i anullsrc -i s.wav {TRACKS}"
 FRAGMENTED = "-movflags empty_moov -frag_duration 2000000"
+# Most of its bytes are video, so that is where a cut falls.
+FILM = "-f lavfi -i color=s=160x120:d=11,noise=alls=90:allf=t -i s.wav -b:v 2M -ar 44100"
+FILMS = {"ts": "mpegts", "m2ts": "mpegts -mpegts_m2ts_mode 1", "mpg": "mpeg", "flv": "flv"}
+SIZED = ["aiff", "caf", "avi", "flv", "wma", "w64"]
 SECOND_SENTENCE = WORDS[WORDS.index("by noon") :]
 LAST_WORD = 9.95
 
@@ -52,7 +56,7 @@ WHOLE = [
     Case("very-late.mkv", "mkvmerge -q -o $OUT v.mp4 --sync 0:90000 s.m4a", 90),
     Case("late-fragmented.mp4", f"ff {LATE} -movflags frag_keyframe+delay_moov $OUT", 5),
     Case("from-a-stream.webm", "ff -i s.wav -output_ts_offset 7200 $OUT"),
-    Case("paused.webm", f"ff {PAUSED} $OUT", 4),
+    Case("paused.webm", f"ff {PAUSED} -b:a 128k $OUT", 4),
     Case("paused.m4a", f"ff {PAUSED} $OUT", 4),
     Case("paused-fragmented.m4a", f"ff {PAUSED} {FRAGMENTED} $OUT", 4),
     Case("paused.opus", f"ff {PAUSED} -page_duration 20000 $OUT", 4),
@@ -71,6 +75,13 @@ WHOLE = [
     Case("second-is-default.mkv", f"ff {SECOND} $OUT"),
     Case("first-is-silent.mp4", f"ff {AFTER_SILENCE} $OUT"),
     Case("first-is-silent.ogg", f"ff {AFTER_SILENCE} $OUT"),
+    Case("late.ogv", "ff -i v.mp4 -itsoffset 5 -i s.wav -c:v libtheora -c:a libvorbis $OUT", 5),
+    Case("of-unknown-length.ismv", "ff -i s.wav -frag_duration 2000000 $OUT"),
+    foreign("long-pause.ts", f"ff -i v.mp4 {PAUSED.replace('*4', '*12')} -c:v copy -ar 48000 -c:a ac3 $OUT", 12),
+    foreign("late.mpg", "ff -i v.mp4 -itsoffset 5 -i s.wav -ar 48000 $OUT", 5),
+    foreign("very-late-ac3.mp4", "ff -itsoffset 90 -i s.wav -ar 48000 -c:a ac3 $OUT", 90),
+    foreign("from-a-pipe.wav", "ff -i s.wav -c:a g722 -f wav - | cat >$OUT"),
+    foreign("lossless.wv", "ff -i s.wav $OUT"),
     foreign("first-is-silent.ts", f"ff {AFTER_SILENCE} $OUT"),
     foreign("second-is-default-ac3.mkv", f"ff {SECOND} -c:1 ac3 $OUT"),
     foreign("surround.m4a", "ff -i s.wav -af 'pan=5.1|FC=c0' $OUT"),
@@ -100,6 +111,9 @@ CUT = [
         foreign(f"cut.{ext}", f"ff -i s.wav -ar 44100 c.{ext} && half c.{ext}")
         for ext in ("avi", "flv", "wma", "w64", "ts")
     ),
+    *(foreign(f"film.{ext}", f"ff {FILM} -f {muxer} - >f.{ext} && half f.{ext}") for ext, muxer in FILMS.items()),
+    *(foreign(f"joined.{ext}", f"ff -i s.wav -ar 44100 j.{ext} && cat j.{ext}{{,}} >$OUT") for ext in SIZED),
+    foreign("cut.spx", "ff -i s.wav c.spx && half c.spx"),
     foreign("cut-ac3.mkv", "ff -i s.wav -ar 48000 -c:a ac3 c.mkv && half c.mkv"),
     foreign("cut-g722.wav", "ff -i s.wav -c:a g722 c.wav && half c.wav"),
 ]
@@ -107,6 +121,10 @@ DAMAGED = [
     Case("damaged.webm", "ff -i s.wav -cluster_time_limit 500 d.webm && zero d.webm 2000"),
     foreign("damaged.ts", "ff -i s.wav -ar 48000 -c:a ac3 d.ts && zero d.ts 5000"),
     foreign("damaged-ac3.mkv", "ff -i s.wav -ar 48000 -c:a ac3 -cluster_time_limit 500 d.mkv && zero d.mkv 3000"),
+    foreign(
+        "spliced.ts",
+        f"ff {FILM} d.ts && head -c $((188 * 5000)) d.ts >$OUT && tail -c +$((188 * 5803 + 1)) d.ts >>$OUT",
+    ),
     foreign("damaged.wma", "ff -i s.wav d.wma && zero d.wma 9000"),
     foreign("damaged.avi", "ff -i s.wav -ar 44100 d.avi && zero d.avi 3000"),
 ]
@@ -181,14 +199,17 @@ def test_an_edit_list_trims_the_end_too(make):
     file = make("short.m4a", "cp s.m4a $OUT")
     data = bytearray(file.read_bytes())
     duration = data.index(b"elst") + 12
-    data[duration : duration + 4] = (5000).to_bytes(4, "big")
+    timescale = int.from_bytes(data[data.index(b"mvhd") + 16 :][:4], "big")
+    data[duration : duration + 4] = (5 * timescale).to_bytes(4, "big")
     file.write_bytes(data)
     status, result, _ = transcribe(file, has_ffmpeg=False)
     assert (status, f"{words(result['text'])} {SECOND_SENTENCE}", result["duration"]) == (0, WORDS, 5)
 
 
-def test_g722_without_a_header_is_known_by_its_extension(make):
-    assert words(transcribe(make("pbx.g722", "ff -i s.wav $OUT"))[1]["text"]) == WORDS
+def test_g722_without_a_header_is_known_by_its_extension(make, server):
+    file = make("pbx.g722", "ff -i s.wav $OUT")
+    assert words(transcribe(file)[1]["text"]) == WORDS
+    assert words(server.client.audio.transcriptions.create(file=file, model=MOONSHINE).text) == WORDS
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts"])

@@ -152,3 +152,49 @@ fn lists_and_vocabularies_are_read_as_windows_saves_them() {
         cli(["-m", &tiny(), "--batch", &folder.file("list.txt", bytes)]).failed_with("save it as UTF-8");
     }
 }
+
+#[test]
+fn a_recording_replaces_only_its_own_file() {
+    let folder = Folder::new();
+    let [a, b] = recordings(&folder, ["a/t.wav", "b/t.wav"]);
+    let transcribe = |input: &str| cli(["-m", &tiny(), input, "--output-dir", &folder.path("out")]);
+    transcribe(&a).succeeded();
+    transcribe(&b).succeeded();
+    transcribe(&folder.wav("b/t.wav", &clip())).succeeded();
+    assert_eq!([saved(&folder, "out/t.txt"), saved(&folder, "out/t.2.txt")], [FIRST, WORDS]);
+
+    transcribe(&folder.wav("cut.partial.wav", &clip())).succeeded();
+    assert_eq!(transcribe(&folder.file("cut.wav", &fs::read(CLIP).unwrap()[..170_000])).code, Some(1));
+    assert_eq!(saved(&folder, "out/cut.partial.txt"), WORDS);
+    assert!(saved(&folder, "out/cut.partial.partial.txt").starts_with(FIRST));
+}
+
+#[test]
+fn a_file_that_used_to_be_passed_over_does_not_undo_its_neighbour() {
+    let folder = Folder::new();
+    recordings(&folder, ["in/talk.ts", "in/talk.wav"]);
+    fs::create_dir(folder.path("out")).unwrap();
+    folder.file("out/talk.txt", "earlier");
+    for _ in 0..2 {
+        cli(["-m", &tiny(), &folder.path("in"), "--output-dir", &folder.path("out"), "--skip-existing"])
+            .succeeded();
+        assert_eq!(listing(&folder.path("out")), [".transcribe-sources", "talk.ts.txt", "talk.txt"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_the_shell_appends_to_keeps_what_it_held() {
+    let folder = Folder::new();
+    let log = fs::File::options().append(true).open(folder.file("log", "earlier\n")).unwrap();
+    assert!(
+        command()
+            .args(["-m", &tiny(), CLIP, "-o", "/dev/stderr"])
+            .stderr(log)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert_eq!(saved(&folder, "log"), format!("earlier {WORDS}"));
+}

@@ -73,11 +73,11 @@ impl Checker<'_> {
         };
         reading.time_words(self.context, &excerpt.piece)?;
         let findings = excerpt.restore(self.context, self.accept(&excerpt.piece, reading));
-        if findings.segments.is_empty() || findings.segments.iter().any(|segment| segment.end > segment.start)
-        {
+        let is_in_padding = findings.segments.first().is_some_and(|first| first.start == first.end);
+        if !is_in_padding || self.model.habits().paddings.len() > 1 {
             return Ok(findings);
         }
-        // The text lies in the padding, so it was made up for the silence.
+        // The text may be made up for the silence, and no other reading has had a vote.
         let mut bare = piece.part(range);
         bare.normalise();
         Ok(self.accept(&bare, self.read_timed(&bare, Request::Forced).await?))
