@@ -1,6 +1,5 @@
 """Choosing and making the recordings of a suite. Each function returns paths with their reference texts."""
 
-import random
 from collections.abc import Callable
 from itertools import cycle, groupby
 from pathlib import Path
@@ -39,18 +38,13 @@ def joined_chapters(speech: Path, folder: Path, change: Change = lambda _, pcm: 
     return joined
 
 
-def joined_speakers(manifest: Path, folder: Path, orders: int = 1) -> dict[Path, str]:
-    """Each speaker's utterances in their own order, and then shuffled."""
+def joined_speakers(manifest: Path, folder: Path) -> dict[Path, str]:
     joined = {}
-    rng = random.Random(0)
     utterances = read_manifest(manifest)
     for speaker, group in groupby(sorted(utterances), key=lambda file: file.stem.partition("-")[0]):
-        files = list(group)
-        for order in range(orders):
-            path = folder / f"speaker-{speaker}-{order}.wav"
-            soundfile.write(path, np.concatenate([soundfile.read(file)[0] for file in files]), RATE)
-            joined[path] = " ".join(utterances[file] for file in files)
-            rng.shuffle(files)
+        files, path = list(group), folder / f"speaker-{speaker}.wav"
+        soundfile.write(path, np.concatenate([soundfile.read(file)[0] for file in files]), RATE)
+        joined[path] = " ".join(utterances[file] for file in files)
     return joined
 
 

@@ -50,7 +50,8 @@ fn decode_wav(source: &Source, track: &Track) -> Result<Sound> {
     decoder.start()
 }
 
-/// The CAF reader needs all of the samples that the header counts, so a copy gets a true count.
+/// The CAF reader needs all of the samples that the header counts, and no second file; so it may get a
+/// mended copy.
 fn decode_caf(source: &Source, track: &Track) -> Result<Sound> {
     /// What a writer to a pipe puts.
     const UNKNOWN_SIZE: u64 = u64::MAX;
@@ -58,19 +59,20 @@ fn decode_caf(source: &Source, track: &Track) -> Result<Sound> {
     let (at, size) = find_caf_samples(source.clone()).map_err(read_failure)?;
     let room = len.saturating_sub(at + 8);
     let decode = |demuxer| Decoder::new(demuxer, track, Damage::default())?.start();
-    if size <= room {
-        let flaw = ending::is_joined_at(source, at + 8 + size)?.then_some(JOINED);
-        return Ok(decode(Demuxer::seeking(source.clone())?)?.ending_with(flaw));
+    let is_joined = size <= room && ending::is_joined_at(source, at + 8 + size)?;
+    if size <= room && !is_joined {
+        return decode(Demuxer::seeking(source.clone())?);
     }
     let mend = || {
+        let size = size.min(room);
         let mut copy = tempfile::tempfile()?;
-        io::copy(&mut source.clone(), &mut copy)?;
+        io::copy(&mut source.clone().take(at + 8 + size), &mut copy)?;
         copy.seek(SeekFrom::Start(at))?;
-        copy.write_all(&room.to_be_bytes())?;
+        copy.write_all(&size.to_be_bytes())?;
         Ok(Source::from_file(copy))
     };
     let sound = decode(Demuxer::seeking(mend().map_err(Error::in_temporary_file)?)?)?;
-    Ok(sound.ending_with((size != UNKNOWN_SIZE).then_some(MISSING)))
+    Ok(sound.ending_with((size != UNKNOWN_SIZE).then_some(if is_joined { JOINED } else { MISSING })))
 }
 
 /// Where the size of the samples is written, and that size.

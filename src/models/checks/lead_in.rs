@@ -15,7 +15,7 @@ const LONGEST: usize = samples(26.0);
 /// A text with this mean log-probability stands.
 const LIKELY: f32 = -0.05;
 /// For every so many words, the second reading may have one more or fewer.
-const WORDS_PER_CHANGE: usize = 8;
+const WORDS_PER_CHANGE: usize = 4;
 
 /// The latest utterances of a stream, up to where the next one starts.
 #[derive(Clone)]
