@@ -2,8 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
+use super::memory::huge_pages;
 use super::{Backend, Context, Device, sys};
 use crate::error::{Error, Result, ensure};
+
+/// The usual size on Linux.
+const THREAD_STACK: usize = 8 << 20;
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
@@ -28,6 +32,8 @@ impl Executor {
     pub fn new(device: Option<Device>, threads: usize) -> Result<Self> {
         super::init()?;
         let (threads, mut pool) = (threads.clamp(1, MAX_THREADS), std::ptr::null_mut());
+        // ggml aborts if it cannot start a thread, so room for their stacks is tried first.
+        drop(huge_pages(threads * THREAD_STACK)?);
         // SAFETY: constructors with valid arguments; `drop` frees the results.
         unsafe {
             let raw = match device {

@@ -88,6 +88,9 @@ impl Gguf {
                 GGUFError::UnexpectedEof | GGUFError::Io(_) => {
                     Error::Model("the GGUF file is cut short".into())
                 }
+                error if error.to_string().contains("Unable to allocate") => {
+                    Error::Runtime("the machine is out of memory for the model's metadata".into())
+                }
                 error => Error::Model(format!("the GGUF file is damaged or cut short: {error}")),
             })?;
         let tensor = |info: &gguf_rs_lib::tensor::TensorInfo| {

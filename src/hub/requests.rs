@@ -109,7 +109,9 @@ impl Hub {
             if response.status().as_u16() >= 400 {
                 return Err(Failure::of_status(&response));
             }
-            let is_described = start.is_none() && header(&response, "x-linked-etag").is_some();
+            let has = |name| header(&response, name).is_some();
+            let is_described =
+                start.is_none() && (has("x-linked-etag") || has("x-repo-commit") && has("etag"));
             match header(&response, "location")
                 .filter(|_| response.status().is_redirection() && !is_described)
             {

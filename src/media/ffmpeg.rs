@@ -37,13 +37,8 @@ const PLAIN_AVI: u64 = 1 << 30;
 /// WMA has no pauses, but its times are off by up to this many seconds.
 const ASF_SLACK: f64 = 0.25;
 
-pub fn tracks(source: &Source, format: Format) -> Result<Vec<Track>> {
-    Ok(probe(source, format)?.tracks)
-}
-
-/// `number` counts the audio tracks from 1.
-pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
-    let listing = probe(source, format)?;
+/// `number` counts the audio tracks of the `listing` from 1.
+pub fn decode(source: &Source, format: Format, listing: &Listing, number: usize) -> Result<Sound> {
     let Some(track) = listing.tracks.get(number - 1) else {
         return Err(Error::Audio("ffmpeg finds no such sound in it".into()));
     };
@@ -58,19 +53,19 @@ pub fn decode(source: &Source, format: Format, number: usize) -> Result<Sound> {
         _ if matches!(format, Format::Matroska | Format::Mp4) => listing.start - origin(listing.start),
         _ => 0.0,
     };
-    let before = input_options(&listing, track, source);
-    let after = output_options(&listing, track, offset);
+    let before = input_options(listing, track, source);
+    let after = output_options(listing, track, offset);
 
     let damage = Damage::default();
     // In a file, the log can be read up to date without waiting, and so without a thread.
     let log = NamedTempFile::new().and_then(|log| Ok((log.reopen()?, log.into_file())));
     let (log_reader, log_writer) = log.map_err(Error::in_temporary_file)?;
     let output = Output {
+        watcher: Watcher::new(listing, track, source.is_seekable()),
         process: Process::start(source, format, &before, &after, log_writer.into())?,
         source: source.clone(),
         log: BufReader::new(log_reader),
         line: Vec::new(),
-        watcher: Watcher::new(&listing, track, source.is_seekable()),
         damage: damage.clone(),
     };
     let files = Files::new(output, Vec::new(), damage.clone());
@@ -114,19 +109,16 @@ fn output_options(listing: &Listing, track: &Track, offset: f64) -> String {
     options
 }
 
-fn probe(source: &Source, format: Format) -> Result<Listing> {
+/// Asks ffmpeg what the input holds.
+pub fn probe(source: &Source, format: Format) -> Result<Listing> {
     if !format.can_stream() || ending::stated_len(&source.start()?).is_some() {
         source.spool()?;
     }
     let mut process = Process::start(source, format, "", "", Stdio::piped())?;
     let mut log = Vec::new();
-    process
-        .child
-        .stderr
-        .take()
-        .map(|mut stderr| stderr.read_to_end(&mut log))
-        .transpose()
-        .map_err(cannot_run)?;
+    if let Some(stderr) = &mut process.child.stderr {
+        stderr.read_to_end(&mut log).map_err(cannot_run)?;
+    }
     process.child.wait().map_err(cannot_run)?;
     // The next reader must not lose any bytes to this one's thread.
     process.feeder.take().map(JoinHandle::join);

@@ -21,6 +21,7 @@ mod timeline;
 mod tracks;
 mod wav;
 
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -77,11 +78,14 @@ impl Media {
 
     pub(crate) fn sound(self, choice: &TrackChoice) -> Result<(Sound, Track)> {
         ensure!(!self.source.start()?.is_empty(), Audio, "the file is empty");
-        let (source, format) = (&self.source, self.format()?);
+        let source = &self.source;
+        let format = self.format()?;
+        let listing = LazyCell::new(|| ffmpeg::probe(source, format));
+        let listing = || listing.as_ref().map_err(Error::clone);
         let tracks =
-            either_reader(format, || builtin::tracks(source, format), || ffmpeg::tracks(source, format))?;
+            either_reader(format, || builtin::tracks(source, format), || Ok(listing()?.tracks.clone()))?;
         let decode = |track: &Track| {
-            let by_ffmpeg = || ffmpeg::decode(source, format, track.number);
+            let by_ffmpeg = || ffmpeg::decode(source, format, listing()?, track.number);
             either_reader(format, || builtin::decode(source, format, track), by_ffmpeg)
         };
         let candidates = choice.candidates(&tracks)?;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use symphonia::core::io::MediaSource;
@@ -18,6 +19,8 @@ const KEPT_IN_MEMORY: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Source {
     store: Arc<Mutex<Store>>,
+    /// Whether what is read of a pipe is kept. It is outside the lock, which a waiting reader holds.
+    is_keeping: Arc<AtomicBool>,
     position: u64,
 }
 
@@ -29,7 +32,6 @@ enum Store {
         len: u64,
         kept: SpooledTempFile,
         kept_len: u64,
-        is_keeping: bool,
     },
 }
 
@@ -58,11 +60,11 @@ impl Source {
 
     pub fn from_pipe(pipe: impl Read + Send + 'static) -> Self {
         let kept = SpooledTempFile::new(KEPT_IN_MEMORY);
-        Self::new(Store::Pipe { pipe: Box::new(pipe), len: 0, kept, kept_len: 0, is_keeping: true })
+        Self::new(Store::Pipe { pipe: Box::new(pipe), len: 0, kept, kept_len: 0 })
     }
 
     fn new(store: Store) -> Self {
-        Self { store: Arc::new(Mutex::new(store)), position: 0 }
+        Self { store: Arc::new(Mutex::new(store)), is_keeping: Arc::new(true.into()), position: 0 }
     }
 
     fn store(&self) -> MutexGuard<'_, Store> {
@@ -99,9 +101,7 @@ impl Source {
 
     /// Only one reader goes on from here, so no more of a pipe has to be kept.
     pub fn stop_keeping(&self) {
-        if let Store::Pipe { is_keeping, .. } = &mut *self.store() {
-            *is_keeping = false;
-        }
+        self.is_keeping.store(false, Relaxed);
     }
 
     /// The file, at its start; `None` for a pipe.
@@ -127,10 +127,10 @@ impl Read for Source {
                 kept.seek(SeekFrom::Start(position))?;
                 kept.read(buffer)?
             }
-            Store::Pipe { pipe, len, kept, kept_len, is_keeping } => {
+            Store::Pipe { pipe, len, kept, kept_len } => {
                 let count = pipe.read(buffer)?;
                 *len += count as u64;
-                if *is_keeping {
+                if self.is_keeping.load(Relaxed) {
                     kept.seek(SeekFrom::End(0))?;
                     kept.write_all(&buffer[..count]).map_err(temporary_failure)?;
                     *kept_len += count as u64;

@@ -1,10 +1,14 @@
-//! Between words that are spoken apart, as in dictation, models write one of them again for a pause.
+//! Words that are spoken apart, as in dictation. Models skip one that repeats the last, and write
+//! one again for a pause.
 
+use super::holes::letters;
 use super::retries::MAX_DEPTH;
+use super::short::with_margins;
 use super::{Checker, words_of};
-use crate::audio::Piece;
+use crate::audio::{Piece, samples};
 use crate::error::Result;
 use crate::models::Findings;
+use crate::models::coverage::SURE_HOLE;
 use crate::models::loops::spoken_words;
 use crate::models::reading::Reading;
 
@@ -13,7 +17,40 @@ const REACH: usize = 2;
 /// A word with less speech under it than this many seconds for each letter was not heard there.
 const LEAST_SECONDS_PER_LETTER: f64 = 0.01;
 
+/// So many utterances without a word are read alone.
+const MAX_PROBES: usize = 4;
+
 impl Checker<'_> {
+    /// Other findings, if the reading has no word in a short utterance that repeats a word near it. What
+    /// else a model makes of such an utterance, it makes of a click too.
+    pub(super) async fn with_skipped_repeat(
+        &self,
+        piece: &Piece,
+        reading: &Reading,
+        depth: usize,
+    ) -> Result<Option<Findings>> {
+        let timed = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
+        let middles = Vec::from_iter(timed.iter().map(|word| piece.index(word.start.midpoint(word.end))));
+        let mut wordless = piece.speech().utterances();
+        wordless.retain(|utterance| {
+            utterance.len() < samples(SURE_HOLE) && !middles.iter().any(|middle| utterance.contains(middle))
+        });
+        for utterance in wordless.into_iter().take(MAX_PROBES) {
+            let next = middles.partition_point(|&middle| middle < utterance.start);
+            let near = &timed[next.saturating_sub(REACH)..timed.len().min(next + REACH)];
+            let alone = self.read_short(piece, with_margins(piece, utterance.clone())).await?;
+            let mut repeated = words_of(&alone.segments);
+            repeated.retain(|word| near.iter().any(|other| spoken_words(&other.word).contains(word)));
+            if letters(&repeated) > 0
+                && let Some(parts) = self.read_apart(piece, reading, utterance, depth).await?
+                && parts.gaps.is_empty()
+            {
+                return Ok(Some(parts));
+            }
+        }
+        Ok(None)
+    }
+
     /// Other findings, if the reading repeats a word where nothing is said, and its utterances alone do not.
     pub(super) async fn without_echo(
         &self,

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use super::retries::{MAX_DEPTH, middle_cut};
-use super::short::with_margins;
 use super::{Checker, gap, words_of};
 use crate::audio::{Piece, SHORTEST_PAUSE, samples};
 use crate::error::Result;
@@ -55,17 +54,6 @@ pub fn suspects(piece: &Piece, segments: &[Segment]) -> Vec<Hole> {
     runs
 }
 
-/// The short utterances in which no word lies. Models skip one that repeats the last.
-fn wordless_utterances(piece: &Piece, words: &[&Word]) -> Vec<Range<usize>> {
-    let mut utterances = piece.speech().utterances();
-    utterances.retain(|utterance| {
-        let has_word =
-            words.iter().any(|word| utterance.contains(&piece.index(word.start.midpoint(word.end))));
-        !has_word && utterance.len() < samples(SURE_HOLE)
-    });
-    utterances
-}
-
 impl Checker<'_> {
     /// `gaps` are those that the reading is known to have, if it stands.
     pub(super) async fn fill_holes(
@@ -76,14 +64,6 @@ impl Checker<'_> {
         depth: usize,
     ) -> Result<Findings> {
         let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| &segment.words));
-        for utterance in wordless_utterances(piece, &words).into_iter().take(MAX_PROBES) {
-            let alone = self.read_short(piece, with_margins(piece, utterance.clone())).await?;
-            if letters(&words_of(&alone.segments)) > 0
-                && let Some(parts) = self.read_apart(piece, &reading, utterance, depth).await?
-            {
-                return Ok(parts);
-            }
-        }
         for (rank, hole) in suspects(piece, &reading.segments).into_iter().enumerate() {
             let is_large = hole.seconds >= SURE_HOLE;
             let may_retry = rank < MAX_PROBES && depth < MAX_DEPTH;
@@ -109,7 +89,7 @@ impl Checker<'_> {
     }
 
     /// The findings of reading `range` apart from the rest, if they say more than `reading`.
-    async fn read_apart(
+    pub(super) async fn read_apart(
         &self,
         piece: &Piece,
         reading: &Reading,

@@ -42,6 +42,9 @@ impl Checker<'_> {
             if let Some(findings) = self.without_echo(piece, &reading, depth).await? {
                 return Ok(findings);
             }
+            if let Some(findings) = self.with_skipped_repeat(piece, &reading, depth).await? {
+                return Ok(findings);
+            }
             match self.recount(piece, &reading, depth).await? {
                 Recount::Replaced(findings) => Ok(findings),
                 Recount::Kept(gap) => self.fill_holes(piece, reading, Vec::from_iter(gap), depth).await,
