@@ -162,8 +162,8 @@ class Rows:
 
     def beside_files(self, *sets: dict[Path, str]) -> Score:
         clips = {file: text for own in sets for file, text in own.items()}
-        # Each of Whisper's partials costs a whole window.
-        partials = ["--partial-interval-ms=960"] * self.model.startswith("whisper")
+        # Each of Whisper's partials costs a whole window, so it gets none.
+        partials = ["--partial-interval-ms=60000"] * self.model.startswith("whisper")
         streamed, whole = self.transcribe(clips, *ENGLISH, *STREAM, *partials), self.transcribe(clips, *ENGLISH)
 
         def scores(own: dict[Path, str]) -> list[float]:
