@@ -187,7 +187,7 @@ fn what_every_retry_leaves_out_is_a_gap() {
 fn words_that_are_spoken_apart_are_neither_skipped_nor_echoed() {
     let utterance = |start, end| [&clip()[samples(start)..samples(end)], &[0.0; samples(1.1)]].concat();
     let pcm =
-        [utterance(0.29, 0.7), utterance(1.66, 2.16), utterance(1.66, 2.16), utterance(8.0, 8.44)].concat();
+        [utterance(0.29, 0.7), utterance(1.66, 2.1), utterance(1.66, 2.1), utterance(8.0, 8.44)].concat();
     for answer in [" Morning. Station. Children.", " Morning. Station. Station. Station. Children."] {
         let (transcript, _) = scripted(&load("whisper-base"), &pcm, untimed(), &[answer]);
         assert_eq!(words(&transcript.text), "morning station station children", "{answer}");

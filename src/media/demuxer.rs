@@ -51,7 +51,7 @@ impl Demuxer {
             Ok(format) => Ok(Self(format)),
             Err(Failure::IoError(error)) => Err(read_failure(error)),
             Err(error) => {
-                Err(Error::Audio(format!("not a known kind of audio, or its header is damaged ({error})")))
+                Err(Error::Audio(format!("not audio of a known kind, or its header is damaged ({error})")))
             }
         }
     }

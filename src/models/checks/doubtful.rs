@@ -56,7 +56,7 @@ impl Checker<'_> {
     }
 
     /// Whether the model gives most of `words` for the sound played backwards too.
-    async fn is_habit(&self, piece: &Piece, words: &[String]) -> Result<bool> {
+    pub(super) async fn is_habit(&self, piece: &Piece, words: &[String]) -> Result<bool> {
         let mut backwards = piece.clone();
         backwards.samples.reverse();
         let control =

@@ -1,5 +1,5 @@
-//! Words that are spoken apart, as in dictation. Models skip one that repeats the last, and write
-//! one again for a pause.
+//! Words that are spoken apart, as in dictation. Models skip one, most often a repeat, and write one
+//! again for a pause.
 
 use super::holes::letters;
 use super::retries::MAX_DEPTH;
@@ -19,11 +19,12 @@ const LEAST_SECONDS_PER_LETTER: f64 = 0.01;
 
 /// So many utterances without a word are read alone.
 const MAX_PROBES: usize = 4;
+/// A shorter word is believed only as a repeat.
+const LEAST_LETTERS: usize = 4;
 
 impl Checker<'_> {
-    /// Other findings, if the reading has no word in a short utterance that repeats a word near it. What
-    /// else a model makes of such an utterance, it makes of a click too.
-    pub(super) async fn with_skipped_repeat(
+    /// Other findings, if the reading has no word in a short utterance that holds one.
+    pub(super) async fn with_skipped_utterance(
         &self,
         piece: &Piece,
         reading: &Reading,
@@ -38,10 +39,15 @@ impl Checker<'_> {
         for utterance in wordless.into_iter().take(MAX_PROBES) {
             let next = middles.partition_point(|&middle| middle < utterance.start);
             let near = &timed[next.saturating_sub(REACH)..timed.len().min(next + REACH)];
-            let alone = self.read_short(piece, with_margins(piece, utterance.clone())).await?;
-            let mut repeated = words_of(&alone.segments);
-            repeated.retain(|word| near.iter().any(|other| spoken_words(&other.word).contains(word)));
-            if letters(&repeated) > 0
+            let range = with_margins(piece, utterance.clone());
+            let found = words_of(&self.read_short(piece, range.clone()).await?.segments);
+            let is_near = |word: &String| near.iter().any(|other| spoken_words(&other.word).contains(word));
+            // Models have words for a click too, but short ones, and the same for it played backwards.
+            let is_heard = letters(&found) > 0 && found.iter().any(is_near)
+                || found.len() == 1
+                    && letters(&found) >= LEAST_LETTERS
+                    && !self.is_habit(&piece.part(range), &found).await?;
+            if is_heard
                 && let Some(parts) = self.read_apart(piece, reading, utterance, depth).await?
                 && parts.gaps.is_empty()
             {

@@ -42,7 +42,7 @@ impl Checker<'_> {
             if let Some(findings) = self.without_echo(piece, &reading, depth).await? {
                 return Ok(findings);
             }
-            if let Some(findings) = self.with_skipped_repeat(piece, &reading, depth).await? {
+            if let Some(findings) = self.with_skipped_utterance(piece, &reading, depth).await? {
                 return Ok(findings);
             }
             match self.recount(piece, &reading, depth).await? {
