@@ -161,7 +161,8 @@ fn compile(tree: &Path, files: &[PathBuf]) -> Result<()> {
         "aarch64" => "arm",
         other => return Err(format!("{other} is not supported, only x86_64 and aarch64").into()),
     };
-    let (core, cpu) = (tree.join("src"), tree.join("src/ggml-cpu"));
+    let core = tree.join("src");
+    let cpu = tree.join("src/ggml-cpu");
     let folders = ["", "amx", "llamafile", "tiled", &format!("arch/{arch}")].map(|name| cpu.join(name));
     let sources = files.iter().filter(|file| {
         let in_backend = folders.iter().any(|folder| file.parent() == Some(folder));
@@ -189,7 +190,8 @@ fn compile(tree: &Path, files: &[PathBuf]) -> Result<()> {
         _ => &[],
     });
 
-    let (mut c, mut cpp) = (common.clone(), common.clone());
+    let mut c = common.clone();
+    let mut cpp = common.clone();
     c.std("c11").files(sources.clone().filter(|file| has_extension(file, &["c"])));
     cpp.cpp(true).std("c++17").files(sources.filter(|file| has_extension(file, &["cpp"])));
     if cfg!(feature = "cuda") {

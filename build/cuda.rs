@@ -23,7 +23,8 @@ const ALWAYS_LINKED: &str = "allreduce fwht gated_delta_net lightning-indexer mm
 
 /// Returns the object files, and tells Cargo what they link to.
 pub fn compile(tree: &Path) -> Result<Vec<PathBuf>> {
-    let (nvcc, folder) = (find_nvcc()?, tree.join("src/ggml-cuda"));
+    let nvcc = find_nvcc()?;
+    let folder = tree.join("src/ggml-cuda");
     let libraries = library_folder(&nvcc)?;
     let sources = choose_sources(&folder)?;
     let mut flags = Vec::from_iter(
@@ -98,7 +99,8 @@ fn find_nvcc() -> Result<PathBuf> {
 
 /// Where NVIDIA, conda-forge and Debian put the libraries, seen from nvcc.
 fn library_folder(nvcc: &Path) -> Result<PathBuf> {
-    let (home, arch) = (nvcc.ancestors().nth(2).ok_or(MISSING)?, env::var("CARGO_CFG_TARGET_ARCH")?);
+    let home = nvcc.ancestors().nth(2).ok_or(MISSING)?;
+    let arch = env::var("CARGO_CFG_TARGET_ARCH")?;
     let names = [
         format!("targets/{arch}-linux/lib"),
         "lib64".into(),
@@ -152,7 +154,8 @@ fn choose_sources(folder: &Path) -> Result<Vec<PathBuf>> {
     );
     // Each line of these files compiles a template for one head size, type or count of columns.
     for path in files_in(&folder.join("template-instances"), "cu")? {
-        let (text, mut any) = (fs::read_to_string(&path)?, false);
+        let text = fs::read_to_string(&path)?;
+        let mut any = false;
         let is_wanted = |line: &&str| {
             let Some((name, arguments)) = line.strip_prefix("DECL_").and_then(|rest| rest.split_once('('))
             else {

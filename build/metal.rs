@@ -10,7 +10,8 @@ pub fn compile(tree: &Path, common: &cc::Build) -> Result<Vec<PathBuf>> {
     if env::var("CARGO_CFG_TARGET_VENDOR")? != "apple" {
         return Err("the feature `metal` is for Apple's systems; on this one, use `cuda` or neither".into());
     }
-    let (folder, mut common) = (tree.join("src/ggml-metal"), common.clone());
+    let folder = tree.join("src/ggml-metal");
+    let mut common = common.clone();
     common.define("GGML_METAL_EMBED_LIBRARY", None).define("GGML_METAL_NDEBUG", None);
     // Objective-C has one name space for all of a program's classes.
     common.define("GGMLMetalClass", "TranscribeGGMLMetalClass");

@@ -1,6 +1,7 @@
 //! The library's one error type.
 
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use crate::transcript::Transcript;
@@ -18,9 +19,18 @@ pub enum Error {
     /// The request asks for something that this model cannot do.
     #[error("{0}")]
     Unsupported(String),
-    /// The machine lacks memory or processor features, or a computation failed.
+    /// The machine lacks a processor feature, a device, a thread or a folder, or a device failed.
     #[error("{0}")]
     Runtime(String),
+    /// The machine or the device has too little memory.
+    #[error("{0}")]
+    OutOfMemory(String),
+    /// The stream was cancelled, and takes no more audio. A cancelled recording is `Incomplete`.
+    #[error("the work was cancelled")]
+    Cancelled,
+    /// A bug, such as a panic. Other jobs are not affected.
+    #[error("internal error: {0}")]
+    Internal(String),
     /// Some of the speech is not in the transcript; its `gaps` say where and why.
     #[error("the transcript is incomplete: {}", .0.describe_gaps())]
     Incomplete(Box<Transcript>),
@@ -64,10 +74,24 @@ impl Error {
         ))
     }
 
+    /// For `map_err` after spawning a thread.
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::Runtime(format!("cannot start a thread: {error}"))
+    }
+
     /// For `map_err`: blames the file at `path`.
     pub(crate) fn in_file<E: Display>(path: &Path) -> impl Fn(E) -> Self {
         move |reason| Self::File { path: path.to_owned(), reason: reason.to_string() }
     }
+}
+
+/// Runs `work`, and turns a panic into [`Error::Internal`].
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal(text.unwrap_or("a panic").replace('\n', " ")))
+    })
 }
 
 /// Returns `Error::$kind` with a formatted message unless the condition holds.

@@ -14,12 +14,16 @@
 //! ```
 //!
 //! `Ok` means that all the speech was transcribed. Anything less is [`Error::Incomplete`], which
-//! carries the text that could be had.
+//! carries the text that could be had. [`Session::submit`] and [`Session::stream`] return handles
+//! that can be moved to another thread, polled and cancelled.
 
 mod audio;
+mod cancel;
+mod compute;
 mod decode;
 mod engine;
 mod error;
+mod event;
 mod files;
 pub mod gates;
 mod ggml;
@@ -38,17 +42,18 @@ pub mod profile;
 pub mod server;
 #[cfg(test)]
 mod testing;
+mod time;
 mod transcript;
 
-pub use audio::{Audio, SAMPLE_RATE};
-pub use engine::{
-    CacheType, Event, Kernels, Model, Placement, ScheduledStream, Scheduler, Session, SessionOptions, Stream,
-    StreamEvent, StreamOptions, devices,
-};
+pub use audio::Audio;
+pub use cancel::Cancel;
+pub use engine::{Job, Kernels, Model, Placement, Scheduler, Session, Stream, devices};
 pub use error::{Error, Result};
+pub use event::{Event, StreamEvent};
 pub use files::write_atomically;
 pub use ggml::{Backend, DType};
 pub use gguf::{Gguf, Preset, StoredTensor, quantize};
 pub use media::{Media, RawFormat, Track, TrackChoice};
-pub use options::{Cancel, Options, Timestamps};
-pub use transcript::{Decoding, Gap, Segment, Timings, Transcript, Word};
+pub use options::{CacheType, Options, SessionOptions, StreamOptions, Timestamps};
+pub use time::SAMPLE_RATE;
+pub use transcript::{Decoding, Gap, GapKind, Segment, Timings, Transcript, Word};

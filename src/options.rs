@@ -1,7 +1,7 @@
 //! What a caller can ask of a transcription.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use crate::cancel::Cancel;
+use crate::time::SAMPLE_RATE;
 
 /// How to transcribe. Start from the default: `Options { plain: true, ..Options::default() }`.
 #[derive(Clone, Debug, Default)]
@@ -17,13 +17,13 @@ pub struct Options {
     /// Search with this many beams, up to 16; 1 is greedy. So is 0, but an unlikely text is then
     /// searched for again with beams.
     pub beam_size: usize,
-    /// Above 0, tokens are sampled. Whisper raises it for a piece that fails.
+    /// Above 0, tokens are sampled. Whisper raises it for a chunk that fails.
     pub temperature: f32,
     /// For Whisper, text that the recording is taken to follow. For MOSS, its instruction.
     pub initial_prompt: Option<String>,
-    /// Give the prompt to every piece of the recording, and not only to the first.
+    /// Give the prompt to every chunk of the recording, and not only to the first.
     pub prompt_every_window: bool,
-    /// Give Whisper the transcript so far. Pieces are then read in turn, which is slower.
+    /// Give Whisper the transcript so far. Chunks are then read in turn, which is slower.
     pub condition_on_previous: bool,
     /// Names and terms to expect.
     pub vocabulary: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Options {
     pub hide_speakers: bool,
     /// For MOSS, the longest single pass in seconds; 1,800 if not set.
     pub window: Option<f64>,
-    /// The most tokens for one piece of a recording. Text that this cuts short is incomplete.
+    /// The most tokens for one chunk of a recording. Text that this cuts short is incomplete.
     pub max_tokens: Option<usize>,
     /// The most decoder positions, prompt included, if fewer than the model has.
     pub context: Option<usize>,
@@ -41,30 +41,19 @@ pub struct Options {
     pub raw_tokens: bool,
     /// Transcribe each channel alone, as a speaker.
     pub separate_channels: bool,
-    /// Stops the work from another thread.
+    /// Stops the work from another thread. A [`Job`](crate::Job) or a [`Stream`](crate::Stream) can also be cancelled alone.
     pub cancel: Cancel,
-}
-
-/// A switch that its clones share. Recordings that it stops are incomplete, and keep what was done.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
-
-impl Cancel {
-    /// Stops the work after the current step.
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether [`Cancel::cancel`] has been called.
-    pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
 }
 
 impl Options {
     /// Whether the caller limits the tokens, so that running out is no reason to try again.
     pub(crate) fn is_limited(&self) -> bool {
         self.max_tokens.is_some() || self.context.is_some()
+    }
+
+    /// Whether a decode may be stopped for a loop, and tried again.
+    pub(crate) fn is_guarded(&self) -> bool {
+        !self.plain && !self.is_limited()
     }
 }
 
@@ -74,10 +63,50 @@ pub enum Timestamps {
     /// Segments, as finely as the model gives them.
     #[default]
     Auto,
-    /// The model is not asked for times; a segment is a whole piece of the recording.
+    /// The model is not asked for times; a segment is a whole chunk of the recording.
     None,
     /// The same as `Auto`.
     Segment,
     /// Each word.
     Word,
+}
+
+/// How a [`Session`](crate::Session) uses the machine.
+#[derive(Clone, Debug, Default)]
+pub struct SessionOptions {
+    /// How many compute at once: at most one for each core that the process may use; 0 picks for you.
+    pub threads: usize,
+    /// How many recordings are worked on at once; 0 picks for you.
+    pub batch_size: usize,
+    /// The type of cached keys and values.
+    pub cache_type: CacheType,
+}
+
+/// The type of cached keys and values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheType {
+    /// F16 on a GPU and on the tuned kernels, unless the weights are F32.
+    #[default]
+    Auto,
+    /// Exact.
+    F32,
+    /// Half the memory. The tuned kernels keep 16-bit integers instead.
+    F16,
+}
+
+/// How a [`Stream`](crate::Stream) is fed, and how eager it is.
+#[derive(Clone, Debug)]
+pub struct StreamOptions {
+    /// Samples per second; 16,000 by default.
+    pub sample_rate: u32,
+    /// Seconds of audio between two partials; 0.24 by default, and infinite for none.
+    pub partial_interval: f64,
+    /// Whether a pause ends an utterance, as it does by default. If not, only `finish` and length do.
+    pub ends_at_pauses: bool,
+}
+
+impl Default for StreamOptions {
+    fn default() -> Self {
+        Self { sample_rate: SAMPLE_RATE, partial_interval: 0.24, ends_at_pauses: true }
+    }
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::Session;
+use crate::engine::Instruments;
 use crate::error::{Error, Result};
 use crate::graph::{Lowering, Meter};
 pub use crate::kernels::Arithmetic;
@@ -41,19 +42,24 @@ pub struct Profile {
     pub bandwidth: f64,
 }
 
-/// Profiles `work`, then measures the machine's limits, which takes about a second.
+/// Profiles `work` on the session that it is given, which has one worker. Then it measures
+/// the machine's limits, which takes about a second.
 pub fn measure<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -> Result<(T, Profile)> {
-    let (&Lowering::Tuned(isa), threads) = (&session.model().0.lowering, session.threads()) else {
+    let &Lowering::Tuned(isa) = session.model().lowering() else {
         return Err(Error::Unsupported("only the tuned kernels can be profiled".into()));
     };
+    let threads = session.threads();
     let meter = Meter::default();
-    session.runner.get_mut().meter_with(Some(meter.clone()));
-    let (started, result) = (Instant::now(), work(session));
-    let (time, readings) = (started.elapsed(), meter.take());
-    session.runner.get_mut().meter_with(None);
+    let mut metered =
+        session.with_instruments(Instruments { meter: Some(meter.clone()), ..Instruments::default() })?;
+    let started = Instant::now();
+    let result = work(&mut metered);
+    let time = started.elapsed();
+    let measurements = meter.take();
+    drop(metered);
 
     let peaks = [Arithmetic::Int8, Arithmetic::Int16, Arithmetic::F32].map(|kind| isa.peak(kind, threads));
-    let kernels = readings.totals.into_iter().map(|((in_steps, name, arithmetic), total)| KernelTime {
+    let kernels = measurements.totals.into_iter().map(|((in_steps, name, arithmetic), total)| KernelTime {
         name,
         in_steps,
         time: total.time,
@@ -64,13 +70,13 @@ pub fn measure<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) -
     });
     let kernels: Vec<_> = kernels.collect();
     let read: usize = kernels.iter().filter(|kernel| kernel.in_steps).map(|kernel| kernel.bytes).sum();
-    let step_bytes = read / readings.steps.max(1);
+    let step_bytes = read / measurements.steps.max(1);
     Ok((
         result,
         Profile {
             time,
             kernels,
-            step_time: readings.step_time,
+            step_time: measurements.step_time,
             step_bytes,
             bandwidth: isa.bandwidth(step_bytes, threads)?,
         },

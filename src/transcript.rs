@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 /// What was said in a recording.
@@ -52,9 +53,9 @@ pub struct Segment {
 pub struct Decoding {
     /// The segment's tokens.
     pub tokens: Vec<u32>,
-    /// Over the tokens of its whole piece.
+    /// Over the tokens of its whole chunk.
     pub mean_log_prob: f32,
-    /// Whisper's probability that the piece holds no speech.
+    /// Whisper's probability that the chunk holds no speech.
     pub no_speech: f32,
     /// Zero unless the tokens were sampled.
     pub temperature: f32,
@@ -82,8 +83,37 @@ pub struct Gap {
     pub start: f64,
     /// When it ends.
     pub end: f64,
-    /// Why it is missing.
+    /// Why it is missing, for a program.
+    pub kind: GapKind,
+    /// The same in words, which may change between releases.
     pub reason: String,
+}
+
+/// Why there is a [`Gap`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GapKind {
+    /// The audio is damaged, cut short or unreadable there.
+    Damaged,
+    /// The work was cancelled.
+    Cancelled,
+    /// An error, such as a lack of memory, stopped the work on that part.
+    Failed,
+    /// The model gave no text for some speech.
+    Skipped,
+    /// The model repeated itself without end.
+    Loop,
+    /// A word is repeated, and the text may have it too often or too seldom.
+    UncountedRepeats,
+    /// An English-only model met speech that is not English, or not clear.
+    ForeignSpeech,
+    /// The model placed text where there is no speech.
+    MisplacedText,
+    /// The token limit cut the text short.
+    TokenLimit,
+    /// Plain decoding was given more audio than the model takes at once.
+    TooLong,
 }
 
 /// The time spent on a recording. A step that serves several recordings is divided among them.
@@ -106,11 +136,12 @@ pub struct Timings {
 
 impl Timings {
     pub(crate) fn add(&mut self, other: Self) {
-        (self.mel, self.encode, self.decode) =
-            (self.mel + other.mel, self.encode + other.encode, self.decode + other.decode);
+        self.mel += other.mel;
+        self.encode += other.encode;
+        self.decode += other.decode;
         self.first_token = self.first_token.into_iter().chain(other.first_token).min();
-        (self.tokens, self.reused_tokens) =
-            (self.tokens + other.tokens, self.reused_tokens + other.reused_tokens);
+        self.tokens += other.tokens;
+        self.reused_tokens += other.reused_tokens;
     }
 }
 
@@ -118,7 +149,8 @@ impl Segment {
     /// Moves its times to those of its words, if it has any.
     pub(crate) fn fit_to_words(&mut self) {
         if let (Some(first), Some(last)) = (self.words.first(), self.words.last()) {
-            (self.start, self.end) = (first.start, last.end);
+            self.start = first.start;
+            self.end = last.end;
         }
     }
 }
@@ -185,9 +217,13 @@ pub(crate) fn is_unspaced(c: char) -> bool {
 }
 
 impl Gap {
+    pub(crate) fn new(kind: GapKind, span: Range<f64>, reason: impl Into<String>) -> Self {
+        Self { start: span.start, end: span.end, kind, reason: reason.into() }
+    }
+
     /// What is left of a recording, `duration` long if that is known, when its work stops at `start`.
     pub fn cancelled(start: f64, duration: Option<f64>) -> Self {
-        Self { start, end: duration.unwrap_or(start), reason: "the work was cancelled".into() }
+        Self::new(GapKind::Cancelled, start..duration.unwrap_or(start), "the work was cancelled")
     }
 }
 

@@ -5,9 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::media::{Decoded, Run, Runs};
 
-/// How many runs a channel may read before the slowest does, which bounds the memory.
-const MAX_LEAD: usize = 1_000;
-
 struct Shared {
     source: Runs,
     /// What each channel has yet to read; `None` once it is dropped.
@@ -30,13 +27,6 @@ impl Channel {
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Whether it should wait for the others.
-    pub fn is_ahead(&self) -> bool {
-        let queues = &self.lock().queues;
-        let own = queues[self.index].as_ref().map_or(0, VecDeque::len);
-        queues.iter().flatten().any(|queue| queue.len() > own + MAX_LEAD)
     }
 }
 

@@ -1,73 +1,95 @@
-//! Cutting a recording at its pauses, into pieces that a model can take.
+//! ChunkLengths a recording at its pauses, into chunks that a model can take.
 
 use super::silero::FRAME;
 use super::speech::LONG_PAUSE;
-use super::{Audio, Piece, Vad, samples};
+use super::{Audio, Chunk, Vad, samples};
 
 /// A cut leaves at least this much, since a scrap of a word is easily misheard.
 const SHORTEST_REST: usize = samples(2.0);
 /// More than the VAD trails the audio by.
 const VAD_DELAY: usize = 4 * FRAME;
 
-/// How long pieces are, in samples.
+/// How long chunks are, in samples.
 #[derive(Clone, Copy, Debug)]
-pub struct Cutting {
+pub struct ChunkLengths {
     pub shortest: usize,
     pub longest: usize,
     /// A recording, or what is left of one, stays whole up to this length. So does speech without a pause.
     pub whole: usize,
-    /// How much of its end a piece shares with the next.
+    /// How much of its end a chunk shares with the next.
     pub overlap: usize,
 }
 
-/// The pieces of a recording, which cover it all. It reads only as far ahead as a cut needs.
+/// The chunks of a recording, which cover it all. It reads only as far ahead as a cut needs.
 pub struct Cutter {
     pub audio: Audio,
-    cutting: Cutting,
+    lengths: ChunkLengths,
     vad: Option<Vad>,
-    rest: Piece,
+    /// What has been read, and is in no chunk yet.
+    rest: Chunk,
+    has_read_all: bool,
 }
 
 impl Cutter {
-    pub fn new(audio: Audio, cutting: Cutting) -> Self {
-        Self { audio, cutting, vad: Some(Vad::default()), rest: Piece::default() }
+    pub fn new(audio: Audio, lengths: ChunkLengths) -> Self {
+        Self { audio, lengths, vad: Some(Vad::default()), rest: Chunk::default(), has_read_all: false }
     }
 
-    /// Pieces of `window` samples, without a VAD.
-    pub fn plain(audio: Audio, window: usize) -> Self {
-        let cutting = Cutting { shortest: window, longest: window, whole: window, overlap: 0 };
-        Self { audio, cutting, vad: None, rest: Piece::default() }
+    /// Chunks of `len` samples, without a VAD.
+    pub fn plain(audio: Audio, len: usize) -> Self {
+        let lengths = ChunkLengths { shortest: len, longest: len, whole: len, overlap: 0 };
+        Self { audio, lengths, vad: None, rest: Chunk::default(), has_read_all: false }
     }
 
-    /// How far the pieces so far reach, in seconds.
+    /// How far the chunks so far reach, in seconds.
     pub fn position(&self) -> f64 {
         self.rest.start()
     }
 
-    /// The start of the next piece, up to `len` samples.
-    pub fn peek(&self, len: usize) -> Piece {
+    /// The start of the next chunk, up to `len` samples.
+    pub fn peek(&self, len: usize) -> Chunk {
         self.rest.part(0..len.min(self.rest.len()))
     }
 
-    fn read_ahead(&mut self) {
-        while self.rest.len() < self.cutting.whole + SHORTEST_REST + VAD_DELAY {
-            let known = self.rest.len();
-            if !self.audio.read(&mut self.rest.samples) {
-                self.vad.take().into_iter().for_each(|mut vad| vad.finish(&mut self.rest.frames));
-                return;
-            }
-            if let Some(vad) = &mut self.vad {
-                vad.push(&self.rest.samples[known..], &mut self.rest.frames);
-            }
+    /// Whether there are no more chunks. It is known only once `read_more` has returned false.
+    pub fn is_finished(&self) -> bool {
+        self.has_read_all && self.rest.len() == 0
+    }
+
+    /// The recording's length, if it has all been read and is a single chunk.
+    pub fn only_chunk_len(&self) -> Option<usize> {
+        let is_whole = self.has_read_all && self.rest.offset == 0 && self.rest.len() <= self.lengths.whole;
+        is_whole.then_some(self.rest.len())
+    }
+
+    /// How long the next chunk can be, by what is known of the recording.
+    pub fn expected_len(&self) -> usize {
+        let stated = self.audio.duration().map_or(usize::MAX, |duration| samples(duration - self.position()));
+        let remaining = if self.has_read_all { self.rest.len() } else { stated.max(self.rest.len()) };
+        remaining.min(self.lengths.whole)
+    }
+
+    /// Reads a little. False if the next chunk can be cut, or `limit` samples of it are there.
+    pub fn read_more(&mut self, limit: usize) -> bool {
+        let known = self.rest.len();
+        if self.has_read_all || known >= limit.min(self.lengths.whole + SHORTEST_REST + VAD_DELAY) {
+            return false;
         }
+        self.has_read_all = !self.audio.read(&mut self.rest.samples);
+        match &mut self.vad {
+            Some(vad) if self.has_read_all => vad.finish(&mut self.rest.frames),
+            Some(vad) => vad.push(&self.rest.samples[known..], &mut self.rest.frames),
+            None => {}
+        }
+        true
     }
 
     /// Where to cut more than `whole` samples: late in the last long pause, or else in the longest.
     fn cut(&self) -> usize {
-        let Cutting { shortest, longest, whole, overlap } = self.cutting;
+        let ChunkLengths { shortest, longest, whole, overlap } = self.lengths;
         let last = self.rest.len() - SHORTEST_REST;
         let end = longest.min(last);
-        // A piece that overlaps the next must be longer than the overlap.
+        // A chunk that overlaps the next must be longer than the overlap.
         let start = if overlap > 0 { shortest.min(end - 1) } else { 0 };
         let pauses =
             self.rest.speech().pauses().into_iter().map(|pause| pause.start.max(start)..pause.end.min(end));
@@ -83,11 +105,11 @@ impl Cutter {
 }
 
 impl Iterator for Cutter {
-    type Item = Piece;
+    type Item = Chunk;
 
-    fn next(&mut self) -> Option<Piece> {
-        self.read_ahead();
-        let Cutting { shortest, longest, whole, overlap } = self.cutting;
+    fn next(&mut self) -> Option<Chunk> {
+        while self.read_more(usize::MAX) {}
+        let ChunkLengths { shortest, longest, whole, overlap } = self.lengths;
         let len = self.rest.len();
         let cut = match len {
             0 => return None,

@@ -43,8 +43,9 @@ impl Mel {
     pub fn compute(&self, pcm: &[f32], frames: usize) -> Vec<f32> {
         let last = (frames * HOP - 1) as isize;
         let reflected = |i: isize| pcm.get((last - (last - i.abs()).abs()) as usize).copied().unwrap_or(0.0);
-        let (mut frame, mut spectrum, mut scratch) =
-            (self.fft.make_input_vec(), self.fft.make_output_vec(), self.fft.make_scratch_vec());
+        let mut frame = self.fft.make_input_vec();
+        let mut spectrum = self.fft.make_output_vec();
+        let mut scratch = self.fft.make_scratch_vec();
         let mut mel = vec![FLOOR; frames * self.bands()];
         // Frames that see only padding stay at the floor.
         let heard = (pcm.len() + FFT / 2).div_ceil(HOP);
@@ -72,14 +73,15 @@ impl Mel {
 
 /// Triangles of equal area, evenly spaced on a scale that is linear up to 1 kHz, then logarithmic.
 fn slaney_filters(bands: usize) -> Vec<f32> {
-    let (step, rate) = (6.4f64.ln() / 27.0, f64::from(super::SAMPLE_RATE));
+    let step = 6.4f64.ln() / 27.0;
+    let rate = f64::from(super::SAMPLE_RATE);
     let edge = |i: usize| match (15.0 + (rate / 2000.0).ln() / step) * i as f64 / (bands + 1) as f64 {
         mel @ ..15.0 => mel * 200.0 / 3.0,
         mel => 1000.0 * ((mel - 15.0) * step).exp(),
     };
     let weight = |i: usize| {
-        let ([low, middle, high], hertz) =
-            ([0, 1, 2].map(|k| edge(i / BINS + k)), (i % BINS) as f64 * rate / FFT as f64);
+        let [low, middle, high] = [0, 1, 2].map(|k| edge(i / BINS + k));
+        let hertz = (i % BINS) as f64 * rate / FFT as f64;
         (((hertz - low) / (middle - low)).min((high - hertz) / (high - middle)).max(0.0) * 2.0 / (high - low))
             as f32
     };

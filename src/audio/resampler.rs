@@ -71,7 +71,8 @@ impl Resampler {
             return Ok(());
         };
         self.pending.extend_from_slice(input);
-        let (delay, len) = (filter.output_delay(), filter.input_frames_next());
+        let delay = filter.output_delay();
+        let len = filter.input_frames_next();
         let wanted = delay..delay + (self.taken * u64::from(SAMPLE_RATE)).div_ceil(self.rate.into()) as usize;
         for run in self.pending.chunks_exact(len) {
             let filtered = filter
@@ -100,7 +101,8 @@ mod tests {
         };
         for rate in [8_000, 11_025, 22_050, 44_100, 44_101, 48_000, 192_000] {
             let input: Vec<_> = tone(rate, rate as usize * 3).collect();
-            let (mut resampler, mut output) = (Resampler::new(rate).unwrap(), Vec::new());
+            let mut resampler = Resampler::new(rate).unwrap();
+            let mut output = Vec::new();
             input.chunks(777).for_each(|run| resampler.push(run, &mut output).unwrap());
             resampler.restart(rate, &mut output).unwrap();
             assert_eq!(output.len(), 48_000, "{rate} Hz");

@@ -1,17 +1,17 @@
-//! Where the speech and the pauses are, from the VAD's frames.
+//! Where the speech and the pauses are, from the frames of the VAD (voice activity detection).
+//! The cutter, the endpointer and the checks all ask here.
 //!
 //! Audio is of three kinds. *Sure speech* must give text or a gap. *Doubtful sound*, such as singing,
-//! whispering or a bark, gives text only if the model is sure of it. The rest is silence, and is not read.
+//! whispering or a bark, gives text only if the model is sure of it. The rest is silence, and is not transcribed.
 
 use std::ops::Range;
 
 use super::silero::FRAME;
-use super::vad::Frame;
+use super::vad::{Frame, SURE};
 use super::{samples, seconds};
 
 /// A sound's certainty is its best mean probability over this many frames, which is 128 ms.
 const CERTAINTY_FRAMES: usize = 4;
-pub const SURE: f32 = 0.9;
 /// Sure speech reaches as far as frames of this probability follow each other within `BRIDGE`.
 const ADJOINING: f32 = 0.15;
 const BRIDGE: usize = samples(0.5);

@@ -4,9 +4,10 @@ use std::array::from_fn;
 use std::sync::LazyLock;
 
 use super::silero::{CONTEXT, FRAME, Input, SILERO, State};
-use super::speech::SURE;
 use crate::kernels::Isa;
 
+/// From this probability on, speech is sure.
+pub const SURE: f32 = 0.9;
 /// Silero misses quiet speech, so it hears the loudest nearby frame at this RMS level.
 const LEVEL: f32 = 0.2;
 /// The gain falls this many frames before a loud one, which keeps the shape of a word's onset.
@@ -39,7 +40,7 @@ pub struct Frame {
     pub probability: f32,
     /// RMS, without any constant offset.
     pub level: f32,
-    /// Whether it was sure speech in the piece that it was cut from.
+    /// Whether it was sure speech in the chunk that it was cut from.
     pub is_sure: bool,
 }
 

@@ -10,7 +10,8 @@ use transcribe::{
     Timestamps, TrackChoice,
 };
 
-use crate::formats::Format;
+use crate::format::Format;
+use crate::text_files::read_lines;
 
 /// A mistake in the command line that clap cannot see. It exits with 2, like those that it can.
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +62,7 @@ pub enum Command {
     },
     /// Answer OpenAI clients over HTTP, and serve a web page
     #[cfg(feature = "server")]
-    Serve(crate::serve::ServeArgs),
+    Serve(ServeArgs),
     /// Rewrite a GGUF file with smaller weights
     Quantize {
         input: PathBuf,
@@ -178,6 +179,40 @@ pub struct BenchArgs {
     pub decoding: DecodingArgs,
 }
 
+#[cfg(feature = "server")]
+#[derive(Args)]
+pub struct ServeArgs {
+    /// A GGUF file or a published name; give it again for more. The first is the default
+    #[arg(short, long, required = true)]
+    pub model: Vec<PathBuf>,
+    /// 0 picks a free one
+    #[arg(long, default_value_t = 8080)]
+    pub port: u16,
+    /// The address to listen on; any but loopback needs an API key
+    #[arg(long, default_value = "127.0.0.1")]
+    pub host: std::net::IpAddr,
+    /// What clients must send as their bearer token
+    #[arg(long, value_name = "KEY", env = "TRANSCRIBE_API_KEY", hide_env_values = true)]
+    pub api_key: Option<String>,
+    /// A host name to answer to, besides localhost and IP addresses
+    #[arg(long, value_name = "NAME")]
+    pub allow_host: Vec<String>,
+    /// The largest upload
+    #[arg(long, value_name = "MB", default_value_t = 8_000)]
+    pub max_upload_mb: u32,
+    /// The longest recording
+    #[arg(long, value_name = "HOURS", default_value_t = 24.0)]
+    pub max_hours: f64,
+    /// Uploads that may be running or waiting
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    pub max_requests: u16,
+    /// Live sessions that may be open
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    pub max_live: u16,
+    #[command(flatten)]
+    pub machine: MachineArgs,
+}
+
 #[derive(Args)]
 pub struct GatesArgs {
     /// The folder that holds dump_coverage.json
@@ -275,7 +310,7 @@ pub struct DecodingArgs {
     /// MOSS: the longest single pass, in seconds [default: 1800]
     #[arg(long, value_name = "SECONDS")]
     window: Option<f64>,
-    /// The most tokens for each piece of a recording
+    /// The most tokens for each chunk of a recording
     #[arg(long, value_name = "N", value_parser = positive())]
     max_tokens: Option<usize>,
     /// The most decoder positions; 0 is the model's own limit
@@ -318,7 +353,8 @@ impl EngineArgs {
     }
 
     pub fn session(&self) -> Result<Session> {
-        let (model, placement) = (self.model()?, self.machine.placement()?);
+        let model = self.model()?;
+        let placement = self.machine.placement()?;
         Ok(Model::load_with(resolve(model)?, placement)?.session_with(&self.machine.options())?)
     }
 }
@@ -334,7 +370,11 @@ impl MachineArgs {
             other => bail!("this build has no {other} backend; see --list-devices"),
         };
         let placement = Placement { backend, device: self.device, kernels: self.kernels };
-        Ok(placement.check().map(|()| placement)?)
+        match placement.check() {
+            Ok(()) => Ok(placement),
+            Err(error) if self.device.is_some() => bail!("{error}; see --list-devices"),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub fn options(&self) -> SessionOptions {
@@ -347,11 +387,7 @@ impl DecodingArgs {
         let mut lines = Vec::new();
         for value in &self.vocabulary {
             let is_file = Path::new(value).is_file() || value.ends_with(".txt");
-            lines.extend(if is_file {
-                crate::inputs::read_lines(Path::new(value))?
-            } else {
-                vec![value.clone()]
-            });
+            lines.extend(if is_file { read_lines(Path::new(value))? } else { vec![value.clone()] });
         }
         let terms = lines
             .iter()

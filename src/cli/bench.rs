@@ -12,7 +12,7 @@ use transcribe::{
 };
 
 use crate::args::BenchArgs;
-use crate::formats::milliseconds;
+use crate::printer::milliseconds;
 
 struct Run {
     time: Duration,
@@ -22,15 +22,16 @@ struct Run {
 }
 
 fn stream(session: &mut Session, options: &Options, samples: &[f32], chunk_ms: usize) -> Result<Run> {
-    let (mut stream, rate) = (session.stream(options, &StreamOptions::default())?, f64::from(SAMPLE_RATE));
-    let (mut run, mut clock) =
-        (Run { time: Duration::ZERO, transcript: Transcript::default(), events: Vec::new() }, 0.0);
+    let mut stream = session.stream(options, &StreamOptions::default())?;
+    let rate = f64::from(SAMPLE_RATE);
+    let mut run = Run { time: Duration::ZERO, transcript: Transcript::default(), events: Vec::new() };
+    let mut clock = 0.0;
     for chunk in samples.chunks(chunk_ms * SAMPLE_RATE as usize / 1000).chain([&[][..]]) {
-        let (started, events) =
-            (Instant::now(), if chunk.is_empty() { stream.finish() } else { stream.feed(chunk) }?);
+        let started = Instant::now();
+        let events = if chunk.is_empty() { stream.finish() } else { stream.feed(chunk) }?;
         let spent = started.elapsed();
-        (run.time, run.transcript.duration) =
-            (run.time + spent, run.transcript.duration + chunk.len() as f64 / rate);
+        run.time = run.time + spent;
+        run.transcript.duration = run.transcript.duration + chunk.len() as f64 / rate;
         clock = run.transcript.duration.max(clock) + spent.as_secs_f64();
         for event in events {
             run.events.push(
@@ -67,7 +68,8 @@ fn time(args: &BenchArgs, session: &mut Session, options: &Options, samples: &[f
     if args.stream_chunk_ms > 0 {
         return stream(session, options, samples, args.stream_chunk_ms);
     }
-    let (audio, started) = (Audio::from_samples(samples, SAMPLE_RATE)?, Instant::now());
+    let audio = Audio::from_samples(samples, SAMPLE_RATE)?;
+    let started = Instant::now();
     let transcript = session.transcribe(audio, options).or_else(Error::into_partial)?;
     Ok(Run { time: started.elapsed(), transcript, events: Vec::new() })
 }
@@ -77,8 +79,11 @@ fn read(path: &Path) -> Result<Vec<f32>> {
 }
 
 pub fn bench(args: &BenchArgs) -> Result<bool> {
-    let (started, options, out) = (Instant::now(), args.decoding.options()?, &mut io::stdout());
-    let (mut session, load_time) = (args.engine.session()?, started.elapsed());
+    let started = Instant::now();
+    let options = args.decoding.options()?;
+    let out = &mut io::stdout();
+    let mut session = args.engine.session()?;
+    let load_time = started.elapsed();
     let mut warm_up = read(&args.audio[0])?;
     warm_up.truncate(2 * SAMPLE_RATE as usize);
     time(args, &mut session, &options, &warm_up)?;

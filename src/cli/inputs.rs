@@ -1,15 +1,15 @@
 //! Finding the recordings that a command line names.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use encoding_rs::UTF_8;
+use anyhow::{Result, ensure};
 use transcribe::{Audio, Media, TrackChoice};
 use walkdir::WalkDir;
 
 use crate::args::RunArgs;
+use crate::text_files::{is_text, read_lines};
 
 /// A file with one of these is taken for a recording, so that it is reported if it cannot be read.
 const MEDIA: &str = "3g2 3ga 3gp 3gpp aac ac3 adts aif aifc aiff amr ape asf au avi awb bwf caf ds2 dss dts dv eac3 ec3 f4a \
@@ -105,29 +105,4 @@ pub fn is_recording(path: &Path) -> bool {
     let has_known_format = || Media::open(path).is_ok_and(|media| media.is_known_format());
     let opens = || extension.is_empty() && Audio::open(path).is_ok();
     is_among(MEDIA) || !is_text(path) && (is_among(MEDIA_OR_TEXT) || has_known_format() || opens())
-}
-
-/// Whether its start is text, but for a stray character.
-pub fn is_text(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let is_read = File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start)).is_ok();
-    let text = UTF_8.decode(&start).0;
-    let is_stray = |c: &char| *c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_whitespace();
-    is_read && text.chars().filter(is_stray).count() <= start.len() / 20
-}
-
-/// The lines of a text file that are not blank, trimmed. A file without any is a mistake.
-pub fn read_lines(path: &Path) -> Result<Vec<String>> {
-    let bytes = fs::read(path).with_context(|| path.display().to_string())?;
-    // A byte-order mark overrides the encoding.
-    let (text, _, has_errors) = UTF_8.decode(&bytes);
-    ensure!(
-        !has_errors && !text.contains('\0'),
-        "{}: the text is in an unknown encoding; save it as UTF-8",
-        path.display()
-    );
-    let lines = text.split(['\n', '\r']).map(str::trim);
-    let lines: Vec<_> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
-    ensure!(!lines.is_empty(), "{}: the list is empty", path.display());
-    Ok(lines)
 }

@@ -7,14 +7,16 @@ use std::path::Path;
 use transcribe::Gguf;
 
 pub fn inspect(path: &Path, list_tensors: bool) -> anyhow::Result<()> {
-    let (file, out) = (Gguf::open(path)?, &mut io::stdout().lock());
+    let file = Gguf::open(path)?;
+    let out = &mut io::stdout().lock();
     let parameters: usize = file.tensors().iter().map(|tensor| tensor.count()).sum();
     writeln!(out, "file         {}", path.display())?;
     writeln!(out, "parameters   {:.1} M in {} tensors", parameters as f64 / 1e6, file.tensors().len())?;
     let mut types = BTreeMap::new();
     for tensor in file.tensors() {
         let (count, bytes) = types.entry(tensor.dtype.to_string()).or_insert((0, 0));
-        (*count, *bytes) = (*count + 1, *bytes + tensor.size());
+        *count = *count + 1;
+        *bytes = *bytes + tensor.size();
     }
     for (dtype, (count, bytes)) in types {
         writeln!(out, "  {dtype:<10} {:.1} MB in {count} tensors", bytes as f64 / 1e6)?;

@@ -5,10 +5,11 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Result;
 use serde_json::json;
 use transcribe::{
-    Audio, Error, Event, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Transcript, output,
+    Audio, Cancel, Error, Event, Options, SAMPLE_RATE, Session, StreamEvent, StreamOptions, Transcript,
+    output,
 };
 
-use crate::formats::Format;
+use crate::format::Format;
 
 /// What is shown of a stream beyond its final segments.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,8 +47,8 @@ impl Display {
             }
             (Self::Line, StreamEvent::Partial { committed, tentative, .. }) => {
                 // Only the end is shown, since a line that wraps could not be wiped.
-                let (mut line, columns) =
-                    (format!("{committed}\0{tentative}"), usize::from(console::Term::stdout().size().1));
+                let mut line = format!("{committed}\0{tentative}");
+                let columns = usize::from(console::Term::stdout().size().1);
                 while console::measure_text_width(&line) >= columns.max(2) {
                     line.remove(0);
                 }
@@ -72,7 +73,7 @@ impl Streaming {
     /// Gives `handle` the same events as transcribing the recording whole would.
     pub fn run(
         &self,
-        session: &mut Session,
+        session: &Session,
         audio: transcribe::Result<Audio>,
         options: &Options,
         mut handle: impl FnMut(Event) -> Result<()>,
@@ -81,9 +82,13 @@ impl Streaming {
             Ok(audio) => audio,
             Err(error) => return handle(Event::Finished(Err(error))),
         };
-        let (mut stream, len) =
-            (session.stream(options, &self.options)?, self.chunk_ms * SAMPLE_RATE as usize / 1000);
-        let (mut transcript, mut samples, mut chunk) = (Transcript::default(), Vec::new(), 0);
+        // After Ctrl-C, what has been fed is still finished; so the stream is not what gets cancelled.
+        let stream_options = Options { cancel: Cancel::default(), ..options.clone() };
+        let mut stream = session.stream(&stream_options, &self.options)?;
+        let len = self.chunk_ms * SAMPLE_RATE as usize / 1000;
+        let mut transcript = Transcript::default();
+        let mut samples = Vec::new();
+        let mut chunk = 0;
         loop {
             while samples.len() < len && !options.cancel.is_cancelled() && audio.read(&mut samples) {}
             let fed: Vec<_> = samples.drain(..len.min(samples.len())).collect();

@@ -2,7 +2,7 @@
 
 mod args;
 mod bench;
-mod formats;
+mod format;
 mod inputs;
 mod inspect;
 mod live;
@@ -10,12 +10,14 @@ mod live;
 mod microphone;
 mod models;
 mod output_folder;
+mod printer;
 mod profile;
 mod progress;
 mod run;
 mod saving;
 #[cfg(feature = "server")]
 mod serve;
+mod text_files;
 mod verify;
 
 use std::io::{self, Write};

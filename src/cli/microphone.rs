@@ -34,7 +34,8 @@ pub fn open() -> Result<(Audio, Capture)> {
     let device = cpal::default_host().default_input_device().context("there is no microphone")?;
     let supported = device.default_input_config().context("the microphone cannot be opened")?;
     // The queue has no bound, so a slow model delays sound and never drops it.
-    let (config, (sender, receiver)) = (supported.config(), mpsc::channel());
+    let config = supported.config();
+    let (sender, receiver) = mpsc::channel();
     let capture = match supported.sample_format() {
         SampleFormat::F32 => capture::<f32>(&device, config, sender),
         SampleFormat::I16 => capture::<i16>(&device, config, sender),
@@ -51,8 +52,11 @@ fn capture<T: SizedSample>(device: &Device, config: StreamConfig, packets: Packe
 where
     f32: FromSample<T>,
 {
-    let (failures, stop, has_lost) = (packets.clone(), Cancel::default(), Arc::<AtomicBool>::default());
-    let (stopped, lost) = (stop.clone(), has_lost.clone());
+    let failures = packets.clone();
+    let stop = Cancel::default();
+    let has_lost = Arc::<AtomicBool>::default();
+    let stopped = stop.clone();
+    let lost = has_lost.clone();
     let on_sound = move |samples: &[T], _: &_| {
         if !stopped.is_cancelled() {
             let bytes = samples.iter().flat_map(|sample| sample.to_sample::<f32>().to_le_bytes());

@@ -8,7 +8,8 @@ use transcribe::hub::{Hub, Remote, published};
 use crate::args::ModelsCommand;
 
 pub fn models(command: Option<ModelsCommand>) -> Result<()> {
-    let (hub, out) = (Hub::from_env(), &mut io::stdout().lock());
+    let hub = Hub::from_env();
+    let out = &mut io::stdout().lock();
     match command.unwrap_or(ModelsCommand::List) {
         ModelsCommand::List => {
             for model in published() {

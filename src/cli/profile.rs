@@ -8,7 +8,8 @@ use transcribe::profile::{KernelTime, Profile};
 pub fn print(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n{:<28} {:>9} {:>6} {:>12}  limit", "kernel", "ms", "share", "rate")?;
     let mut line = |name: &str, time: Duration, limit: Option<(usize, f64, &str)>| {
-        let (ms, share) = (1e3 * time.as_secs_f64(), 100.0 * time.div_duration_f64(profile.time));
+        let ms = 1e3 * time.as_secs_f64();
+        let share = 100.0 * time.div_duration_f64(profile.time);
         write!(out, "{name:<28} {ms:>9.1} {share:>5.1}%")?;
         if let Some((done, limit, unit)) = limit.filter(|limit| limit.0 > 0) {
             let rate = done as f64 / time.as_secs_f64();

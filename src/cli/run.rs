@@ -9,9 +9,10 @@ use anyhow::{Result, ensure};
 use transcribe::{Audio, Cancel, Error, Event, Options, Session, StreamOptions, Timestamps, gates};
 
 use crate::args::{Misuse, RunArgs};
-use crate::formats::{Format, Printer, Setting};
+use crate::format::Format;
 use crate::inputs::{self, Input};
 use crate::live::{Display, Streaming};
+use crate::printer::{Printer, Setting};
 use crate::progress::Progress;
 use crate::saving::Destination;
 
@@ -46,7 +47,8 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
         Misuse("--partial-interval-ms needs --stream-chunk-ms".into())
     );
     let paths = if names_none { &["microphone".into()] } else { &args.audio[..] };
-    let (mut inputs, mut options) = (inputs::gather(paths, args.batch.as_deref())?, args.decoding.options()?);
+    let mut inputs = inputs::gather(paths, args.batch.as_deref())?;
+    let mut options = args.decoding.options()?;
     let destination = Destination::plan(args, &mut inputs, args.engine.model()?)?;
     let printed = args.named_format().unwrap_or(Format::Text);
     let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
@@ -55,7 +57,8 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
 
     let started = Instant::now();
     let mut session = args.engine.session()?;
-    let (model, load_time) = (session.model().clone(), started.elapsed());
+    let model = session.model().clone();
+    let load_time = started.elapsed();
     if subtitles && model.times_words() && options.timestamps == Timestamps::Auto {
         options.timestamps = Timestamps::Word;
     }
@@ -65,6 +68,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     let open = |input: &Input| inputs::open(&input.path, args);
     for _ in 1..args.repeat {
         each_event(&mut session, args, inputs.iter().map(open), &options, |_, _| Ok(()))?;
+        ensure!(!options.cancel.is_cancelled(), Error::Cancelled);
     }
 
     let setting = Setting {
@@ -88,7 +92,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
         let mut wanted =
             recordings.enumerate().take_while(|(index, _)| *index == 0 || !options.cancel.is_cancelled());
         wanted.try_for_each(|(index, audio)| {
-            streaming.run(&mut session, audio, &options, |event| results.take(index, &event))
+            streaming.run(&session, audio, &options, |event| results.take(index, &event))
         })
     } else {
         each_event(&mut session, args, recordings, &options, |index, event| results.take(index, &event))

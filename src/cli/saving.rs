@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::args::{Misuse, RunArgs};
-use crate::formats::Format;
+use crate::format::Format;
 use crate::inputs::{self, Input};
 use crate::output_folder::OutputFolder;
 
@@ -111,7 +111,7 @@ fn refuse_to_replace(file: &Path, sources: &HashSet<PathBuf>) -> Result<()> {
         ensure!(!inputs::is_recording(file), refusal("the recording"));
         // Raw PCM has neither a header nor an extension of its own.
         ensure!(
-            Format::of_file(file).is_some() || inputs::is_text(file),
+            Format::of_file(file).is_some() || crate::text_files::is_text(file),
             refusal("what may be a recording,")
         );
     }

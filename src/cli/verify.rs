@@ -10,10 +10,8 @@ use crate::args::GatesArgs;
 pub fn gates(args: &GatesArgs) -> Result<()> {
     let model = crate::args::resolve(args.engine.model()?)?;
     let goldens = Goldens::open(&args.dir, args.audio.as_deref(), args.tolerances.as_deref())?;
-    let (report, out) = (
-        goldens.check(&model, args.engine.machine.placement()?, &args.engine.machine.options())?,
-        &mut io::stdout().lock(),
-    );
+    let report = goldens.check(&model, args.engine.machine.placement()?, &args.engine.machine.options())?;
+    let out = &mut io::stdout().lock();
     writeln!(out, "{:<26} {:>9} {:>9}  {:>10} {:>9}", "gate", "max error", "bound", "mean error", "bound")?;
     for verdict @ Verdict { name, error, bound } in &report.verdicts {
         let mark = if verdict.passed() { "ok" } else { "FAIL" };

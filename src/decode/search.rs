@@ -1,33 +1,15 @@
 //! Choosing tokens from logits: greedily, by sampling, or by beam search.
 
-use super::{Job, Outcome};
+use super::logits::{argmax, log_sum_exp};
+use super::{DecodeRequest, DecodeResult, Search};
 use crate::error::{Error, Result};
 use crate::graph::Cache;
-use crate::kernels::Isa;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Search {
-    Greedy,
-    /// At this temperature. The seed is fixed, so a recording always gives the same text.
-    Sample(f32),
-    /// With this many beams, ranked and stopped as transformers does by default.
-    Beam(usize),
-    /// The same, but ranked by the sum of the log-probabilities. With bonuses in them, a mean would
-    /// reward dropping words.
-    SummedBeam(usize),
-}
-
-impl Search {
-    pub fn beams(self) -> usize {
-        if let Self::Beam(beams) | Self::SummedBeam(beams) = self { beams } else { 1 }
-    }
-}
 
 /// What the model says comes next.
 #[derive(Clone, Copy)]
 pub enum Prediction<'a> {
     Logits(&'a [f32]),
-    /// All that a greedy search without rules needs.
+    /// All that a greedy search without logits processors needs.
     Best {
         token: u32,
         log_prob: f32,
@@ -50,9 +32,9 @@ pub struct Hypothesis {
 
 impl Hypothesis {
     /// Its tokens and their log-probabilities, and those of `next`.
-    fn with(&self, next: Option<&Candidate>) -> (Vec<u32>, Vec<f32>) {
+    fn extended_by(&self, next: Option<&Candidate>) -> (Vec<u32>, Vec<f32>) {
         let own = self.tokens.iter().copied().zip(self.log_probs.iter().copied());
-        own.chain(next.map(|next| (next.token, next.own_log_prob))).unzip()
+        own.chain(next.map(|next| (next.token, next.token_log_prob))).unzip()
     }
 }
 
@@ -61,80 +43,100 @@ impl Hypothesis {
 struct Candidate {
     parent: usize,
     token: u32,
-    /// The token's own, whatever the rules made of it; and the hypothesis's with it.
-    own_log_prob: f32,
+    /// Without any bonus that a logits processor gave it.
+    token_log_prob: f32,
+    /// Of the whole hypothesis, with bonuses.
     log_prob: f32,
 }
 
 pub struct Searcher {
     /// The search is over when none is left.
     pub open: Vec<Hypothesis>,
-    /// Best first.
-    finished: Vec<(f32, Outcome)>,
+    /// Each with its score, best first.
+    finished: Vec<(f32, DecodeResult)>,
     spare_caches: Vec<Cache>,
     end_token: u32,
-    adjusted: Vec<f32>,
+    /// Room for the processed logits, kept between steps.
+    processed: Vec<f32>,
     rng: fastrand::Rng,
 }
 
 impl Searcher {
     pub fn new(cache: Cache, end_token: u32) -> Self {
-        let (open, rng) = (
-            vec![Hypothesis { tokens: Vec::new(), cache, log_probs: Vec::new(), log_prob: 0.0 }],
-            fastrand::Rng::with_seed(0),
-        );
-        Self { open, finished: Vec::new(), spare_caches: Vec::new(), end_token, adjusted: Vec::new(), rng }
+        Self {
+            open: vec![Hypothesis { tokens: Vec::new(), cache, log_probs: Vec::new(), log_prob: 0.0 }],
+            finished: Vec::new(),
+            spare_caches: Vec::new(),
+            end_token,
+            processed: Vec::new(),
+            rng: fastrand::Rng::with_seed(0),
+        }
     }
 
     /// Extends the open hypotheses, given a prediction for each. Their caches hold `cached` positions.
-    pub fn advance(&mut self, job: &Job, predictions: &[Prediction], cached: usize) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        request: &DecodeRequest,
+        predictions: &[Prediction],
+        cached: usize,
+    ) -> Result<()> {
         let mut candidates = Vec::new();
         for (parent, &prediction) in predictions.iter().enumerate() {
             match prediction {
-                Prediction::Logits(logits) => self.propose(job, parent, logits, &mut candidates)?,
+                Prediction::Logits(logits) => candidates.extend(self.propose(request, parent, logits)?),
                 Prediction::Best { log_prob, .. } if !log_prob.is_finite() => return Err(damaged()),
                 Prediction::Best { token, log_prob } => candidates.push(Candidate {
                     parent,
                     token,
-                    own_log_prob: log_prob,
+                    token_log_prob: log_prob,
                     log_prob: self.open[parent].log_prob + log_prob,
                 }),
             }
         }
         candidates.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
 
-        let (beams, is_summed) = (job.search.beams(), matches!(job.search, Search::SummedBeam(_)));
-        let (length, mut survivors) = (self.open[0].tokens.len() + 1, Vec::new());
-        let merit = |candidate: &Candidate| candidate.log_prob / if is_summed { 1.0 } else { length as f32 };
+        let beams = request.search.beams();
+        let is_summed = matches!(request.search, Search::SummedBeam(_));
+        let length = self.open[0].tokens.len() + 1;
+        let score = |candidate: &Candidate| candidate.log_prob / if is_summed { 1.0 } else { length as f32 };
+        let mut survivors = Vec::new();
         for (rank, candidate) in candidates.into_iter().enumerate() {
-            let ended = candidate.token == self.end_token;
-            if !ended && length < job.max_tokens {
-                survivors.extend((survivors.len() < beams).then_some(candidate));
+            if candidate.token != self.end_token && length < request.max_tokens {
+                survivors.push(candidate);
             } else if rank < beams {
-                let (tokens, log_probs) = self.open[candidate.parent].with((!ended).then_some(&candidate));
-                let mean_log_prob = (self.open[candidate.parent].log_probs.iter().sum::<f32>()
-                    + candidate.own_log_prob)
-                    / length as f32;
-                self.finished.push((
-                    merit(&candidate),
-                    Outcome { tokens, log_probs, ended, mean_log_prob, ..Outcome::default() },
-                ));
+                self.finished.push((score(&candidate), self.result_of(&candidate)));
             }
         }
+        survivors.truncate(beams);
         self.finished.sort_by(|a, b| b.0.total_cmp(&a.0));
-        if let (Some(bar), Some(best_open)) =
-            (self.finished.get(if is_summed { 0 } else { beams - 1 }), survivors.first())
-            && bar.0 >= merit(best_open)
+        if let Some((score_to_beat, _)) = self.finished.get(if is_summed { 0 } else { beams - 1 })
+            && survivors.first().is_some_and(|best_open| *score_to_beat >= score(best_open))
         {
             survivors.clear();
         }
         self.replace_open(&survivors, cached)
     }
 
-    /// Moves each hypothesis whose cache has no room for `needs` positions to a `larger` one.
-    pub fn outgrow(&mut self, needs: usize, cached: usize, larger: impl Fn() -> Result<Cache>) -> Result<()> {
-        self.spare_caches.retain(|cache| cache.layout.capacity >= needs);
-        for hypothesis in self.open.iter_mut().filter(|hypothesis| hypothesis.cache.layout.capacity < needs) {
+    /// For a candidate whose token is the last.
+    fn result_of(&self, candidate: &Candidate) -> DecodeResult {
+        let parent = &self.open[candidate.parent];
+        let has_ended = candidate.token == self.end_token;
+        let (tokens, log_probs) = parent.extended_by((!has_ended).then_some(candidate));
+        let log_prob = parent.log_probs.iter().sum::<f32>() + candidate.token_log_prob;
+        let mean_log_prob = log_prob / (parent.tokens.len() + 1) as f32;
+        DecodeResult { tokens, log_probs, has_ended, mean_log_prob, ..DecodeResult::default() }
+    }
+
+    /// Moves each hypothesis whose cache has no room for `needed` positions to a `larger` one.
+    pub fn grow_caches(
+        &mut self,
+        needed: usize,
+        cached: usize,
+        larger: impl Fn() -> Result<Cache>,
+    ) -> Result<()> {
+        self.spare_caches.retain(|cache| cache.layout.capacity >= needed);
+        for hypothesis in self.open.iter_mut().filter(|hypothesis| hypothesis.cache.layout.capacity < needed)
+        {
             let cache = larger()?;
             cache.copy_from(&hypothesis.cache, cached)?;
             hypothesis.cache = cache;
@@ -143,43 +145,43 @@ impl Searcher {
     }
 
     /// The result, once the search is over.
-    pub fn best(&mut self) -> Option<Outcome> {
-        self.open.is_empty().then(|| self.finished.drain(..).next()).flatten().map(|best| best.1)
+    pub fn take_best(&mut self) -> Option<DecodeResult> {
+        if !self.open.is_empty() {
+            return None;
+        }
+        self.finished.drain(..).next().map(|(_, best)| best)
     }
 
-    fn propose(
-        &mut self,
-        job: &Job,
-        parent: usize,
-        raw: &[f32],
-        candidates: &mut Vec<Candidate>,
-    ) -> Result<()> {
-        let (isa, hypothesis, mut logits) = (Isa::best(), &self.open[parent], raw);
-        if !job.rules.is_empty() {
-            raw.clone_into(&mut self.adjusted);
-            job.rules.iter().for_each(|rules| rules.apply(&hypothesis.tokens, &mut self.adjusted));
-            logits = &self.adjusted;
+    /// The tokens that may follow the hypothesis `parent`, given its `raw` logits.
+    fn propose(&mut self, request: &DecodeRequest, parent: usize, raw: &[f32]) -> Result<Vec<Candidate>> {
+        let hypothesis = &self.open[parent];
+        let mut logits = raw;
+        if !request.processors.is_empty() {
+            raw.clone_into(&mut self.processed);
+            for processor in &request.processors {
+                processor.apply(&hypothesis.tokens, &mut self.processed);
+            }
+            logits = &self.processed;
         }
-        let best = isa.argmax(logits).filter(|&token| logits[token].is_finite());
-        let best = best.ok_or_else(damaged)?;
-        let (tokens, total) = match job.search {
-            Search::Greedy => (vec![best], if job.scored { isa.log_sum_exp(logits) } else { logits[best] }),
-            Search::Sample(temperature) => {
-                (vec![sample(logits, best, temperature, self.rng.f32())], isa.log_sum_exp(logits))
-            }
+        let best = argmax(logits).filter(|&token| logits[token].is_finite()).ok_or_else(damaged)?;
+        let tokens = match request.search {
+            Search::Greedy => vec![best],
+            Search::Sample(temperature) => vec![sample(logits, best, temperature, self.rng.f32())],
             // Twice as many, so that enough go on even if every beam can end here.
-            Search::Beam(beams) | Search::SummedBeam(beams) => {
-                (largest(logits, 2 * beams), isa.log_sum_exp(raw))
-            }
+            Search::Beam(beams) | Search::SummedBeam(beams) => largest(logits, 2 * beams),
+        };
+        // As in transformers, a beam search normalises before the processors, and the others after.
+        let normaliser = match request.search {
+            Search::Greedy | Search::Sample(_) => log_sum_exp(logits),
+            Search::Beam(_) | Search::SummedBeam(_) => log_sum_exp(raw),
         };
         let candidate = |token: usize| Candidate {
             parent,
             token: token as u32,
-            own_log_prob: raw[token] - total,
-            log_prob: hypothesis.log_prob + logits[token] - total,
+            token_log_prob: raw[token] - normaliser,
+            log_prob: hypothesis.log_prob + logits[token] - normaliser,
         };
-        candidates.extend(tokens.into_iter().map(candidate));
-        Ok(())
+        Ok(tokens.into_iter().map(candidate).collect())
     }
 
     /// A parent's first child takes over its cache; the others copy it.
@@ -188,14 +190,14 @@ impl Searcher {
         let childless = (0..parents.len()).filter(|&i| survivors.iter().all(|child| child.parent != i));
         self.spare_caches.extend(childless.map(|i| parents[i].cache.clone()));
         for (i, child) in survivors.iter().enumerate() {
-            let (cache, (tokens, log_probs)) =
-                (&parents[child.parent].cache, parents[child.parent].with(Some(child)));
-            let mut own = cache.clone();
+            let parent = &parents[child.parent];
+            let mut cache = parent.cache.clone();
             if survivors[..i].iter().any(|sibling| sibling.parent == child.parent) {
-                own = self.spare_caches.pop().map_or_else(|| Cache::new(cache.layout), Ok)?;
-                own.copy_from(cache, cached)?;
+                cache = self.spare_caches.pop().map_or_else(|| Cache::new(parent.cache.layout), Ok)?;
+                cache.copy_from(&parent.cache, cached)?;
             }
-            self.open.push(Hypothesis { tokens, cache: own, log_probs, log_prob: child.log_prob });
+            let (tokens, log_probs) = parent.extended_by(Some(child));
+            self.open.push(Hypothesis { tokens, cache, log_probs, log_prob: child.log_prob });
         }
         Ok(())
     }
@@ -221,7 +223,8 @@ fn sample(logits: &[f32], best: usize, temperature: f32, draw: f32) -> usize {
 
 /// The indices of the `count` largest finite values, largest first.
 fn largest(values: &[f32], count: usize) -> Vec<usize> {
-    let (mut leaders, mut least) = (Vec::with_capacity(count + 1), f32::NEG_INFINITY);
+    let mut leaders = Vec::with_capacity(count + 1);
+    let mut least = f32::NEG_INFINITY;
     for (start, run) in (0..).step_by(64).zip(values.chunks(64)) {
         // This test has no branch, so it is vectorised, and few runs pass it.
         if run.iter().fold(false, |any, &value| any | (value > least)) {

@@ -3,9 +3,9 @@
 //! A hypothesis gains a bonus as it spells a term, and loses it again unless it finishes the term and
 //! ends the word there. So a term wins only where the sound nearly has it win anyway.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::Rules;
+use super::LogitsProcessor;
 use crate::gguf::Tokenizer;
 use crate::transcript::is_unspaced;
 
@@ -15,50 +15,78 @@ const BONUS: f32 = 0.8;
 const BONUS_PER_BYTE: f32 = 0.45;
 const COUNTED_BYTES: usize = 10;
 
-/// The start of one or more terms.
-#[derive(Default)]
-struct Prefix {
-    /// The bonus that a hypothesis holds here.
-    held: f32,
-    /// What it keeps if the word ends here.
-    kept: f32,
-    /// The tokens that lead on, and the prefixes that they lead to.
-    next: HashMap<u32, usize>,
-}
-
-pub struct Vocabulary {
-    /// The first is the empty one.
-    prefixes: Vec<Prefix>,
+/// It holds little more than the terms: their prefixes are searched for when a hypothesis reaches them.
+pub struct VocabularyBias {
+    tokenizer: Arc<Tokenizer>,
+    /// Sorted, so that those with one prefix are neighbours.
+    spellings: Vec<Vec<u8>>,
+    longest_token: usize,
+    /// The tokens that start a term, with their bonuses.
+    first_tokens: Vec<(u32, f32)>,
     /// For each token, whether it goes on with the word before it.
-    joins: Vec<bool>,
+    joins_word: Vec<bool>,
 }
 
-impl Vocabulary {
-    pub fn new(terms: &[String], tokenizer: &Tokenizer, size: usize) -> Self {
-        let text_tokens = (0..size as u32).filter(|&id| !tokenizer.is_special(id));
-        let tokens: HashMap<_, _> = text_tokens.map(|id| (tokenizer.bytes(id), id)).collect();
-        let spellings: Vec<_> = terms.iter().flat_map(|term| spellings(term)).collect();
-        let (mut prefixes, mut numbers) = (vec![Prefix::default()], HashMap::from([(&[][..], 0)]));
-        for term in spellings.iter().map(String::as_bytes) {
-            for end in 1..=term.len() {
-                let number = *numbers.entry(&term[..end]).or_insert(prefixes.len());
-                prefixes.resize_with(prefixes.len().max(number + 1), Prefix::default);
-                let held =
-                    if end == 1 { 0.0 } else { BONUS + BONUS_PER_BYTE * (end - 1).min(COUNTED_BYTES) as f32 };
-                let kept = if end == term.len() { held } else { prefixes[number].kept };
-                (prefixes[number].held, prefixes[number].kept) = (held, kept);
-                for (start, &token) in
-                    (0..end).filter_map(|start| Some((start, tokens.get(&term[start..end])?)))
-                {
-                    prefixes[numbers[&term[..start]]].next.insert(token, number);
-                }
-            }
-        }
-        let joins = |id: u32| {
-            !tokenizer.is_special(id) && tokenizer.bytes(id).first().is_some_and(u8::is_ascii_alphanumeric)
+impl VocabularyBias {
+    pub fn new(terms: &[String], tokenizer: Arc<Tokenizer>) -> Self {
+        let mut spellings: Vec<_> =
+            terms.iter().flat_map(|term| spellings(term)).map(String::into_bytes).collect();
+        spellings.sort();
+        let joins_word = |token: u32| {
+            !tokenizer.is_special(token)
+                && tokenizer.bytes(token).first().is_some_and(u8::is_ascii_alphanumeric)
         };
-        Self { prefixes, joins: (0..size as u32).map(joins).collect() }
+        let mut bias = Self {
+            spellings,
+            longest_token: tokenizer.longest_token(),
+            first_tokens: Vec::new(),
+            joins_word: (0..tokenizer.size() as u32).map(joins_word).collect(),
+            tokenizer,
+        };
+        bias.first_tokens = bias.next_tokens(&[]);
+        bias
     }
+
+    /// The spellings that start with `prefix`; one that is no longer comes first.
+    fn starting_with(&self, prefix: &[u8]) -> &[Vec<u8>] {
+        let from = &self.spellings[self.spellings.partition_point(|spelling| spelling[..] < *prefix)..];
+        &from[..from.partition_point(|spelling| spelling.starts_with(prefix))]
+    }
+
+    /// The tokens that spell on from `prefix`, each with the bonus that a hypothesis then holds.
+    fn next_tokens(&self, prefix: &[u8]) -> Vec<(u32, f32)> {
+        let mut tokens = Vec::new();
+        let mut previous: &[u8] = &[];
+        for spelling in self.starting_with(prefix) {
+            let rest = &spelling[prefix.len()..spelling.len().min(prefix.len() + self.longest_token)];
+            let known = rest.iter().zip(previous).take_while(|(own, other)| own == other).count();
+            for len in known + 1..=rest.len() {
+                tokens.extend(
+                    self.tokenizer.token(&rest[..len]).map(|token| (token, bonus(prefix.len() + len))),
+                );
+            }
+            previous = rest;
+        }
+        tokens
+    }
+
+    /// The start of a term that `generated` ends in, or nothing.
+    fn spelt_prefix(&self, generated: &[u32]) -> Vec<u8> {
+        let mut prefix = Vec::new();
+        for &token in generated {
+            let bytes = self.tokenizer.bytes(token);
+            let is_text = !bytes.is_empty() && self.tokenizer.token(bytes) == Some(token);
+            let candidates = [[&prefix, bytes].concat(), bytes.to_vec()];
+            let is_prefix = |candidate: &Vec<u8>| is_text && !self.starting_with(candidate).is_empty();
+            prefix = candidates.into_iter().find(is_prefix).unwrap_or_default();
+        }
+        prefix
+    }
+}
+
+/// What a hypothesis holds once it has spelt `len` bytes of a term. The first is the space before it.
+fn bonus(len: usize) -> f32 {
+    if len <= 1 { 0.0 } else { BONUS + BONUS_PER_BYTE * (len - 1).min(COUNTED_BYTES) as f32 }
 }
 
 /// A term as it follows another word. Scripts without spaces have it either way.
@@ -68,23 +96,27 @@ fn spellings(term: &str) -> Vec<String> {
     unspaced.into_iter().chain([spaced]).collect()
 }
 
-impl Rules for Vocabulary {
+impl LogitsProcessor for VocabularyBias {
     fn apply(&self, generated: &[u32], logits: &mut [f32]) {
-        let (root, all) = (&self.prefixes[0], &self.prefixes);
-        let here = generated.iter().fold(root, |at, token| {
-            at.next.get(token).or(root.next.get(token)).map_or(root, |&next| &all[next])
-        });
-        let onward: Vec<_> = here
-            .next
-            .iter()
-            .map(|(&token, &next)| (token, logits[token as usize] + all[next].held - here.held))
-            .collect();
-        if !std::ptr::eq(here, root) {
-            for (logit, &joins) in logits.iter_mut().zip(&self.joins) {
-                *logit += if joins { 0.0 } else { here.kept } - here.held;
-            }
-            root.next.iter().for_each(|(&token, &next)| logits[token as usize] += all[next].held);
+        let prefix = self.spelt_prefix(generated);
+        let held = bonus(prefix.len());
+        // A token that spells on gets only this, whatever else it may be.
+        let mut onward = if prefix.is_empty() { Vec::new() } else { self.next_tokens(&prefix) };
+        for (token, value) in &mut onward {
+            *value = logits[*token as usize] + *value - held;
         }
-        onward.into_iter().for_each(|(token, logit)| logits[token as usize] = logit);
+        if !prefix.is_empty() {
+            let is_whole_term = self.starting_with(&prefix).first() == Some(&prefix);
+            let kept = if is_whole_term { held } else { 0.0 };
+            for (logit, &joins_word) in logits.iter_mut().zip(&self.joins_word) {
+                *logit += if joins_word { 0.0 } else { kept } - held;
+            }
+        }
+        for &(token, bonus) in &self.first_tokens {
+            logits[token as usize] += bonus;
+        }
+        for (token, logit) in onward {
+            logits[token as usize] = logit;
+        }
     }
 }

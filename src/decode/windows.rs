@@ -1,12 +1,16 @@
-//! Encoding windows of equal length together, which a GPU needs to be busy.
+//! Encoding the 30 s windows of several tasks together, which a GPU needs to be busy.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::{DecodeLoop, Encoded, until};
-use crate::error::Result;
-use crate::graph::Array;
+use futures_channel::oneshot;
+
+use super::Encoded;
+use crate::compute::{Batcher, Compute};
+use crate::error::{Error, Result, catch_panic};
+use crate::graph::{Array, Runner};
 
 /// A window's spectrogram, and how many samples of it are not padding.
 pub struct AudioWindow {
@@ -14,39 +18,61 @@ pub struct AudioWindow {
     pub samples: usize,
 }
 
-type Slot = RefCell<Option<Result<Encoded>>>;
-
-#[derive(Default)]
-pub(super) struct Waiting {
-    windows: RefCell<VecDeque<(AudioWindow, Weak<Slot>)>>,
-    /// Counts the turns of the loop; each task is polled between two.
-    pub turn: Cell<u64>,
+/// An encoder whose input always has one length.
+pub trait WindowEncoder {
+    fn encode(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>>;
 }
 
-impl DecodeLoop<'_> {
-    /// Has `encode` called on these windows, together with those that other tasks bring in this turn.
-    pub async fn encode_together(
-        &self,
-        own: Vec<AudioWindow>,
-        encode: impl Fn(Vec<AudioWindow>) -> Result<Vec<Encoded>>,
-    ) -> Result<Vec<Encoded>> {
-        let (most, Waiting { windows, turn }) = (self.runner.borrow().windows_at_once(), &self.waiting);
-        if own.len() >= most {
-            return encode(own);
+/// Encodes `windows`: at once on the CPU, and on a device together with those of other tasks.
+pub async fn encode_windows(
+    compute: &mut Compute,
+    encoder: Arc<dyn WindowEncoder>,
+    windows: Vec<AudioWindow>,
+) -> Result<Vec<Encoded>> {
+    if windows.len() >= compute.with_runner(|runner| runner.windows_at_once()) {
+        return compute.run_encoder(|runner| encoder.encode(runner, windows));
+    }
+    let batch = compute.batcher(|| WindowBatch { encoder, waiting: RefCell::default() });
+    let mut replies = Vec::new();
+    for window in windows {
+        let (sender, reply) = oneshot::channel();
+        batch.waiting.borrow_mut().push_back((window, sender));
+        replies.push(reply);
+    }
+    let mut all = Vec::new();
+    for reply in replies {
+        let (encoded, elapsed) =
+            reply.await.map_err(|_| Error::Internal("a window was not encoded".into()))??;
+        compute.timings.encode += elapsed;
+        all.push(encoded);
+    }
+    Ok(all)
+}
+
+/// Takes an encoded window, with its share of the time.
+type Reply = oneshot::Sender<Result<(Encoded, Duration)>>;
+
+struct WindowBatch {
+    encoder: Arc<dyn WindowEncoder>,
+    waiting: RefCell<VecDeque<(AudioWindow, Reply)>>,
+}
+
+impl Batcher for WindowBatch {
+    fn step(&self, runner: &mut Runner) -> bool {
+        let mut waiting = self.waiting.borrow_mut();
+        waiting.retain(|(_, reply)| !reply.is_canceled());
+        let count = waiting.len().min(runner.windows_at_once());
+        if count == 0 {
+            return false;
         }
-        let (slots, arrival) = (Vec::from_iter(own.iter().map(|_| Rc::<Slot>::default())), turn.get());
-        windows.borrow_mut().extend(own.into_iter().zip(slots.iter().map(Rc::downgrade)));
-        until(|| (turn.get() > arrival).then_some(())).await;
-        while slots.iter().any(|slot| slot.borrow().is_none()) {
-            // A task that was cancelled has dropped its slots.
-            let oldest = std::iter::from_fn(|| windows.borrow_mut().pop_front());
-            let wanted = oldest.filter_map(|(window, slot)| Some((window, slot.upgrade()?)));
-            let (batch, targets): (Vec<_>, Vec<_>) = wanted.take(most).unzip();
-            let encoded = encode(batch);
-            for (i, target) in targets.iter().enumerate() {
-                target.replace(Some(encoded.as_ref().map(|all| all[i].clone()).map_err(Clone::clone)));
-            }
+        let (windows, replies): (Vec<_>, Vec<_>) = waiting.drain(..count).unzip();
+        let started = Instant::now();
+        let encoded = catch_panic(|| self.encoder.encode(runner, windows));
+        let share = started.elapsed() / count as u32;
+        for (i, reply) in replies.into_iter().enumerate() {
+            let own = encoded.as_ref().map(|all| (all[i].clone(), share));
+            let _ = reply.send(own.map_err(Error::clone));
         }
-        slots.iter().filter_map(|slot| slot.take()).collect()
+        true
     }
 }

@@ -1,11 +1,13 @@
 //! Which words of an open utterance are certain enough never to be revised.
+//!
+//! The endpointer calls `update` with each partial hypothesis, and `finish` with the final one.
 
 use crate::transcript::{Segment, Transcript, Word, written_words};
 
 /// A word is committed once every partial of this many seconds has had it, and words after it too.
 const STABLE_SECONDS: f64 = 1.6;
 const WORDS_AFTER: usize = 2;
-/// A word that is less likely waits for the final reading, which searches harder.
+/// A word that is less likely waits for the final attempt, which searches harder.
 const SURE: f32 = 0.8;
 /// Two spellings of the same speech differ by fewer letters.
 const PHRASE_LETTERS: usize = 16;
@@ -24,21 +26,22 @@ fn letters(word: &str) -> impl Iterator<Item = char> {
 }
 
 /// The timed word for each of the `count` words of a text. Only scripts without spaces have other counts.
-fn timed_words(heard: &Transcript, count: usize) -> Vec<&Word> {
-    let timed = Vec::from_iter(heard.segments.iter().flat_map(|segment| &segment.words));
+fn timed_words(hypothesis: &Transcript, count: usize) -> Vec<&Word> {
+    let timed = Vec::from_iter(hypothesis.segments.iter().flat_map(|segment| &segment.words));
     (0..count).filter_map(|i| timed.get(i * timed.len() / count).copied()).collect()
 }
 
 impl Commits {
     /// Takes a new hypothesis at `time`. If anything changed, gives the committed and the tentative text.
     /// Nothing is committed while it has a gap, since a skipped phrase could not be put in later.
-    pub fn update(&mut self, heard: &Transcript, time: f64) -> Option<(String, String)> {
+    pub fn update(&mut self, hypothesis: &Transcript, time: f64) -> Option<(String, String)> {
         let before = self.texts();
-        let mut new = written_words(&heard.text);
+        let mut new = written_words(&hypothesis.text);
         let covered = self.covered(&new);
-        let timed = timed_words(heard, new.len());
+        let timed = timed_words(hypothesis, new.len());
         let is_sure = |i: &usize| timed.get(*i).is_none_or(|word| word.confidence >= SURE);
-        let sure = if heard.gaps.is_empty() { (covered..new.len()).take_while(is_sure).count() } else { 0 };
+        let sure =
+            if hypothesis.gaps.is_empty() { (covered..new.len()).take_while(is_sure).count() } else { 0 };
         new.drain(..covered);
         let agreed =
             new.iter().zip(&self.tentative).take_while(|(new, old)| letters(new).eq(letters(&old.0))).count();
@@ -67,11 +70,12 @@ impl Commits {
     }
 
     /// The committed words, then what the final hypothesis has after them.
-    pub fn finish(self, heard: &Transcript, start: f64, end: f64) -> Option<Segment> {
-        let new = written_words(&heard.text);
-        let (covered, count) = (self.covered(&new), self.committed.len());
+    pub fn finish(self, hypothesis: &Transcript, start: f64, end: f64) -> Option<Segment> {
+        let new = written_words(&hypothesis.text);
+        let covered = self.covered(&new);
+        let count = self.committed.len();
         let all = [&self.committed[..], &new[covered..]].concat();
-        let timed = timed_words(heard, new.len());
+        let timed = timed_words(hypothesis, new.len());
         let time = |(i, word): (usize, &String)| {
             let place = if i < count { i * covered / count } else { i - count + covered };
             Some(Word {
@@ -79,21 +83,21 @@ impl Commits {
                 ..(*timed.get(place.min(new.len().saturating_sub(1)))?).clone()
             })
         };
-        let (text, words) =
-            (all.concat().trim_start().to_owned(), all.iter().enumerate().filter_map(time).collect());
-        let language = heard.most_spoken_language();
+        let text = all.concat().trim_start().to_owned();
+        let words = all.iter().enumerate().filter_map(time).collect();
+        let language = hypothesis.most_spoken_language();
         (!text.is_empty()).then_some(Segment { start, end, language, text, words, ..Segment::default() })
     }
 
     /// How many words of a hypothesis say what is committed: the start that takes the fewest changes of letters.
     /// Letters before the first committed one count half, since partials can miss an opening phrase.
-    fn covered(&self, hypothesis: &[String]) -> usize {
+    fn covered(&self, words: &[String]) -> usize {
         const CHANGE: usize = 2;
         let committed: Vec<_> = self.committed.iter().flat_map(|word| letters(word)).collect();
         // The edit distances from each start of the committed letters to the hypothesis so far.
         let mut distances = Vec::from_iter((0..=committed.len()).map(|count| CHANGE * count));
         let mut best = (CHANGE * committed.len(), 0);
-        for (i, word) in hypothesis.iter().enumerate() {
+        for (i, word) in words.iter().enumerate() {
             for letter in letters(word) {
                 let mut diagonal = distances[0];
                 distances[0] += 1;
@@ -115,17 +119,17 @@ mod tests {
 
     use super::*;
 
-    fn heard(text: &str) -> Transcript {
+    fn hypothesis(text: &str) -> Transcript {
         Transcript { text: text.into(), ..Transcript::default() }
     }
 
     fn finish(commits: Commits, text: &str) -> String {
-        commits.finish(&heard(text), 0.0, 1.0).map(|segment| segment.text).unwrap_or_default()
+        commits.finish(&hypothesis(text), 0.0, 1.0).map(|segment| segment.text).unwrap_or_default()
     }
 
     #[test]
     fn a_skipped_opening_is_not_committed_or_else_is_noticed() {
-        let skipping = heard("we could see the boats in the harbour");
+        let skipping = hypothesis("we could see the boats in the harbour");
         let with_gap = Transcript { gaps: vec![crate::Gap::cancelled(0.0, None)], ..skipping.clone() };
         let whole = "By noon on the third day, we could see the boats in the harbour.";
         for (partial, is_noticed) in [(with_gap, true), (skipping, false)] {
@@ -140,9 +144,9 @@ mod tests {
     #[test]
     fn a_final_that_respells_committed_words_neither_doubles_nor_loses_any() {
         let mut commits = Commits::default();
-        commits.update(&heard("We met any one there at noon"), 1.0);
+        commits.update(&hypothesis("We met any one there at noon"), 1.0);
         assert_eq!(
-            commits.update(&heard("We met any one there, at noon"), 9.0).unwrap(),
+            commits.update(&hypothesis("We met any one there, at noon"), 9.0).unwrap(),
             ("We met any one there,".into(), " at noon".into())
         );
         assert_eq!(
@@ -152,17 +156,18 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(300))]
+            #![proptest_config(crate::testing::seeded(300))]
 
-        #[test]
-        fn committed_text_only_grows(hypotheses in prop::collection::vec("(a |b |cc, |你|好。){0,9}", 1..20), repeats in 1..9usize) {
-            let (mut commits, mut committed) = (Commits::default(), String::new());
-            for (i, text) in hypotheses.iter().flat_map(|text| std::iter::repeat_n(text.trim(), repeats)).enumerate() {
-                if let Some((grown, _)) = commits.update(&heard(text), i as f64 * 0.4) {
-                    prop_assert!(grown.starts_with(&std::mem::replace(&mut committed, grown.clone())));
+            #[test]
+            fn committed_text_only_grows(hypotheses in prop::collection::vec("(a |b |cc, |你|好。){0,9}", 1..20), repeats in 1..9usize) {
+    let mut commits = Commits::default();
+    let mut committed = String::new();
+                for (i, text) in hypotheses.iter().flat_map(|text| std::iter::repeat_n(text.trim(), repeats)).enumerate() {
+                    if let Some((grown, _)) = commits.update(&hypothesis(text), i as f64 * 0.4) {
+                        prop_assert!(grown.starts_with(&std::mem::replace(&mut committed, grown.clone())));
+                    }
                 }
+                prop_assert!(finish(commits, hypotheses[0].trim()).starts_with(&committed));
             }
-            prop_assert!(finish(commits, hypotheses[0].trim()).starts_with(&committed));
         }
-    }
 }

@@ -139,14 +139,14 @@ fn read_as_doubtful(model: &Model, pcm: &[f32]) -> String {
     let family = &*model.0.family;
     let options = Options::default();
     let audio = Audio::from_samples(pcm, 16_000).unwrap();
-    let mut piece = Cutter::new(audio, family.cutting(&options)).next().unwrap();
-    piece.frames.iter_mut().for_each(|frame| frame.probability = 0.75);
+    let mut chunk = Cutter::new(audio, family.cutting(&options)).next().unwrap();
+    chunk.frames.iter_mut().for_each(|frame| frame.probability = 0.75);
 
     let session = model.session().unwrap();
     let decoding = DecodeLoop::new(family, &session.runner);
     let context = Context::new(&options, &model.0.tokenizer, &decoding, &[]);
     let mut reading = InOrder::default();
-    reading.start(family.read(&context, piece, Default::default()));
+    reading.start(family.read(&context, chunk, Default::default()));
     while reading.running() > 0 {
         decoding.step();
         reading.poll();

@@ -1,27 +1,27 @@
-//! A loaded model.
+//! A loaded model, and what callers can ask about it.
 
 use std::path::Path;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Placement, Session, SessionOptions};
-use crate::decode::{Rules, Vocabulary};
+use super::Placement;
 use crate::error::Result;
 use crate::ggml::{Backend, DType};
-use crate::gguf::{Gguf, Loader, Tokenizer};
+use crate::gguf::{Gguf, Tokenizer};
 use crate::graph::Lowering;
-use crate::models::{self, Family};
+use crate::models::{self, Capabilities, Family};
+use crate::nn::Loader;
 use crate::options::Options;
 
 /// A model's weights. Clones are cheap and share them, also between threads.
 #[derive(Clone)]
-pub struct Model(pub(crate) Arc<Loaded>);
+pub struct Model(Arc<Loaded>);
 
-pub(crate) struct Loaded {
-    pub family: Box<dyn Family>,
-    pub tokenizer: Tokenizer,
-    pub lowering: Lowering,
-    pub dtype: DType,
+#[derive(Clone)]
+struct Loaded {
+    family: Arc<dyn Family>,
+    tokenizer: Arc<Tokenizer>,
+    lowering: Lowering,
+    dtype: DType,
     name: String,
     license: Option<String>,
     languages: Vec<String>,
@@ -40,15 +40,14 @@ impl Model {
     }
 
     fn from_file(file: &Gguf, placement: Placement) -> Result<Self> {
-        let (loader, general) = (Loader::new(file), file.keys("general"));
+        let loader = Loader::new(file);
+        let general = file.keys("general");
         let family = models::load(file, &loader)?;
-        let tokenizer = Tokenizer::load(file, family.shape().vocabulary)?;
+        let tokenizer = Arc::new(Tokenizer::load(file, family.vocabulary_size())?);
         let lowering = placement.lower(file)?;
         loader.finish(&lowering)?;
-        let name = file
-            .keys("stt")
-            .or("variant", general.or("name", general.get::<&str>("architecture")?)?)?
-            .to_owned();
+        let general_name = general.or("name", general.get::<&str>("architecture")?)?;
+        let name = file.keys("stt").or("variant", general_name)?.to_owned();
         let license = general.optional("license")?.map(str::to_owned);
         let languages = general.or("languages", Vec::new())?.into_iter().map(str::to_owned).collect();
         Ok(Self(Arc::new(Loaded {
@@ -60,16 +59,6 @@ impl Model {
             license,
             languages,
         })))
-    }
-
-    /// A session with the default options.
-    pub fn session(&self) -> Result<Session> {
-        self.session_with(&SessionOptions::default())
-    }
-
-    /// A session with its own threads.
-    pub fn session_with(&self, options: &SessionOptions) -> Result<Session> {
-        Session::new(self.clone(), options)
     }
 
     /// Its variant, such as `moonshine-tiny`.
@@ -87,19 +76,19 @@ impl Model {
         &self.0.languages
     }
 
-    /// Whether it times segments itself. If not, a segment is a piece between two pauses.
+    /// Whether it times segments itself. If not, a segment is the speech between two pauses.
     pub fn times_segments(&self) -> bool {
-        self.0.family.traits().times_segments
+        self.capabilities().times_segments
     }
 
     /// Whether it can time each word.
     pub fn times_words(&self) -> bool {
-        !self.tells_speakers()
+        self.capabilities().times_words
     }
 
     /// Whether it tells speakers apart.
     pub fn tells_speakers(&self) -> bool {
-        self.0.family.traits().tells_speakers
+        self.capabilities().tells_speakers
     }
 
     /// The code that computes it: `ggml`, or the instruction set of the tuned kernels.
@@ -115,23 +104,36 @@ impl Model {
         self.0.lowering.device().map_or(Backend::Cpu, |device| device.backend)
     }
 
-    /// The language of a transcript: the one that was `detected`, or asked for, or the model's only one.
-    pub(super) fn language(&self, detected: Option<String>, options: &Options) -> Option<String> {
+    /// The language that needs no detecting: the one that was asked for, or the model's only one.
+    pub(super) fn known_language(&self, options: &Options) -> Option<String> {
         let only = self.languages().first().filter(|_| self.languages().len() == 1);
-        detected.or_else(|| options.language.as_ref().or(only).cloned())
+        options.language.as_ref().or(only).cloned()
     }
 
-    /// The rules that favour the caller's vocabulary. MOSS takes that in its prompt instead.
-    pub(super) fn bias(&self, options: &Options) -> Option<Rc<dyn Rules>> {
-        let is_biased = !options.vocabulary.is_empty() && !self.tells_speakers();
-        is_biased.then(|| {
-            Rc::new(Vocabulary::new(&options.vocabulary, &self.0.tokenizer, self.0.family.shape().vocabulary))
-                as _
-        })
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        self.0.family.capabilities()
     }
 
-    /// Refuses options that this model cannot honour.
-    pub fn check(&self, options: &Options) -> Result<()> {
-        super::requests::check(self, options)
+    pub(crate) fn lowering(&self) -> &Lowering {
+        &self.0.lowering
+    }
+
+    pub(super) fn family(&self) -> &Arc<dyn Family> {
+        &self.0.family
+    }
+
+    pub(super) fn tokenizer(&self) -> &Arc<Tokenizer> {
+        &self.0.tokenizer
+    }
+
+    /// The coarsest type among its matrices.
+    pub(super) fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// The same model, run by a test's own family.
+    #[cfg(test)]
+    pub(super) fn with_family(&self, family: Arc<dyn Family>) -> Self {
+        Self(Arc::new(Loaded { family, ..Loaded::clone(&self.0) }))
     }
 }

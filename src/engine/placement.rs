@@ -1,11 +1,12 @@
-//! Choosing what a model runs on.
+//! Choosing what a model runs on, as it is loaded. A device that was asked for and fails is an error;
+//! one that was only found gives way to the CPU.
 
 use std::sync::Arc;
 
 use crate::error::{Error, Result, ensure};
 use crate::ggml::{self, Backend, Device};
 use crate::gguf::Gguf;
-use crate::graph::{Lowering, Resident};
+use crate::graph::{DeviceWeights, Lowering};
 use crate::kernels::Isa;
 
 /// Which code computes a model on the CPU. A GPU always runs ggml's stock ops.
@@ -59,7 +60,8 @@ impl Placement {
     /// The devices to try, in order. None means the CPU.
     fn candidates(self) -> Result<Vec<Device>> {
         ggml::init()?;
-        let (name, is_open) = (self.backend.name(), self.backend == Backend::Auto);
+        let name = self.backend.name();
+        let is_any_backend = self.backend == Backend::Auto;
         let found = match (self.backend, self.device) {
             (Backend::Auto | Backend::Cpu, Some(0)) | (Backend::Cpu, None) => Vec::new(),
             (Backend::Auto, None) if self.kernels == Kernels::Tuned => Vec::new(),
@@ -67,7 +69,7 @@ impl Placement {
             (backend, None) => {
                 let all = Device::all_of(backend).ok_or_else(|| {
                     Error::Unsupported(format!(
-                        "this build has no {name} backend; install it with --features {name}"
+                        "this build has no {name} backend; it needs the Cargo feature {name}"
                     ))
                 })?;
                 ensure!(
@@ -79,12 +81,12 @@ impl Placement {
             }
             (backend, Some(index)) => {
                 let gpus = gpus()?;
-                ensure!(index <= gpus.len(), Unsupported, "there is no device {index}; see --list-devices");
-                let gpu =
-                    index.checked_sub(1).map(|i| gpus[i]).filter(|gpu| is_open || gpu.backend == backend);
-                vec![gpu.ok_or_else(|| {
-                    Error::Unsupported(format!("device {index} is no {name} device; see --list-devices"))
-                })?]
+                ensure!(index <= gpus.len(), Unsupported, "there is no device {index}");
+                let gpu = index
+                    .checked_sub(1)
+                    .map(|i| gpus[i])
+                    .filter(|gpu| is_any_backend || gpu.backend == backend);
+                vec![gpu.ok_or_else(|| Error::Unsupported(format!("device {index} is no {name} device")))?]
             }
         };
         ensure!(
@@ -106,15 +108,16 @@ impl Placement {
                 .iter()
                 .map(|tensor| (&tensor.bytes, tensor.dtype, tensor.shape.last().copied().unwrap_or(1))),
         );
-        let (is_free, mut failure) = (self.backend == Backend::Auto && self.device.is_none(), None);
+        let may_fall_back = self.backend == Backend::Auto && self.device.is_none();
+        let mut failure = None;
         for device in self.candidates()? {
-            match Resident::upload(device, &tensors) {
-                Ok(resident) => return Ok(Lowering::Device(Arc::new(resident))),
+            match DeviceWeights::upload(device, &tensors) {
+                Ok(weights) => return Ok(Lowering::Device(Arc::new(weights))),
                 Err(error) => failure = Some(error),
             }
         }
         if let Some(error) = failure {
-            if !is_free {
+            if !may_fall_back {
                 return Err(error);
             }
             tracing::warn!("running on the CPU, because {error}");

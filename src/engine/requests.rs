@@ -1,25 +1,48 @@
 //! Refusing, by name, what cannot be honoured. No option may be ignored in silence.
+//!
+//! A session calls this before it starts any work, and a refusal is `Error::Unsupported`.
 
 use super::Model;
+use crate::audio::Resampler;
 use crate::error::{Result, ensure};
-use crate::options::{Options, Timestamps};
+use crate::models::PromptUse;
+use crate::options::{Options, StreamOptions, Timestamps};
 
 const MAX_BEAMS: usize = 16;
 const MAX_TERMS: usize = 10_000;
 const MAX_TERM_BYTES: usize = 200;
 
-pub fn check(model: &Model, options: &Options) -> Result<()> {
-    check_language(model, options)?;
-    check_abilities(model, options)?;
-    check_ranges(options)?;
-    check_combinations(model, options)
+impl Model {
+    /// Refuses options that this model cannot honour.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        check_language(self, options)?;
+        check_capabilities(self, options)?;
+        check_ranges(options)?;
+        check_combinations(self, options)
+    }
+}
+
+impl StreamOptions {
+    /// Refuses a stream that the model cannot run.
+    pub fn check(&self, model: &Model, options: &Options) -> Result<()> {
+        model.check(options)?;
+        ensure!(model.capabilities().streams, Unsupported, "{} cannot stream", model.name());
+        ensure!(!options.condition_on_previous, Unsupported, "a stream takes no prompt of previous tokens");
+        ensure!(!options.separate_channels, Unsupported, "a stream takes one channel");
+        ensure!(
+            self.partial_interval >= 0.0,
+            Unsupported,
+            "the interval between partials cannot be negative"
+        );
+        Resampler::new(self.sample_rate).map(drop)
+    }
 }
 
 fn check_language(model: &Model, options: &Options) -> Result<()> {
     let Some(language) = &options.language else { return Ok(()) };
     let languages = model.languages();
     let is_code = (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
-    let takes_any = model.0.family.traits().takes_any_language;
+    let takes_any = model.capabilities().takes_any_language;
     ensure!(
         languages.is_empty() || languages.contains(language) || takes_any && is_code,
         Unsupported,
@@ -30,20 +53,24 @@ fn check_language(model: &Model, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn check_abilities(model: &Model, options: &Options) -> Result<()> {
-    let traits = model.0.family.traits();
+fn check_capabilities(model: &Model, options: &Options) -> Result<()> {
+    let capabilities = model.capabilities();
     let is_prompted = options.initial_prompt.is_some() || options.prompt_every_window;
     let requests = [
-        (options.translate, traits.translates, "cannot translate"),
-        (is_prompted, traits.takes_prompts, "takes no prompt"),
-        (options.condition_on_previous, traits.takes_previous_text, "takes no prompt of previous tokens"),
+        (options.translate, capabilities.translates, "cannot translate"),
+        (is_prompted, capabilities.prompt != PromptUse::None, "takes no prompt"),
+        (
+            options.condition_on_previous,
+            capabilities.prompt == PromptUse::PrecedingText,
+            "takes no prompt of previous tokens",
+        ),
         (options.timestamps == Timestamps::Word, model.times_words(), "gives no word times"),
         (
             options.diarize,
-            traits.tells_speakers || options.separate_channels,
+            capabilities.tells_speakers || options.separate_channels,
             "cannot diarize, which is to tell speakers apart",
         ),
-        (options.window.is_some(), traits.takes_window, "has no window that can be set"),
+        (options.window.is_some(), capabilities.takes_window, "has no window that can be set"),
     ];
     for (is_asked, is_able, refusal) in requests {
         ensure!(!is_asked || is_able, Unsupported, "{} {refusal}", model.name());
@@ -66,7 +93,7 @@ fn check_ranges(options: &Options) -> Result<()> {
 }
 
 fn check_combinations(model: &Model, options: &Options) -> Result<()> {
-    let is_biased = !options.vocabulary.is_empty() && !model.tells_speakers();
+    let is_biased = !options.vocabulary.is_empty() && model.capabilities().biases_search;
     let is_sampled = options.temperature > 0.0;
     let conflicts = [
         (is_biased && is_sampled, "a vocabulary needs a temperature of 0"),

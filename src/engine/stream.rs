@@ -1,14 +1,28 @@
-//! Live speech: the public face of a [`Listener`].
+//! The handle on live speech. It sends audio to its [`Endpointer`]'s thread, and takes the replies.
 
-use super::Session;
-use super::listener::{Listener, StreamEvent, StreamOptions};
-use crate::decode::{DecodeLoop, InOrder};
-use crate::error::Result;
-use crate::options::Options;
-use crate::transcript::Timings;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures_util::StreamExt;
+
+use super::dispatcher::Dispatcher;
+use super::endpointer::{self, Command, Reply};
+use super::pool::WorkerPool;
+use super::wait::{block_for, block_on};
+use crate::cancel::CancelScope;
+use crate::error::{Error, Result};
+use crate::event::StreamEvent;
+use crate::options::{Options, StreamOptions};
+use crate::transcript::{Gap, GapKind, Timings};
 
 /// Takes audio as it is spoken, and gives text as soon as it can. It has no limit on length, and its
 /// memory does not grow.
+///
+/// [`feed`](Self::feed) and [`finish`](Self::finish) wait for their events. [`push`](Self::push) and
+/// [`push_end`](Self::push_end) return at once, and [`next_event`](Self::next_event) gives theirs. The
+/// handle can be moved to another thread and outlive its session, and dropping it cancels the work.
 ///
 /// ```
 /// use transcribe::{Audio, Model, Options, StreamEvent, StreamOptions};
@@ -23,56 +37,146 @@ use crate::transcript::Timings;
 /// assert!(matches!(events.last(), Some(StreamEvent::Final(last)) if last.text.ends_with("to eat.")));
 /// # Ok::<(), transcribe::Error>(())
 /// ```
-pub struct Stream<'s> {
-    session: &'s mut Session,
-    options: Options,
-    listener: Listener,
+pub struct Stream {
+    /// `None` once it has stopped. Before the pool, so that the work is cancelled before the workers are waited for.
+    scope: Option<CancelScope>,
+    commands: UnboundedSender<Command>,
+    replies: UnboundedReceiver<Reply>,
+    /// How many commands have no [`Reply::Done`] yet.
+    unanswered: usize,
+    events: VecDeque<StreamEvent>,
+    /// Why it has stopped, if it has.
+    error: Option<Error>,
+    pushed_samples: u64,
+    sample_rate: u32,
+    timings: Timings,
+    language: Option<String>,
+    _pool: Arc<WorkerPool>,
 }
 
-impl Session {
-    /// Starts a stream.
-    pub fn stream(&mut self, options: &Options, stream: &StreamOptions) -> Result<Stream<'_>> {
-        Ok(Stream {
-            listener: Listener::new(self.model(), options, stream)?,
-            options: options.clone(),
-            session: self,
+impl Stream {
+    /// The options have been checked.
+    pub(super) fn start(pool: &Arc<WorkerPool>, options: &Options, stream: &StreamOptions) -> Result<Self> {
+        let scope = options.cancel.scope();
+        let (commands, command_receiver) = unbounded();
+        let (reply_sender, replies) = unbounded();
+        let dispatcher = Dispatcher::new(pool, options, scope.token.clone());
+        endpointer::start(dispatcher, stream.clone(), command_receiver, reply_sender)?;
+        Ok(Self {
+            scope: Some(scope),
+            commands,
+            replies,
+            unanswered: 0,
+            events: VecDeque::new(),
+            error: None,
+            pushed_samples: 0,
+            sample_rate: stream.sample_rate,
+            timings: Timings::default(),
+            language: pool.model.known_language(options),
+            _pool: pool.clone(),
         })
     }
-}
 
-impl Stream<'_> {
     /// Takes any number of mono samples. The events do not depend on how the audio is divided, unless
     /// the machine is slower than the speech; then partials are skipped, never audio.
     pub fn feed(&mut self, samples: &[f32]) -> Result<Vec<StreamEvent>> {
-        self.drive(samples, false)
+        self.push(samples)?;
+        block_on(self.catch_up())
     }
 
     /// Makes all the audio so far final. More may follow.
     pub fn finish(&mut self) -> Result<Vec<StreamEvent>> {
-        self.drive(&[], true)
+        self.push_end()?;
+        block_on(self.catch_up())
+    }
+
+    /// Like [`feed`](Self::feed), but it does not wait. The samples stay in memory until they are reached.
+    pub fn push(&mut self, samples: &[f32]) -> Result<()> {
+        self.send(Command::Samples(samples.to_vec()))?;
+        self.pushed_samples += samples.len() as u64;
+        Ok(())
+    }
+
+    /// Like [`finish`](Self::finish), but it does not wait.
+    pub fn push_end(&mut self) -> Result<()> {
+        self.send(Command::End)
+    }
+
+    /// The next event, or `None` if there is none within `timeout`. A stream that has stopped gives
+    /// its last events, and then its error.
+    pub fn next_event(&mut self, timeout: Duration) -> Result<Option<StreamEvent>> {
+        let next = async {
+            while self.events.is_empty() && self.error.is_none() {
+                self.receive().await;
+            }
+        };
+        block_for(timeout, next);
+        match (self.events.pop_front(), &self.error) {
+            (None, Some(error)) => Err(error.clone()),
+            (event, _) => Ok(event),
+        }
+    }
+
+    /// Waits, on any async runtime, until all that was pushed has been dealt with, and gives the events
+    /// that have not been taken. Dropping the future loses none.
+    pub async fn catch_up(&mut self) -> Result<Vec<StreamEvent>> {
+        while self.unanswered > 0 && self.error.is_none() {
+            self.receive().await;
+        }
+        match &self.error {
+            Some(error) if self.events.is_empty() => Err(error.clone()),
+            _ => Ok(self.events.drain(..).collect()),
+        }
+    }
+
+    /// Stops this stream, and no other. Audio that was not yet final is reported as a gap, and after
+    /// that every call gives [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        if let Some(scope) = &self.scope {
+            scope.token.cancel();
+        }
     }
 
     /// Where the time has gone so far.
     pub fn timings(&self) -> Timings {
-        self.listener.timings
+        self.timings
     }
 
     /// The code of the language that is being spoken, once it is known.
     pub fn language(&self) -> Option<String> {
-        self.session.model().language(self.listener.language.clone(), &self.options)
+        self.language.clone()
     }
 
-    fn drive(&mut self, samples: &[f32], is_end: bool) -> Result<Vec<StreamEvent>> {
-        let Self { session, options, listener } = self;
-        let decoding = DecodeLoop::new(&*session.model().0.family, &session.runner);
-        let mut task = InOrder::default();
-        task.start(listener.feed(&decoding, options, samples, is_end));
-        loop {
-            if let Some(events) = task.take() {
-                return events;
-            }
-            decoding.step();
-            task.poll();
+    fn send(&mut self, command: Command) -> Result<()> {
+        if let Some(error) = &self.error {
+            return Err(error.clone());
         }
+        // If the endpointer has stopped, its last reply says why.
+        let _ = self.commands.unbounded_send(command);
+        self.unanswered += 1;
+        Ok(())
+    }
+
+    async fn receive(&mut self) {
+        match self.replies.next().await {
+            Some(Reply::Event(event)) => self.events.push_back(event),
+            Some(Reply::Done { timings, language }) => {
+                self.unanswered -= 1;
+                self.timings = timings;
+                self.language = language.or(self.language.take());
+            }
+            Some(Reply::Stopped { final_until, error }) => self.stop(final_until, error),
+            None => self.stop(None, Error::Internal("the stream's thread has stopped".into())),
+        }
+    }
+
+    fn stop(&mut self, final_until: Option<f64>, error: Error) {
+        let pushed = self.pushed_samples as f64 / f64::from(self.sample_rate);
+        if let Some(start) = final_until.filter(|&start| start < pushed) {
+            let kind = if let Error::Cancelled = error { GapKind::Cancelled } else { GapKind::Failed };
+            self.events.push_back(StreamEvent::Gap(Gap::new(kind, start..pushed, error.to_string())));
+        }
+        self.error = Some(error);
+        self.scope = None;
     }
 }

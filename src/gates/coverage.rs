@@ -127,7 +127,8 @@ impl Entry {
             .try_fold(1, |count: usize, &len| count.checked_mul(len))
             .filter(|&count| count > 0)
             .ok_or_else(misfit)?;
-        let (name, bound) = (self.name.clone(), self.bound);
+        let name = self.name.clone();
+        let bound = self.bound;
         let Some(sample) = &self.sample else {
             let values: Vec<f32> = pod_collect_to_vec(&bytes);
             let size = distance(values.iter().map(|&value| value.into()));

@@ -1,17 +1,20 @@
 //! Memory that outlasts a graph and that graphs write to, in main memory or on a device.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::claim::Claimable;
 use super::device::DeviceMemory;
 use super::memory::{huge_pages, out_of_memory};
-use super::{Context, Device, Node, sys};
+use super::{Context, DType, Device, Node, sys};
 use crate::error::Result;
 
-/// It starts as zeros. Graph nodes write it through shared references.
+/// It starts as zeros. It is written through shared references, by whoever has claimed it.
 pub struct SharedBuffer {
     start: *mut u8,
     len: usize,
     owner: Owner,
+    usage: Claimable,
 }
 
 enum Owner {
@@ -19,7 +22,7 @@ enum Owner {
     Device(DeviceMemory),
 }
 
-// SAFETY: the buffer only hands out raw pointers; those who use them keep their writes apart.
+// SAFETY: a run or a copy claims the buffer before it writes, and the nodes of a run keep their writes apart.
 unsafe impl Send for SharedBuffer {}
 // SAFETY: as above.
 unsafe impl Sync for SharedBuffer {}
@@ -33,18 +36,22 @@ impl SharedBuffer {
     pub fn zeroed(len: usize, will_be_filled: bool) -> Result<Self> {
         if will_be_filled && len >= Self::HUGE {
             let mut map = huge_pages(len)?;
-            return Ok(Self { start: map.as_mut_ptr(), len, owner: Owner::Host { _memory: Box::new(map) } });
+            return Ok(Self::new(map.as_mut_ptr(), len, Owner::Host { _memory: Box::new(map) }));
         }
         // Asking the allocator for the alignment would make it clear, and so touch, every page.
         let bytes = bytemuck::try_zeroed_vec::<u8>(len.saturating_add(Self::ALIGNMENT));
         let mut bytes = bytes.map_err(|()| out_of_memory(len))?;
         let start = bytes.as_mut_ptr().wrapping_add(bytes.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT);
-        Ok(Self { start, len, owner: Owner::Host { _memory: Box::new(bytes) } })
+        Ok(Self::new(start, len, Owner::Host { _memory: Box::new(bytes) }))
     }
 
     pub fn on(device: Device, len: usize) -> Result<Self> {
         let memory = DeviceMemory::zeroed(device, len)?;
-        Ok(Self { start: memory.start(), len, owner: Owner::Device(memory) })
+        Ok(Self::new(memory.start(), len, Owner::Device(memory)))
+    }
+
+    fn new(start: *mut u8, len: usize, owner: Owner) -> Self {
+        Self { start, len, owner, usage: Claimable::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -59,7 +66,7 @@ impl SharedBuffer {
     }
 
     /// Makes a new tensor lie at `offset`.
-    pub(super) fn place<'c>(&self, node: Node<'c>, offset: usize) -> Node<'c> {
+    fn place<'c>(&self, node: Node<'c>, offset: usize) -> Node<'c> {
         // SAFETY: the tensor is alive, and is checked to lie within the buffer.
         unsafe {
             assert!(offset + sys::ggml_nbytes(node.raw) <= self.len);
@@ -81,9 +88,10 @@ impl SharedBuffer {
         Ok(())
     }
 
-    /// Copies a part of another buffer in the same memory to `offset`. No graph may be using either.
+    /// Copies a part of another buffer in the same memory to `offset`. Fails if a running graph uses either.
     pub fn copy_from(&self, offset: usize, other: &Self, part: Range<usize>) -> Result<()> {
         assert!(!std::ptr::eq(self, other) && part.end <= other.len && offset + part.len() <= self.len);
+        let _claims = [self.usage.claim()?, other.usage.claim()?];
         if let (Owner::Device(_), Owner::Device(_)) = (&self.owner, &other.owner) {
             let context = Context::new(2)?;
             let [from, to] = [(other, part.start), (self, offset)]
@@ -91,10 +99,44 @@ impl SharedBuffer {
             // SAFETY: two allocated tensors of one shape.
             unsafe { sys::ggml_backend_tensor_copy(from.raw, to.raw) };
         } else {
-            // SAFETY: two buffers in main memory, and both ranges are checked.
+            // SAFETY: two claimed buffers in main memory, and both ranges are checked.
             unsafe { self.as_ptr().add(offset).copy_from(other.as_ptr().add(part.start), part.len()) };
         }
         Ok(())
+    }
+}
+
+impl Context {
+    /// Has each run claim `buffer`, so that nodes may write it.
+    pub fn writes(&self, buffer: &SharedBuffer) {
+        let mut written = self.written.borrow_mut();
+        if !written.contains(&buffer.usage) {
+            written.push(buffer.usage.clone());
+        }
+    }
+
+    /// The part of `buffer` from `offset` on, which keeps its values between runs.
+    pub fn state(
+        &self,
+        buffer: &Arc<SharedBuffer>,
+        offset: usize,
+        dtype: DType,
+        size: [usize; 2],
+    ) -> Node<'_> {
+        self.writes(buffer);
+        self.constant(buffer, offset, dtype, size)
+    }
+
+    /// The same for a buffer that nothing writes, and that several graphs may read at once.
+    pub fn constant(
+        &self,
+        buffer: &Arc<SharedBuffer>,
+        offset: usize,
+        dtype: DType,
+        size: [usize; 2],
+    ) -> Node<'_> {
+        self.owned.borrow_mut().push(Box::new(buffer.clone()));
+        buffer.place(self.leaf(dtype.raw(), size), offset)
     }
 }
 

@@ -7,13 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::{Context, Node, sys};
+use super::{Context, Node, Slot, sys};
 
 const MAX_SOURCES: usize = sys::GGML_MAX_SRC as usize - 1;
-
-/// Names a source of a custom op.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot(pub usize);
 
 /// One thread's part in one run of a custom op. All the threads share the output.
 pub struct Call<'a> {
@@ -28,7 +24,10 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// A call outside any graph.
-    pub fn new(
+    ///
+    /// # Safety
+    /// While the call lives, nothing else may use the buffers that its op reads or writes.
+    pub unsafe fn new(
         sources: &'a [(Slot, &'a [f32])],
         output: &'a mut [f32],
         claimed: &'a AtomicUsize,
@@ -55,7 +54,9 @@ impl<'a> Call<'a> {
     /// The tasks that fall to this thread, in rising order. Whoever is free takes the next, so a slow or
     /// shared core does fewer. Every thread must ask once, for the same `count`, and take all that it gets.
     pub fn claim(&self, count: usize) -> impl Iterator<Item = usize> {
-        let (mut first, claimed, threads) = (Some(self.thread), self.claimed, self.threads);
+        let mut first = Some(self.thread);
+        let claimed = self.claimed;
+        let threads = self.threads;
         let next = move || {
             let after_one = || {
                 let done = (count > threads).then(|| claimed.fetch_add(1, Ordering::Relaxed))?;
@@ -101,6 +102,10 @@ impl Context {
         F: Fn(&Call) + Send + Sync + 'static,
     {
         assert!(sources.len() <= MAX_SOURCES);
+        assert!(
+            sources.iter().all(|node| std::ptr::eq(node.context, self)),
+            "a source belongs to another graph"
+        );
         let mut sources: Vec<_> = sources.iter().map(|node| node.raw).collect();
         // SAFETY: the sources are alive.
         let mut types = sources.iter().map(|&raw| unsafe { (*raw).type_ });
@@ -108,19 +113,18 @@ impl Context {
         let custom = Arc::new(Custom { run, claimed: AtomicUsize::new(0), failed: self.failed.clone() });
         let data = Arc::as_ptr(&custom).cast_mut().cast();
         self.owned.borrow_mut().push(Box::new(custom));
-        let (dtype, width, rows, all_threads) = (sys::GGML_TYPE_F32, width as i64, rows as i64, -1);
-        let (count, sources) = (sources.len() as c_int, sources.as_mut_ptr());
+        let all_threads = -1;
         // SAFETY: `data` is the `Custom<F>` that `trampoline::<F>` expects, and the context owns it.
         let raw = unsafe {
             sys::ggml_custom_4d(
                 self.raw,
-                dtype,
-                width,
-                rows,
+                sys::GGML_TYPE_F32,
+                width as i64,
+                rows as i64,
                 1,
                 1,
-                sources,
-                count,
+                sources.as_mut_ptr(),
+                sources.len() as c_int,
                 Some(trampoline::<F>),
                 all_threads,
                 data,
@@ -149,7 +153,8 @@ unsafe extern "C" fn trampoline<F: Fn(&Call)>(
         // SAFETY: nothing writes a source while a node that reads it runs.
         *source = (Slot(tensor.addr()), unsafe { &*values(tensor) });
     }
-    let (thread, threads) = (ith as usize, nth as usize);
+    let thread = ith as usize;
+    let threads = nth as usize;
     let call = Call {
         sources: &sources,
         output: values(node),

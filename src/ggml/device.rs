@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
-use super::{DType, Node, sys};
+use super::memory::lacks;
+use super::{Context, DType, Node, sys};
 use crate::error::{Error, Result};
 
 /// What a model is computed on.
@@ -92,8 +93,7 @@ impl Device {
         if self.backend == Backend::Cuda && !unsafe { transcribe_ggml_cuda_device_works(self.index as _) } {
             return Err(self.failure("is full or taken, or this build has no code for it (see CUDAARCHS)"));
         }
-        // Metal compiles its shaders here.
-        super::Executor::new(Some(self), 1).map(drop)
+        Ok(())
     }
 
     pub fn supports(self, node: Node) -> bool {
@@ -102,7 +102,11 @@ impl Device {
     }
 
     pub fn failure(self, what: impl std::fmt::Display) -> Error {
-        Error::Runtime(format!("{} {what}; --backend cpu does without it", self.describe()))
+        Error::Runtime(self.message(what))
+    }
+
+    pub(super) fn message(self, what: impl std::fmt::Display) -> String {
+        format!("{} {what}; the cpu backend does without it", self.describe())
     }
 
     pub(super) fn buffer_type(self) -> sys::ggml_backend_buffer_type_t {
@@ -112,7 +116,7 @@ impl Device {
 
     /// How many bytes a matrix takes here, with the padding that the kernels read past its end.
     pub fn room_for(self, dtype: DType, size: [usize; 2]) -> Result<usize> {
-        let context = super::Context::new(1)?;
+        let context = Context::new(1)?;
         let matrix = context.input(dtype, size);
         // SAFETY: lookups that only read the tensor's shape.
         Ok(unsafe {
@@ -137,7 +141,8 @@ impl DeviceMemory {
             let fits =
                 len <= sys::ggml_backend_buft_get_max_size(device.buffer_type()).min(isize::MAX as usize);
             let raw = fits.then(|| sys::ggml_backend_buft_alloc_buffer(device.buffer_type(), len));
-            let raw = raw.and_then(NonNull::new).ok_or_else(|| device.failure(super::memory::lacks(len)))?;
+            let raw =
+                raw.and_then(NonNull::new).ok_or_else(|| Error::OutOfMemory(device.message(lacks(len))))?;
             sys::ggml_backend_buffer_clear(raw.as_ptr(), 0);
             Ok(Self(raw))
         }

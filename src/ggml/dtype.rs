@@ -67,7 +67,9 @@ impl DType {
 
     pub(crate) fn encode(self, values: &[f32], bytes: &mut [u8]) {
         self.assert_fit(bytes, values);
-        let (source, target, count) = (values.as_ptr(), bytes.as_mut_ptr().cast(), values.len() as i64);
+        let source = values.as_ptr();
+        let target = bytes.as_mut_ptr().cast();
+        let count = values.len() as i64;
         // SAFETY: the lengths agree, and none of our types needs an importance matrix.
         unsafe { sys::ggml_quantize_chunk(self.raw(), source, target, 0, 1, count, std::ptr::null()) };
     }

@@ -1,9 +1,10 @@
-//! Running graphs: on the CPU, with one persistent pool of threads, or on a device.
+//! Running graphs: on the CPU, with a pool of threads, or on a device.
 
 use std::sync::atomic::Ordering;
 
+use super::claim::Claimable;
 use super::memory::huge_pages;
-use super::{Backend, Context, Device, sys};
+use super::{Backend, Context, Device, init, sys};
 use crate::error::{Error, Result, ensure};
 
 /// The usual size on Linux.
@@ -18,9 +19,11 @@ pub struct Executor {
     device: Option<Device>,
     /// Null on a GPU.
     pool: *mut sys::ggml_threadpool,
-    threads: usize,
+    pool_threads: usize,
     allocator: sys::ggml_gallocr_t,
     loaded: Option<Context>,
+    /// Whether the loaded graph's outputs have been computed.
+    has_outputs: bool,
     /// A device's outputs, as read back after the last run.
     downloaded: Vec<Vec<f32>>,
 }
@@ -28,34 +31,45 @@ pub struct Executor {
 // SAFETY: ggml lets any thread drive a backend, one at a time.
 unsafe impl Send for Executor {}
 
+/// How much work a graph is.
+#[derive(Clone, Copy)]
+pub struct Workload {
+    /// More threads would not make it faster.
+    pub useful_threads: usize,
+    /// Whether the number of threads is worth asking for again before each node.
+    pub is_long: bool,
+}
+
 impl Executor {
     pub fn new(device: Option<Device>, threads: usize) -> Result<Self> {
-        super::init()?;
-        let (threads, mut pool) = (threads.clamp(1, MAX_THREADS), std::ptr::null_mut());
-        // ggml aborts if it cannot start a thread, so room for their stacks is tried first.
-        drop(huge_pages(threads * THREAD_STACK)?);
+        init()?;
         // SAFETY: constructors with valid arguments; `drop` frees the results.
-        unsafe {
-            let raw = match device {
+        let raw = unsafe {
+            match device {
                 Some(device) => sys::ggml_backend_dev_init(device.raw, std::ptr::null()),
                 None => sys::ggml_backend_cpu_init(),
-            };
-            ensure!(
-                !raw.is_null(),
-                Runtime,
-                "cannot start {}",
-                device.map_or("ggml's CPU backend".into(), Device::describe)
-            );
-            if device.is_none_or(|device| device.backend == Backend::Emulated) {
-                let mut settings = sys::ggml_threadpool_params_default(threads as i32);
-                // Idle threads wait a few milliseconds before they sleep: enough to span two steps.
-                settings.poll = 1;
-                pool = sys::ggml_threadpool_new(&mut settings);
-                sys::ggml_backend_cpu_set_threadpool(raw, pool);
             }
-            let allocator = sys::ggml_gallocr_new(sys::ggml_backend_get_default_buffer_type(raw));
-            Ok(Self { raw, device, pool, threads, allocator, loaded: None, downloaded: Vec::new() })
-        }
+        };
+        ensure!(
+            !raw.is_null(),
+            Runtime,
+            "cannot start {}",
+            device.map_or("ggml's CPU backend".into(), Device::describe)
+        );
+        // SAFETY: as above.
+        let allocator = unsafe { sys::ggml_gallocr_new(sys::ggml_backend_get_default_buffer_type(raw)) };
+        let mut executor = Self {
+            raw,
+            device,
+            pool: std::ptr::null_mut(),
+            pool_threads: 0,
+            allocator,
+            loaded: None,
+            has_outputs: false,
+            downloaded: Vec::new(),
+        };
+        executor.use_threads(threads, threads)?;
+        Ok(executor)
     }
 
     /// Makes `context` the graph that `run` computes.
@@ -72,44 +86,99 @@ impl Executor {
             sys::ggml_gallocr_reserve(self.allocator, context.graph)
                 && sys::ggml_gallocr_alloc_graph(self.allocator, context.graph)
         };
-        if !allocated {
-            return Err(self.failure("is out of memory for the model's intermediate values"));
-        }
+        ensure!(
+            allocated,
+            OutOfMemory,
+            "{}",
+            self.message("is out of memory for the model's intermediate values")
+        );
         self.loaded = Some(context);
         Ok(())
     }
 
     pub fn unload(&mut self) {
         self.loaded = None;
+        self.has_outputs = false;
     }
 
-    /// Has the next runs use no more of the pool than that.
-    pub fn use_threads(&mut self, most: usize) {
-        if !self.pool.is_null() {
-            // SAFETY: the backend is the CPU's, and its pool has that many threads.
-            unsafe { sys::ggml_backend_cpu_set_n_threads(self.raw, most.clamp(1, self.threads) as i32) }
+    /// Gives the pool `allowed` threads, and has no more than `useful` of them compute. A pool's spare
+    /// threads spin, so a larger one would take cores that others were given.
+    fn use_threads(&mut self, allowed: usize, useful: usize) -> Result<()> {
+        if self.device.is_some_and(|device| device.backend != Backend::Emulated) {
+            return Ok(());
         }
+        let allowed = allowed.clamp(1, MAX_THREADS);
+        if allowed != self.pool_threads {
+            // ggml aborts if it cannot start a thread, so room for their stacks is tried first.
+            drop(huge_pages(allowed * THREAD_STACK)?);
+            // SAFETY: the backend is the CPU's, and has the new pool before the old one, or null, is freed.
+            unsafe {
+                let mut settings = sys::ggml_threadpool_params_default(allowed as i32);
+                // Idle threads wait a few milliseconds before they sleep: enough to span two steps.
+                settings.poll = 1;
+                let pool = sys::ggml_threadpool_new(&mut settings);
+                sys::ggml_backend_cpu_set_threadpool(self.raw, pool);
+                sys::ggml_threadpool_free(self.pool);
+                self.pool = pool;
+            }
+            self.pool_threads = allowed;
+        }
+        // SAFETY: the backend is the CPU's, and its pool has that many threads.
+        unsafe { sys::ggml_backend_cpu_set_n_threads(self.raw, useful.clamp(1, allowed) as i32) };
+        Ok(())
     }
 
     fn context(&self) -> &Context {
         self.loaded.as_ref().expect("a graph is loaded before it runs")
     }
 
-    fn failure(&self, what: &str) -> Error {
-        self.device
-            .map_or_else(|| Error::Runtime(format!("the machine {what}")), |device| device.failure(what))
+    fn message(&self, what: &str) -> String {
+        self.device.map_or_else(|| format!("the machine {what}"), |device| device.message(what))
     }
 
-    /// Fills the inputs, in the order in which they were made, and computes the graph. With a `pause`,
-    /// the CPU goes a node at a time, and calls that in between.
+    /// Fills the inputs, in the order in which they were made, and computes the graph.
+    ///
+    /// `allowed_threads` is asked first, and again before each node of a long graph. It may block,
+    /// and its error ends the run.
     pub fn run(
         &mut self,
         inputs: impl ExactSizeIterator<Item = impl AsRef<[u8]>>,
-        pause: Option<impl FnMut()>,
+        workload: Workload,
+        mut allowed_threads: impl FnMut() -> Result<usize>,
     ) -> Result<()> {
-        let context = self.context();
-        assert_eq!(inputs.len(), context.inputs.borrow().len());
-        for (&tensor, bytes) in context.inputs.borrow().iter().zip(inputs) {
+        self.has_outputs = false;
+        let _claims: Vec<_> =
+            self.context().written.borrow().iter().map(Claimable::claim).collect::<Result<_>>()?;
+        self.fill(inputs);
+        if workload.is_long && self.device.is_none() {
+            let nodes: Vec<_> = self.context().nodes().map(|node| node.raw).collect();
+            let single = Context::new(1)?;
+            for node in nodes {
+                self.use_threads(allowed_threads()?, workload.useful_threads)?;
+                // SAFETY: `single` has room for one node.
+                unsafe {
+                    sys::ggml_graph_clear(single.graph);
+                    sys::ggml_graph_add_node(single.graph, node);
+                }
+                self.compute(single.graph)?;
+            }
+        } else {
+            self.use_threads(allowed_threads()?, workload.useful_threads)?;
+            self.compute(self.context().graph)?;
+            if self.device.is_some_and(|device| device.backend == Backend::Metal) {
+                // It reports a failure only with the next graph.
+                self.compute(Context::new(1)?.graph)?;
+            }
+            self.download();
+        }
+        self.has_outputs = true;
+        Ok(())
+    }
+
+    fn fill(&mut self, inputs: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) {
+        let tensors = self.context().inputs.borrow();
+        assert_eq!(inputs.len(), tensors.len());
+        for (&tensor, bytes) in tensors.iter().zip(inputs) {
             let bytes = bytes.as_ref();
             // SAFETY: `load` allocated the tensor, the sizes agree, and no run is in progress.
             unsafe {
@@ -117,26 +186,6 @@ impl Executor {
                 sys::ggml_backend_tensor_set(tensor, bytes.as_ptr().cast(), 0, bytes.len());
             }
         }
-        let Some(mut pause) = pause.filter(|_| self.device.is_none()) else {
-            self.compute(context.graph)?;
-            if self.device.is_some_and(|device| device.backend == Backend::Metal) {
-                // It reports a failure only with the next graph.
-                self.compute(Context::new(1)?.graph)?;
-            }
-            self.download();
-            return Ok(());
-        };
-        let single = Context::new(1)?;
-        for node in context.nodes() {
-            // SAFETY: `single` has room for one node.
-            unsafe {
-                sys::ggml_graph_clear(single.graph);
-                sys::ggml_graph_add_node(single.graph, node.raw);
-            }
-            self.compute(single.graph)?;
-            pause();
-        }
-        Ok(())
     }
 
     /// Computes nodes of the loaded graph.
@@ -144,14 +193,12 @@ impl Executor {
         // SAFETY: the nodes are allocated, and the context keeps all that they point into.
         match unsafe { sys::ggml_backend_graph_compute(self.raw, graph) } {
             sys::GGML_STATUS_SUCCESS => {}
-            sys::GGML_STATUS_ALLOC_FAILED => return Err(self.failure("is out of memory")),
-            _ => return Err(self.failure("failed to compute the model")),
+            sys::GGML_STATUS_ALLOC_FAILED => {
+                return Err(Error::OutOfMemory(self.message("is out of memory")));
+            }
+            _ => return Err(Error::Runtime(self.message("failed to compute the model"))),
         }
-        ensure!(
-            !self.context().failed.swap(false, Ordering::Relaxed),
-            Runtime,
-            "a kernel failed; this is a bug"
-        );
+        ensure!(!self.context().failed.swap(false, Ordering::Relaxed), Internal, "a kernel failed");
         Ok(())
     }
 
@@ -169,11 +216,12 @@ impl Executor {
     }
 
     pub fn output(&self, index: usize) -> &[f32] {
+        assert!(self.has_outputs, "outputs are read after a run");
         if self.device.is_some() {
             return &self.downloaded[index];
         }
         let tensor = self.context().outputs.borrow()[index];
-        // SAFETY: an F32 tensor in main memory, which only a run changes, and that needs `&mut self`.
+        // SAFETY: a computed F32 tensor in main memory, which only a run changes, and that needs `&mut self`.
         unsafe { std::slice::from_raw_parts((*tensor).data.cast(), sys::ggml_nbytes(tensor) / 4) }
     }
 }
@@ -186,5 +234,52 @@ impl Drop for Executor {
             sys::ggml_backend_free(self.raw);
             sys::ggml_threadpool_free(self.pool);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::ggml::{DType, SharedBuffer};
+
+    const NO_INPUTS: [[u8; 0]; 0] = [];
+
+    fn halving(buffer: &Arc<SharedBuffer>) -> Executor {
+        let context = Context::new(4).unwrap();
+        context.state(buffer, 0, DType::F32, [16, 1]).scale(0.5).mark_output();
+        let mut executor = Executor::new(None, 1).unwrap();
+        executor.load(context).unwrap();
+        executor
+    }
+
+    #[test]
+    fn outputs_cannot_be_read_before_a_run() {
+        let executor = halving(&Arc::new(SharedBuffer::zeroed(64, false).unwrap()));
+        assert!(catch_unwind(AssertUnwindSafe(|| executor.output(0).len())).is_err());
+    }
+
+    #[test]
+    fn a_buffer_cannot_be_overwritten_while_a_graph_uses_it() {
+        let [buffer, other] = [(); 2].map(|()| Arc::new(SharedBuffer::zeroed(64, false).unwrap()));
+        let mut executor = halving(&buffer);
+        let mut during = Ok(());
+        let copy = || {
+            during = buffer.copy_from(0, &other, 0..64);
+            Ok(1)
+        };
+        executor.run(NO_INPUTS.iter(), Workload { useful_threads: 1, is_long: false }, copy).unwrap();
+        assert!(matches!(during, Err(Error::Internal(_))));
+        assert_eq!(executor.output(0), [0.0; 16]);
+        buffer.copy_from(0, &other, 0..64).unwrap();
+    }
+
+    #[test]
+    #[should_panic = "two graphs"]
+    fn an_op_refuses_a_node_of_another_graph() {
+        let [own, other] = [(); 2].map(|()| Context::new(4).unwrap());
+        own.input(DType::F32, [1, 1]).add(other.input(DType::F32, [1, 1]));
     }
 }

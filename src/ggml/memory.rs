@@ -73,5 +73,5 @@ pub(super) fn lacks(len: usize) -> String {
 }
 
 pub fn out_of_memory(len: usize) -> Error {
-    Error::Runtime(format!("the machine {}", lacks(len)))
+    Error::OutOfMemory(format!("the machine {}", lacks(len)))
 }

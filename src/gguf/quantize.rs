@@ -89,9 +89,11 @@ fn write(source: &Gguf, file: impl Write, preset: Preset) -> gguf_rs_lib::Result
     metadata.insert("general.file_type".into(), MetadataValue::U32(preset.file_type));
     metadata.insert("general.quantization_version".into(), MetadataValue::U32(2));
 
-    let (mut infos, mut offset) = (Vec::new(), 0);
-    for tensor in &source.tensors {
-        let (dtype, axes) = (preset.dtype_for(tensor), tensor.shape.iter().rev().map(|&len| len as u64));
+    let mut infos = Vec::new();
+    let mut offset = 0;
+    for tensor in source.tensors() {
+        let dtype = preset.dtype_for(tensor);
+        let axes = tensor.shape.iter().rev().map(|&len| len as u64);
         let stored = GGUFTensorType::from_u32(dtype as u32)?;
         infos.push(TensorInfo::new(tensor.name.clone(), TensorShape::new(axes.collect())?, stored, offset));
         offset = (offset + dtype.size_of(tensor.count()) as u64).next_multiple_of(ALIGNMENT);
@@ -102,7 +104,7 @@ fn write(source: &Gguf, file: impl Write, preset: Preset) -> gguf_rs_lib::Result
     writer.write_metadata(&metadata)?;
     writer.write_tensor_infos(&infos)?;
     writer.align_for_tensor_data()?;
-    for (tensor, info) in source.tensors.iter().zip(&infos) {
+    for (tensor, info) in source.tensors().iter().zip(&infos) {
         writer.write_tensor_data(info, &TensorData::new_owned(convert(tensor, preset.dtype_for(tensor))))?;
         tensor.bytes.release();
     }

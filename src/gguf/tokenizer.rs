@@ -1,5 +1,6 @@
 //! Token ids to text and back, from the file's token table.
 
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use serde_json::{Map, Value, json};
@@ -20,6 +21,8 @@ pub struct Tokenizer {
     /// Where each token starts in `bytes`, and where the last one ends.
     starts: Vec<usize>,
     special: Vec<bool>,
+    /// Only a vocabulary needs tokens by their bytes, so this is built when first needed.
+    ids: OnceLock<HashMap<Box<[u8]>, u32>>,
     /// Only prompts need encoding, so this is built from the file when first needed.
     encoder: OnceLock<Result<tokenizers::Tokenizer>>,
     file: crate::ggml::Bytes,
@@ -41,14 +44,42 @@ impl Tokenizer {
             "gpt2" => push_byte_level,
             other => return Err(keys.invalid("model", &format!("is {other:?}, which is not supported"))),
         };
-        let (mut bytes, mut starts, mut special) = (Vec::new(), vec![0], Vec::new());
+        let mut bytes = Vec::new();
+        let mut starts = vec![0];
+        let mut special = Vec::new();
         for (id, token) in tokens.iter().enumerate() {
             push_bytes(token, &mut bytes);
             starts.push(bytes.len());
             let is_marker = token.starts_with("<|") && token.ends_with("|>");
             special.push(is_marker || matches!(types.get(id), Some(&(UNKNOWN | CONTROL))));
         }
-        Ok(Self { bytes, starts, special, encoder: OnceLock::new(), file: file.bytes.clone() })
+        Ok(Self {
+            bytes,
+            starts,
+            special,
+            ids: OnceLock::new(),
+            encoder: OnceLock::new(),
+            file: file.bytes.clone(),
+        })
+    }
+
+    /// How many tokens there are.
+    pub fn size(&self) -> usize {
+        self.special.len()
+    }
+
+    /// The most bytes that a token has.
+    pub fn longest_token(&self) -> usize {
+        self.starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0)
+    }
+
+    /// The token of text that has exactly these bytes; of several, the last.
+    pub fn token(&self, bytes: &[u8]) -> Option<u32> {
+        let ids = self.ids.get_or_init(|| {
+            let text_tokens = (0..self.size() as u32).filter(|&token| !self.is_special(token));
+            text_tokens.map(|token| (self.bytes(token).into(), token)).collect()
+        });
+        ids.get(bytes).copied()
     }
 
     /// A token's bytes, which may be part of a character.

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use bytemuck::{Pod, cast_slice};
 use half::f16;
 
-use super::{Batch, Reach, Record, Rope, Span};
+use super::record::{Batch, Record};
+use super::{Reach, Rope, Span};
 use crate::ggml::{Context, DType, Node};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +75,8 @@ impl<'c> Feeds<'c> {
         if let Some((_, node)) = self.made.iter().find(|made| made.0 == feed) {
             return *node;
         }
-        let (context, Record { inputs, batches, .. }) = (self.context, self.record);
+        let context = self.context;
+        let Record { inputs, batches, .. } = self.record;
         let node = match feed {
             Feed::Floats(input, width) => context.input(DType::F32, [width, inputs[input].len() / width]),
             Feed::Indices(input) => context.indices(inputs[input].len()),

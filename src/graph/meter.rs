@@ -15,7 +15,7 @@ pub struct Total {
 }
 
 #[derive(Default)]
-pub struct Readings {
+pub struct Measurements {
     /// By whether the graph was a step, the kernel's name, and its arithmetic.
     pub totals: BTreeMap<(bool, &'static str, Arithmetic), Total>,
     pub steps: usize,
@@ -26,20 +26,20 @@ pub struct Readings {
 }
 
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Readings>>);
+pub struct Meter(Arc<Mutex<Measurements>>);
 
 impl Meter {
     pub(super) fn start_node(&self, work: Work) {
-        if let Ok(mut readings) = self.0.lock() {
-            readings.running.push((Instant::now(), work));
+        if let Ok(mut measurements) = self.0.lock() {
+            measurements.running.push((Instant::now(), work));
         }
     }
 
     /// A node lasts until the next one starts, so the wait for its slowest thread counts.
     pub(super) fn end_graph(&self, is_step: bool) {
-        let (mut end, Ok(mut readings)) = (Instant::now(), self.0.lock()) else { return };
-        while let Some((start, work)) = readings.running.pop() {
-            let total = readings.totals.entry((is_step, work.name, work.arithmetic)).or_default();
+        let (mut end, Ok(mut measurements)) = (Instant::now(), self.0.lock()) else { return };
+        while let Some((start, work)) = measurements.running.pop() {
+            let total = measurements.totals.entry((is_step, work.name, work.arithmetic)).or_default();
             total.time += std::mem::replace(&mut end, start) - start;
             total.operations += work.operations;
             total.bytes += work.bytes;
@@ -47,12 +47,13 @@ impl Meter {
     }
 
     pub fn count_step(&self, time: Duration) {
-        if let Ok(mut readings) = self.0.lock() {
-            (readings.steps, readings.step_time) = (readings.steps + 1, readings.step_time + time);
+        if let Ok(mut measurements) = self.0.lock() {
+            measurements.steps = measurements.steps + 1;
+            measurements.step_time = measurements.step_time + time;
         }
     }
 
-    pub fn take(&self) -> Readings {
-        self.0.lock().map(|mut readings| std::mem::take(&mut *readings)).unwrap_or_default()
+    pub fn take(&self) -> Measurements {
+        self.0.lock().map(|mut measurements| std::mem::take(&mut *measurements)).unwrap_or_default()
     }
 }

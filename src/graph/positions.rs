@@ -1,45 +1,7 @@
 //! Which sequence and position each row has, and the ops that depend on that: RoPE and attention.
 
-use super::{Batch, Cache, Graph, Op, Reach, Rope, Site, Tensor};
-
-/// The shape of an attention layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Heads {
-    pub queries: usize,
-    /// Heads of keys and of values; it divides `queries`.
-    pub keys: usize,
-    pub dim: usize,
-    /// What the stock lowering on the CPU extends `dim` to, with zeros.
-    pub padded_dim: usize,
-}
-
-/// Consecutive rows that belong to one sequence.
-#[derive(Clone)]
-pub struct Span {
-    pub cache: Cache,
-    /// The position of the first row.
-    pub start: usize,
-    pub rows: usize,
-    /// How many positions the cache holds when the rows attend to it.
-    pub keys: usize,
-}
-
-impl Span {
-    /// Rows that add to a cache which holds `start` positions.
-    pub fn append(cache: &Cache, start: usize, rows: usize) -> Self {
-        Self { cache: cache.clone(), start, rows, keys: start + rows }
-    }
-}
-
-impl Batch {
-    pub(super) fn positions(&self) -> Vec<u32> {
-        self.spans.iter().flat_map(|span| span.start as u32..(span.start + span.rows) as u32).collect()
-    }
-
-    pub(super) fn rows(&self) -> usize {
-        self.spans.iter().map(|span| span.rows).sum()
-    }
-}
+use super::record::{Batch, Op, Site};
+use super::{Graph, Heads, Reach, Rope, Span, Tensor};
 
 /// Where the rows of a tensor are: in which sequences, at which positions, in which cached layer.
 #[derive(Clone, Copy)]

@@ -3,17 +3,16 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use super::cache_pool::CachePool;
 use super::feed::{Feed, Feeds, in_steps};
-use super::spares::Spares;
+use super::record::{Batch, Node, Op, Place, Record};
 use super::{
-    Cache, Graph, Heads, Meter, Op, Positions, Reach, Record, Resident, Span, Taps, Tensor, stock, tuned,
+    Array, Cache, DeviceWeights, GateLog, Graph, Heads, Meter, Positions, Reach, Span, Taps, Tensor, stock,
+    tuned,
 };
 use crate::error::{Error, Result};
 use crate::ggml::{Context, DType, Device, Executor};
 use crate::kernels::{CacheLayout, Isa, LANES};
-
-/// A graph with no more rows than this is a step, which is too short to pause in.
-const FEW_ROWS: usize = 64;
 
 /// As many windows of Whisper's encoder fill any GPU.
 const WINDOWS_ON_A_DEVICE: usize = 8;
@@ -23,41 +22,16 @@ pub enum Lowering {
     Stock,
     Tuned(Isa),
     /// Stock ops, on the device that holds the weights.
-    Device(Arc<Resident>),
+    Device(Arc<DeviceWeights>),
 }
 
 impl Lowering {
-    fn resident(&self) -> Option<&Resident> {
-        if let Self::Device(resident) = self { Some(resident) } else { None }
+    fn weights(&self) -> Option<&DeviceWeights> {
+        if let Self::Device(weights) = self { Some(weights) } else { None }
     }
 
     pub fn device(&self) -> Option<Device> {
-        self.resident().map(|resident| resident.device)
-    }
-}
-
-/// Where a result lies in one of a ggml graph's outputs.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub output: usize,
-    pub offset: usize,
-    pub stride: usize,
-}
-
-/// A matrix in main memory.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Array {
-    /// Row after row.
-    pub values: Vec<f32>,
-    /// The number of columns.
-    pub width: usize,
-}
-
-impl Array {
-    pub fn transposed(&self) -> Self {
-        let values =
-            (0..self.width).flat_map(|column| self.values[column..].iter().step_by(self.width)).copied();
-        Self { values: values.collect(), width: self.values.len() / self.width }
+        self.weights().map(|weights| weights.device)
     }
 }
 
@@ -74,46 +48,33 @@ pub struct Runner {
     cache_type: DType,
     executor: Executor,
     program: Option<Program>,
-    pause: Option<Box<dyn FnMut() + Send>>,
+    cache_pool: CachePool,
+    /// Says how many threads it may use now. It can block, and its error ends the run.
+    allowed_threads: Box<dyn FnMut() -> Result<usize> + Send>,
+    /// Present while a profile is being recorded.
     pub meter: Option<Meter>,
-    spares: Spares,
     /// Present while gates are being recorded.
-    pub log: Option<Log>,
-}
-
-#[derive(Default)]
-pub struct Log {
-    pub taps: Vec<(String, Array)>,
-    /// The ggml nodes of each graph that was built.
-    pub ops: Vec<String>,
+    pub gate_log: Option<GateLog>,
 }
 
 impl Runner {
-    pub fn new(lowering: Lowering, cache_type: DType, threads: usize) -> Result<Self> {
+    /// It starts with so many `threads`, and asks `allowed_threads` before it computes.
+    pub fn new(
+        lowering: Lowering,
+        cache_type: DType,
+        threads: usize,
+        allowed_threads: impl FnMut() -> Result<usize> + Send + 'static,
+    ) -> Result<Self> {
         Ok(Self {
             executor: Executor::new(lowering.device(), threads)?,
             lowering,
             cache_type,
             program: None,
-            pause: None,
+            cache_pool: CachePool::default(),
+            allowed_threads: Box::new(allowed_threads),
             meter: None,
-            spares: Spares::default(),
-            log: None,
+            gate_log: None,
         })
-    }
-
-    /// Has `pause` called every few milliseconds within a large graph.
-    pub fn pause_with(&mut self, pause: impl FnMut() + Send + 'static) {
-        self.pause = Some(Box::new(pause));
-    }
-
-    pub fn meter_with(&mut self, meter: Option<Meter>) {
-        (self.meter, self.program) = (meter, None);
-    }
-
-    /// Whether gates or a profile are being recorded.
-    pub fn is_watched(&self) -> bool {
-        self.log.is_some() || self.meter.is_some()
     }
 
     pub fn graph(&self) -> Graph {
@@ -123,7 +84,7 @@ impl Runner {
     pub fn graph_with(&self, taps: Taps) -> Graph {
         Graph {
             record: RefCell::default(),
-            taps: if self.log.is_some() { taps } else { Taps::Off },
+            taps: if self.gate_log.is_some() { taps } else { Taps::Off },
             is_step: false,
         }
     }
@@ -160,7 +121,7 @@ impl Runner {
         self.program = None;
         self.executor.unload();
         let layout = CacheLayout { is_whole: true, ..self.layout(heads, layers, x.rows / count) };
-        let caches = (0..count).map(|_| self.spares.take(layout)).collect::<Result<Vec<_>>>()?;
+        let caches = (0..count).map(|_| self.cache_pool.take(layout)).collect::<Result<Vec<_>>>()?;
         let spans = caches.iter().map(|cache| Span::append(cache, 0, x.rows / count)).collect();
         Ok((caches, x.graph.positions(spans, Reach::ALL)))
     }
@@ -169,11 +130,12 @@ impl Runner {
         let (strips, width) = match &self.lowering {
             Lowering::Stock => (1, heads.keys * heads.padded_dim),
             Lowering::Tuned(_) => (heads.keys, heads.dim),
-            Lowering::Device(resident) => {
-                (1, heads.keys * resident.flash_size(heads.dim, self.cache_type).unwrap_or(heads.dim))
+            Lowering::Device(weights) => {
+                (1, heads.keys * weights.flash_size(heads.dim, self.cache_type).unwrap_or(heads.dim))
             }
         };
-        let (capacity, device) = (positions.next_multiple_of(LANES), self.lowering.device());
+        let capacity = positions.next_multiple_of(LANES);
+        let device = self.lowering.device();
         CacheLayout { layers, strips, width, capacity, is_whole: false, device, dtype: self.cache_type }
     }
 
@@ -192,14 +154,17 @@ impl Runner {
             None => self.lower(record)?,
         };
         let Program { record, feeds, .. } = &program;
-        let pause = self.pause.as_mut().filter(|_| record.nodes.iter().any(|node| node.rows > FEW_ROWS));
-        self.executor.use_threads(record.useful_threads());
-        self.executor.run(feeds.iter().map(|feed| feed.bytes(record)), pause)?;
-        self.meter.iter().for_each(|meter| meter.end_graph(graph.is_step));
+        let inputs = feeds.iter().map(|feed| feed.bytes(record));
+        self.executor.run(inputs, record.workload(), &mut self.allowed_threads)?;
+        if let Some(meter) = &self.meter {
+            meter.end_graph(graph.is_step);
+        }
         // A graph that failed is not kept.
         let taps = self.program.insert(program).record.taps.clone();
-        for (i, (name, _)) in taps.into_iter().enumerate() {
-            self.keep_tap(name, self.array(outputs.len() + i), graph.taps);
+        if let Some(log) = &self.gate_log {
+            for (i, (name, _)) in taps.into_iter().enumerate() {
+                log.keep(name, self.array(outputs.len() + i), graph.taps);
+            }
         }
         Ok(())
     }
@@ -207,7 +172,8 @@ impl Runner {
     /// The rows of an output of the last run.
     pub fn rows(&self, output: usize) -> impl Iterator<Item = &[f32]> {
         let Program { record, places, .. } = self.program.as_ref().expect("outputs are read after a run");
-        let (place, node) = (places[output], &record.nodes[record.results().nth(output).unwrap_or_default()]);
+        let place = places[output];
+        let node = &record.nodes[record.results().nth(output).unwrap_or_default()];
         let values = &self.executor.output(place.output)[place.offset..];
         values.chunks(place.stride).take(node.rows).map(|row| &row[..node.width])
     }
@@ -217,19 +183,10 @@ impl Runner {
         Array { width: rows[0].len(), values: rows.concat() }
     }
 
-    pub fn keep_tap(&mut self, name: String, array: Array, taps: Taps) {
-        let Some(log) = &mut self.log else { return };
-        match log.taps.iter_mut().find(|tap| tap.0 == name) {
-            Some((_, earlier)) if taps == Taps::Append => earlier.values.extend(array.values),
-            Some(_) => {}
-            None => log.taps.push((name, array)),
-        }
-    }
-
     /// Whether the two differ only in what is fed to the graph.
     fn serves(&self, program: &Program, new: &Record) -> bool {
         let old = &program.record;
-        let same_batch = |(a, b): (&super::Batch, &super::Batch)| {
+        let same_batch = |(a, b): (&Batch, &Batch)| {
             let same_span = |(x, y): (&Span, &Span)| {
                 let same_view =
                     matches!(self.lowering, Lowering::Tuned(_)) || a.viewed_keys(x) == b.viewed_keys(y);
@@ -246,7 +203,7 @@ impl Runner {
 
     fn lower(&mut self, record: Record) -> Result<Program> {
         // More than either lowering makes of a node.
-        let most_tensors = |node: &super::Node| match node.op {
+        let most_tensors = |node: &Node| match node.op {
             Op::Store(site) | Op::Attend(site) => 24 * (1 + record.batches[site.batch].spans.len()),
             _ => 12,
         };
@@ -254,14 +211,14 @@ impl Runner {
         let mut feeds = Feeds { context: &context, record: &record, made: Vec::new() };
         let places = match self.lowering {
             Lowering::Tuned(isa) => tuned::lower(&mut feeds, isa, self.meter.clone()),
-            _ => stock::lower(&mut feeds, self.lowering.resident()),
+            _ => stock::lower(&mut feeds, self.lowering.weights()),
         };
         let feeds = feeds.made.into_iter().map(|made| made.0).collect();
-        if let Some(log) = &mut self.log {
-            log.ops.extend(context.nodes().map(|node| node.describe()));
+        if let Some(log) = &self.gate_log {
+            log.entries().ops.extend(context.nodes().map(|node| node.describe()));
         }
         self.executor.load(context)?;
-        self.spares.trim(self.windows_at_once());
+        self.cache_pool.trim(self.windows_at_once());
         Ok(Program { record, feeds, places })
     }
 }

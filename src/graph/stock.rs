@@ -1,18 +1,19 @@
 //! The lowering to ggml's own ops, as the forward maps name them.
 
 use super::feed::{Feed, Feeds};
-use super::runner::Place;
-use super::{Activation, Heads, Matrix, Norm, NormKind, Op, Reach, Resident, Site, Span, Vector, Window};
+use super::record::{self, Op, Place, Site};
+use super::{ConvConfig, DeviceWeights, Heads, Matrix, Norm, NormKind, Reach, Span, Vector};
 use crate::ggml::{Bytes, DType, Node};
+use crate::kernels::Activation;
 
 /// More would make small values subnormal.
 const HEADROOM: f32 = 32.0;
 
 /// Lowers the record, and returns where its results will be.
-pub fn lower(feeds: &mut Feeds, resident: Option<&Resident>) -> Vec<Place> {
+pub fn lower(feeds: &mut Feeds, weights: Option<&DeviceWeights>) -> Vec<Place> {
     let record = feeds.record;
     let mut lowered = vec![None; record.nodes.len()];
-    let mut stock = Stock { feeds, resident };
+    let mut stock = Stock { feeds, weights };
     for id in record.live() {
         let node = &record.nodes[id];
         let sources: Vec<_> = node.sources().filter_map(|source| lowered[source]).collect();
@@ -26,12 +27,14 @@ pub fn lower(feeds: &mut Feeds, resident: Option<&Resident>) -> Vec<Place> {
 
 struct Stock<'a, 'c> {
     feeds: &'a mut Feeds<'c>,
-    resident: Option<&'a Resident>,
+    weights: Option<&'a DeviceWeights>,
 }
 
 impl<'c> Stock<'_, 'c> {
-    fn node(&mut self, node: &super::Node, x: &[Node<'c>]) -> Node<'c> {
-        let (rows, width, record) = (node.rows, node.width, self.feeds.record);
+    fn node(&mut self, node: &record::Node, x: &[Node<'c>]) -> Node<'c> {
+        let rows = node.rows;
+        let width = node.width;
+        let record = self.feeds.record;
         let source = || &record.nodes[node.source(0)];
         match &node.op {
             Op::Floats(input) => self.feeds.get(Feed::Floats(*input, width)),
@@ -39,13 +42,13 @@ impl<'c> Stock<'_, 'c> {
             Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
             Op::Pick => x[0].get_rows(x[1]),
             Op::Stack => x[0].concat(x[1], 1),
-            // A GPU rounds a product's input to F16, whatever it sums in, and a gate's output can overflow that.
-            Op::Product(weight, bias, window) if self.resident.is_some() && source().op == Op::Mul => {
-                let product = self.product(weight, x[0].scale(1.0 / HEADROOM), *window, rows);
+            // A GPU rounds a product's input to F16, whatever it sums in, and SwiGLU's output can overflow that.
+            Op::Product(weight, bias, conv) if self.weights.is_some() && source().op == Op::Mul => {
+                let product = self.product(weight, x[0].scale(1.0 / HEADROOM), *conv, rows);
                 self.biased(product.scale(HEADROOM), bias.as_ref())
             }
-            Op::Product(weight, bias, window) => {
-                self.biased(self.product(weight, x[0], *window, rows), bias.as_ref())
+            Op::Product(weight, bias, conv) => {
+                self.biased(self.product(weight, x[0], *conv, rows), bias.as_ref())
             }
             Op::Norm(norm) => self.norm(x[0], norm, rows, width),
             Op::Rope(rope, batch) => {
@@ -60,7 +63,8 @@ impl<'c> Stock<'_, 'c> {
             Op::Mul => x[0].mul(x[1]),
             Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
             Op::Best => {
-                let (best, columns) = (x[0].argmax().reshape([1, rows, 1]), source().width);
+                let best = x[0].argmax().reshape([1, rows, 1]);
+                let columns = source().width;
                 let shares = x[0].soft_max(None, 1.0).reshape([1, columns, rows]).get_rows(best.to_indices());
                 best.concat(shares.reshape([1, rows, 1]), 0)
             }
@@ -70,8 +74,8 @@ impl<'c> Stock<'_, 'c> {
                 x[0]
             }
             Op::Scores(site, head) => {
-                let (span, Heads { queries, keys, dim, padded_dim }) =
-                    (&self.feeds.record.batches[site.batch].spans[0], self.heads(*site));
+                let span = &self.feeds.record.batches[site.batch].spans[0];
+                let Heads { queries, keys, dim, padded_dim } = self.heads(*site);
                 let cached = self
                     .cached(span, site.layer, 0, width)
                     .view([head / (queries / keys) * padded_dim, 0, 0], [dim, width, 1]);
@@ -83,8 +87,8 @@ impl<'c> Stock<'_, 'c> {
     }
 
     fn weight(&self, bytes: &Bytes, dtype: DType, size: [usize; 2]) -> Node<'c> {
-        match self.resident {
-            Some(resident) => resident.weight(self.feeds.context, bytes, dtype, size),
+        match self.weights {
+            Some(weights) => weights.weight(self.feeds.context, bytes, dtype, size),
             None => self.feeds.context.weight(bytes, dtype, size),
         }
     }
@@ -107,14 +111,14 @@ impl<'c> Stock<'_, 'c> {
         bias.map_or(x, |bias| x.add(self.vector(bias)))
     }
 
-    fn product(&self, weight: &Matrix, x: Node<'c>, window: Window, rows: usize) -> Node<'c> {
-        if weight.taps == 1 && window == Window::LINEAR {
+    fn product(&self, weight: &Matrix, x: Node<'c>, conv: ConvConfig, rows: usize) -> Node<'c> {
+        if weight.taps == 1 && conv == ConvConfig::LINEAR {
             return self.matrix(weight).mul_mat(x);
         }
         // `ggml_conv_1d` would round its input to F16, and miss the gates.
         let matrix = self.matrix(weight).cast(DType::F32);
         let kernel = matrix.reshape([weight.taps, weight.inputs, weight.outputs]);
-        matrix.mul_mat(kernel.im2col(x.transposed(), window.stride, window.padding).reshape([
+        matrix.mul_mat(kernel.im2col(x.transposed(), conv.stride, conv.padding).reshape([
             weight.depth(),
             rows,
             1,
@@ -143,24 +147,24 @@ impl<'c> Stock<'_, 'c> {
     }
 
     fn store(&mut self, x: Node<'c>, site: Site, half: usize) {
-        let (batch, Heads { keys, dim, padded_dim, .. }) =
-            (&self.feeds.record.batches[site.batch], self.heads(site));
-        let (rows, width) = (batch.rows(), keys * padded_dim);
+        let batch = &self.feeds.record.batches[site.batch];
+        let Heads { keys, dim, padded_dim, .. } = self.heads(site);
+        let rows = batch.rows();
+        let width = keys * padded_dim;
         let padded = x.reshape([dim, keys, rows]).pad(padded_dim - dim).reshape([width, rows, 1]);
-        let (positions, mut first) = (self.feeds.get(Feed::Positions(site.batch)), 0);
+        let positions = self.feeds.get(Feed::Positions(site.batch));
+        let mut first = 0;
         for span in &batch.spans {
-            let (own, at) = (
-                padded.view([0, first, 0], [width, span.rows, 1]),
-                positions.view([first, 0, 0], [span.rows, 1, 1]),
-            );
+            let own = padded.view([0, first, 0], [width, span.rows, 1]);
+            let at = positions.view([first, 0, 0], [span.rows, 1, 1]);
             self.cached(span, site.layer, half, span.cache.layout.capacity).set_rows(own, at).schedule();
             first += span.rows;
         }
     }
 
     fn attend(&mut self, x: Node<'c>, site: Site, rows: usize) -> Node<'c> {
-        let (batch, Heads { queries, keys, dim, padded_dim }) =
-            (&self.feeds.record.batches[site.batch], self.heads(site));
+        let batch = &self.feeds.record.batches[site.batch];
+        let Heads { queries, keys, dim, padded_dim } = self.heads(site);
         let padded = x.reshape([dim, queries, rows]).pad(padded_dim - dim);
         let mut first = 0;
         let each = batch.spans.iter().enumerate().map(|(i, span)| {
@@ -174,10 +178,7 @@ impl<'c> Stock<'_, 'c> {
             });
             let mask = (batch.reach != Reach::ALL).then(|| self.feeds.get(Feed::Mask(site.batch, i)));
             let scale = 1.0 / (dim as f32).sqrt();
-            if self
-                .resident
-                .is_none_or(|resident| resident.flash_size(dim, span.cache.layout.dtype).is_some())
-            {
+            if self.weights.is_none_or(|weights| weights.flash_size(dim, span.cache.layout.dtype).is_some()) {
                 return own.flash_attention(k, v, mask, scale);
             }
             let mixed = v.transposed().mul_mat(k.mul_mat(own).soft_max(mask, scale));

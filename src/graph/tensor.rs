@@ -1,9 +1,82 @@
-//! The ops that models call.
+//! The ops that models call. They only record, and check shapes; a mismatch fails the graph's run.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::ops::{Add, Mul};
 
-use super::{Activation, Graph, Id, Matrix, Norm, NormKind, Op, Vector, Window};
+use super::record::{Id, Node, Op, Record};
+use crate::kernels::{Activation, ConvConfig, Matrix, Norm, NormKind, Vector};
+
+/// One computation, with its input data. Recording takes microseconds, so a graph is recorded anew
+/// for each run, and the runner reuses its lowering when only the data differs.
+pub struct Graph {
+    pub(super) record: RefCell<Record>,
+    pub(super) taps: Taps,
+    /// For the profile: whether it only adds tokens to sequences that are past their prompts.
+    pub is_step: bool,
+}
+
+/// What becomes of a graph's taps while gates are being recorded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Taps {
+    Off,
+    /// Of a name that recurs, the first tensor is kept.
+    First,
+    /// Its rows are added to those of earlier graphs.
+    Append,
+}
+
+impl Graph {
+    /// A matrix of `width` columns.
+    pub fn input(&self, values: Vec<f32>, width: usize) -> Tensor<'_> {
+        self.check(values.len().is_multiple_of(width), "an input is not a whole number of rows");
+        let rows = values.len() / width.max(1);
+        self.push(Op::Floats(self.add_input(bytemuck::cast_vec(values))), [None; 2], rows, width)
+    }
+
+    /// Marks a gate that is computed outside the graph.
+    pub fn tap_values(&self, name: &str, values: &[f32], width: usize) {
+        if self.is_tapping() {
+            self.input(values.to_vec(), width).tap(name);
+        }
+    }
+
+    /// The rows of `table` at `indices`.
+    pub fn lookup(&self, table: &Matrix, indices: &[u32]) -> Tensor<'_> {
+        let source = self.indices(indices, table.outputs);
+        self.push(Op::Lookup(table.clone()), [Some(source), None], indices.len(), table.inputs)
+    }
+
+    /// Whether `tap` keeps tensors.
+    pub fn is_tapping(&self) -> bool {
+        self.taps != Taps::Off
+    }
+
+    /// Row numbers, which must lie below `limit`.
+    fn indices(&self, indices: &[u32], limit: usize) -> Id {
+        self.check(indices.iter().all(|&index| (index as usize) < limit), "an index lies outside its table");
+        self.push(Op::Indices(self.add_input(indices.to_vec())), [None; 2], indices.len(), 1).id
+    }
+
+    fn add_input(&self, bits: Vec<u32>) -> usize {
+        let inputs = &mut self.record.borrow_mut().inputs;
+        inputs.push(bits);
+        inputs.len() - 1
+    }
+
+    pub(super) fn push(&self, op: Op, sources: [Option<Id>; 2], rows: usize, width: usize) -> Tensor<'_> {
+        self.check(rows > 0 && width > 0, "a tensor is empty");
+        let nodes = &mut self.record.borrow_mut().nodes;
+        nodes.push(Node { op, sources, rows, width });
+        Tensor { graph: self, id: nodes.len() - 1, rows, width }
+    }
+
+    pub(super) fn check(&self, fits: bool, problem: &str) {
+        if !fits {
+            self.record.borrow_mut().mismatch.get_or_insert_with(|| problem.to_owned());
+        }
+    }
+}
 
 /// A matrix of F32 with one row for each frame or token.
 #[derive(Clone, Copy)]
@@ -12,14 +85,6 @@ pub struct Tensor<'g> {
     pub(super) id: Id,
     pub rows: usize,
     pub width: usize,
-}
-
-impl Graph {
-    /// The rows of `table` at `indices`.
-    pub fn lookup(&self, table: &Matrix, indices: &[u32]) -> Tensor<'_> {
-        let source = self.indices(indices, table.outputs);
-        self.push(Op::Lookup(table.clone()), [Some(source), None], indices.len(), table.inputs)
-    }
 }
 
 impl Tensor<'_> {
@@ -35,12 +100,12 @@ impl Tensor<'_> {
         self
     }
 
-    /// Convolves along the rows. With [`Window::LINEAR`] and one tap, that is a linear layer.
-    pub fn product(self, weight: &Matrix, bias: Option<&Vector>, window: Window) -> Self {
+    /// Convolves along the rows. With [`ConvConfig::LINEAR`] and one tap, that is a linear layer.
+    pub fn product(self, weight: &Matrix, bias: Option<&Vector>, conv: ConvConfig) -> Self {
         let fits = weight.inputs == self.width && bias.is_none_or(|bias| bias.len() == weight.outputs);
-        self.graph.check(fits && window.stride > 0, "a weight does not fit its input");
-        let rows = if window.stride > 0 { window.output_rows(self.rows, weight.taps) } else { 0 };
-        self.then(Op::Product(weight.clone(), bias.cloned(), window), rows, weight.outputs)
+        self.graph.check(fits && conv.stride > 0, "a weight does not fit its input");
+        let rows = if conv.stride > 0 { conv.output_rows(self.rows, weight.taps) } else { 0 };
+        self.then(Op::Product(weight.clone(), bias.cloned(), conv), rows, weight.outputs)
     }
 
     pub fn norm(self, norm: &Norm) -> Self {

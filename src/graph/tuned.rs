@@ -1,19 +1,19 @@
 //! The lowering to our kernels, as ggml custom ops.
 //!
-//! Norms, RoPE, activations and gates become steps that the next kernel applies as it reads its
+//! Norms, RoPE, activations and SwiGLU become row ops that the next kernel applies as it reads its
 //! rows. Linear layers in a row that share an input become one product, and a residual is added as
 //! a product is stored. None of this changes a bit of any result.
 
 use super::feed::{Feed, Feeds};
-use super::runner::Place;
-use super::{Cache, Id, Meter, NormKind, Op, Record, Site, Window};
+use super::record::{Id, Op, Place, Record, Site};
+use super::{Cache, ConvConfig, Meter, NormKind};
 use crate::ggml::{Node, Slot};
 use crate::kernels::{
-    Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, Rows, Scores, Stack, Step, Store, View,
+    Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, RowOp, Rows, Scores, Stack, Store, View,
 };
 
-/// A custom op has at most nine sources, and `Store` reads two chains of steps.
-const MAX_STEPS: usize = 3;
+/// A custom op has at most nine sources, and `Store` reads two chains of ops.
+const MAX_ROW_OPS: usize = 3;
 
 /// Lowers the record, and returns where its results will be.
 pub fn lower(feeds: &mut Feeds, isa: Isa, meter: Option<Meter>) -> Vec<Place> {
@@ -58,20 +58,21 @@ impl<'c> Tuned<'_, 'c> {
                 })
             }
             Op::Pick => {
-                let (rows, indices) = (self.value(source(0)), Some(self.value(source(1)).view.slot));
+                let rows = self.value(source(0));
+                let indices = Some(self.value(source(1)).view.slot);
                 self.stored(id, |tuned| tuned.emit(Gather { rows, indices, count: node.rows }))
             }
             Op::Stack => {
                 let stack = Stack([self.value(source(0)), self.value(source(1))]);
                 self.stored(id, |tuned| tuned.emit(stack))
             }
-            Op::Product(_, _, window) => return self.product(remaining, *window),
+            Op::Product(_, _, conv) => return self.product(remaining, *conv),
             Op::Norm(norm) => {
                 let whole = (norm.kind == NormKind::Group).then(|| {
                     let each = self.emit(Moments::OfEachRow(self.value(source(0))));
                     View { slot: self.emit(Moments::OfAllRows(each)), offset: 0, stride: 2 }
                 });
-                self.with_step(source(0), Step::Norm(norm.clone(), whole))
+                self.with_op(source(0), RowOp::Norm(norm.clone(), whole))
             }
             Op::Rope(rope, batch) => {
                 let table = View {
@@ -79,23 +80,24 @@ impl<'c> Tuned<'_, 'c> {
                     offset: 0,
                     stride: 2 * rope.dims,
                 };
-                self.with_step(source(0), Step::Rope(*rope, table))
+                self.with_op(source(0), RowOp::Rope(*rope, table))
             }
-            Op::Activate(activation) => self.with_step(source(0), Step::Activate(*activation)),
+            Op::Activate(activation) => self.with_op(source(0), RowOp::Activate(*activation)),
             Op::Add | Op::Mul => {
-                let swap = self.value(source(0)).steps.is_empty();
+                let swap = self.value(source(0)).ops.is_empty();
                 let (pending, other) = if swap { (source(1), source(0)) } else { (source(0), source(1)) };
                 let other = self.finished(other).view;
-                self.with_step(pending, if node.op == Op::Add { Step::Add(other) } else { Step::Mul(other) })
+                self.with_op(pending, if node.op == Op::Add { RowOp::Add(other) } else { RowOp::Mul(other) })
             }
             Op::Columns(start) => {
-                let Rows { view, count, steps, .. } = self.finished(source(0));
-                Rows { view: View { offset: view.offset + start, ..view }, count, width: node.width, steps }
+                let Rows { view, count, ops, .. } = self.finished(source(0));
+                Rows { view: View { offset: view.offset + start, ..view }, count, width: node.width, ops }
             }
             Op::Best => unreachable!("the CPU reads its logits where they lie"),
             Op::Store(site) => {
-                let (keys, values, positions) =
-                    (self.value(source(0)), self.value(source(1)), self.feed(Feed::Positions(site.batch)));
+                let keys = self.value(source(0));
+                let values = self.value(source(1));
+                let positions = self.feed(Feed::Positions(site.batch));
                 self.emit(Store {
                     keys,
                     values,
@@ -106,15 +108,16 @@ impl<'c> Tuned<'_, 'c> {
                 return;
             }
             Op::Scores(site, head) => {
-                let (queries, cache) = (self.finished(source(0)), self.sequences(site).remove(0).0);
+                let queries = self.finished(source(0));
+                let cache = self.sequences(site).remove(0).0;
                 let scores = Scores { queries, cache, layer: site.layer, head: *head, keys: node.width };
                 let view = View { stride: scores.size()[0], slot: self.emit(scores), offset: 0 };
-                Rows { view, count: node.rows, width: node.width, steps: vec![] }
+                Rows { view, count: node.rows, width: node.width, ops: vec![] }
             }
             Op::Attend(site) => self.stored(id, |tuned| tuned.attend(source(0), site)),
         };
         self.values[id] = Some(rows);
-        // Steps would be applied again for each reader; products alone are cheap enough to bear it.
+        // Row ops would be applied again for each reader; products alone are cheap enough to bear it.
         let users = &self.users[id];
         if users.len() > 1 && users.iter().any(|&user| !matches!(self.record.nodes[user].op, Op::Product(..)))
         {
@@ -122,14 +125,15 @@ impl<'c> Tuned<'_, 'c> {
         }
     }
 
-    fn product(&mut self, remaining: &[Id], window: Window) {
-        let (nodes, id) = (&self.record.nodes, remaining[0]);
+    fn product(&mut self, remaining: &[Id], conv: ConvConfig) {
+        let nodes = &self.record.nodes;
+        let id = remaining[0];
         let mut parts = Vec::new();
         for &next in remaining {
             let Op::Product(matrix, bias, own_window) = &nodes[next].op else { break };
             let kind = |matrix: &super::Matrix| (matrix.arithmetic(), matrix.taps);
             let alike = parts.first().is_none_or(|(first, _)| kind(first) == kind(matrix));
-            if !alike || *own_window != window || nodes[next].sources != nodes[id].sources {
+            if !alike || *own_window != conv || nodes[next].sources != nodes[id].sources {
                 break;
             }
             parts.push((matrix.clone(), bias.clone()));
@@ -138,15 +142,18 @@ impl<'c> Tuned<'_, 'c> {
         let results = residual.map_or(remaining[..parts.len()].to_vec(), |(sum, _)| vec![sum]);
         let product = Product {
             input: self.value(nodes[id].source(0)),
-            window,
+            conv,
             parts,
             addend: residual.map(|residual| residual.1),
         };
-        let (stride, slot, mut offset) = (product.size()[0], self.emit(product), 0);
+        let stride = product.size()[0];
+        let slot = self.emit(product);
+        let mut offset = 0;
         for result in results {
-            let (count, width) = (nodes[result].rows, nodes[result].width);
+            let count = nodes[result].rows;
+            let width = nodes[result].width;
             self.values[result] =
-                Some(Rows { view: View { slot, offset, stride }, count, width, steps: vec![] });
+                Some(Rows { view: View { slot, offset, stride }, count, width, ops: vec![] });
             offset += width.next_multiple_of(LANES);
         }
     }
@@ -157,16 +164,15 @@ impl<'c> Tuned<'_, 'c> {
         let other = self.values[self.record.nodes[sum].sources().find(|&source| source != id)?].as_ref()?;
         let fusable =
             self.record.nodes[sum].op == Op::Add && !self.record.results().any(|result| result == id);
-        (fusable && other.steps.is_empty()).then_some((sum, other.view))
+        (fusable && other.ops.is_empty()).then_some((sum, other.view))
     }
 
     fn attend(&mut self, source: Id, site: &Site) -> Slot {
-        // The kernel reads one head at a time, so only steps within a head can wait for it.
-        let within_heads =
-            self.value(source).steps.iter().all(|step| site.heads.dim.is_multiple_of(step.span()));
+        // The kernel reads one head at a time, so only ops within a head can wait for it.
+        let within_heads = self.value(source).ops.iter().all(|op| site.heads.dim.is_multiple_of(op.span()));
         let queries = if within_heads { self.value(source) } else { self.finished(source) };
-        let (positions, lengths) =
-            (self.feed(Feed::Positions(site.batch)), self.feed(Feed::Lengths(site.batch)));
+        let positions = self.feed(Feed::Positions(site.batch));
+        let lengths = self.feed(Feed::Lengths(site.batch));
         let reach = self.record.batches[site.batch].reach;
         self.emit(Attend {
             queries,
@@ -186,17 +192,17 @@ impl<'c> Tuned<'_, 'c> {
         self.values[id].clone().expect("a node is lowered after its sources")
     }
 
-    fn with_step(&mut self, id: Id, step: Step) -> Rows {
+    fn with_op(&mut self, id: Id, op: RowOp) -> Rows {
         let mut rows =
-            if self.value(id).steps.len() < MAX_STEPS { self.value(id) } else { self.finished(id) };
-        rows.steps.push(step);
+            if self.value(id).ops.len() < MAX_ROW_OPS { self.value(id) } else { self.finished(id) };
+        rows.ops.push(op);
         rows
     }
 
-    /// The node's rows with no step left, in a tensor of their own if need be.
+    /// The node's rows with no op left, in a tensor of their own if need be.
     fn finished(&mut self, id: Id) -> Rows {
         let rows = self.value(id);
-        if !rows.steps.is_empty() {
+        if !rows.ops.is_empty() {
             self.values[id] =
                 Some(self.stored(id, |tuned| tuned.emit(Gather { count: rows.count, rows, indices: None })));
         }
@@ -205,8 +211,9 @@ impl<'c> Tuned<'_, 'c> {
 
     /// The node's rows as the dense tensor that `make` gives.
     fn stored(&mut self, id: Id, make: impl FnOnce(&mut Self) -> Slot) -> Rows {
-        let (count, width) = (self.record.nodes[id].rows, self.record.nodes[id].width);
-        Rows { view: View { slot: make(self), offset: 0, stride: width }, count, width, steps: vec![] }
+        let count = self.record.nodes[id].rows;
+        let width = self.record.nodes[id].width;
+        Rows { view: View { slot: make(self), offset: 0, stride: width }, count, width, ops: vec![] }
     }
 
     fn place(&mut self, id: Id) -> Place {
@@ -222,11 +229,8 @@ impl<'c> Tuned<'_, 'c> {
 
     fn emit(&mut self, kernel: impl Kernel) -> Slot {
         let sources: Vec<_> = kernel.sources().into_iter().map(|slot| self.tensor(slot)).collect();
-        let (isa, meter) = (self.isa, self.meter.clone());
-        let tensor = self.feeds.context.custom(kernel.size(), &sources, move |call| {
-            meter.iter().filter(|_| call.thread == 0).for_each(|meter| meter.start_node(kernel.work(call)));
-            isa.run(&kernel, call);
-        });
+        let on_start = self.meter.clone().map(|meter| move |work| meter.start_node(work));
+        let tensor = self.isa.schedule(self.feeds.context, kernel, &sources, on_start);
         self.tensors.push(tensor);
         tensor.slot()
     }

@@ -88,8 +88,8 @@ impl Hub {
         }
         let version = self.look_up(remote)?;
         let folder = self.folder(remote);
-        let (blob, snapshot) =
-            (folder.join("blobs").join(&version.sha256), folder.join("snapshots").join(&version.commit));
+        let blob = folder.join("blobs").join(&version.sha256);
+        let snapshot = folder.join("snapshots").join(&version.commit);
         let locks = self.cache.join(".locks").join(folder.file_name().unwrap_or_default());
         for needed in [&folder.join("blobs"), &folder.join("refs"), &snapshot, &locks] {
             fs::create_dir_all(needed).map_err(Error::in_file(needed))?;

@@ -59,7 +59,9 @@ pub fn terms(repository: &str) -> Option<&'static str> {
 
 pub fn find(name: &str) -> Result<Remote> {
     let (name, preset) = name.split_once(':').unwrap_or((name, DEFAULT_PRESET));
-    let (all, lower, preset) = (published(), name.to_lowercase(), preset.to_uppercase());
+    let all = published();
+    let lower = name.to_lowercase();
+    let preset = preset.to_uppercase();
     let likeness = |model: &&Published| strsim::jaro_winkler(&model.name.to_lowercase(), &lower);
     let nearest = all
         .iter()

@@ -1,6 +1,6 @@
 //! Attention over cached keys and values, for encoders, prompts and single steps alike.
 //!
-//! A few queries meet a chunk of keys at a time, with a running softmax, so the score matrix is
+//! A few queries meet a block of keys at a time, with a running softmax, so the score matrix is
 //! never held whole.
 
 use std::f32::consts::LOG2_E;
@@ -10,12 +10,12 @@ use super::cache::Cache;
 use super::head::{Head, KEYS, Operand};
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
-use super::limits::{Arithmetic, Work};
 use super::math::{exp2, largest};
 use super::rows::{Rows, own_rows};
 use super::scratch::Scratch;
 use super::tile::{TILE_ROWS, Target};
-use crate::ggml::{Call, Slot};
+use super::work::{Arithmetic, Work};
+use crate::ggml::{Call, SharedBuffer, Slot};
 
 const QUERIES: usize = 4 * TILE_ROWS;
 
@@ -72,13 +72,19 @@ impl Kernel for Attend {
         [self.queries.sources(), vec![self.positions, self.lengths]].concat()
     }
 
+    fn buffers(&self) -> Vec<&SharedBuffer> {
+        self.sequences.iter().map(|(cache, _)| &*cache.buffer).collect()
+    }
+
     fn size(&self) -> [usize; 2] {
         [self.queries.width, self.queries.count]
     }
 
     fn work(&self, call: &Call) -> Work {
-        let (layout, mut positions) = (self.sequences[0].0.layout, call.indices(self.positions).iter());
-        let (mut seen, mut held) = (0, 0);
+        let layout = self.sequences[0].0.layout;
+        let mut positions = call.indices(self.positions).iter();
+        let mut seen = 0;
+        let mut held = 0;
         for ((_, rows), &keys) in self.sequences.iter().zip(call.indices(self.lengths)) {
             let visible = |&position: &u32| self.reach.visible(position as usize, keys as usize);
             let ranges = Vec::from_iter(positions.by_ref().take(*rows).map(visible));
@@ -87,7 +93,7 @@ impl Kernel for Attend {
         }
         Work {
             name: "attention",
-            arithmetic: if layout.head().in_words { Arithmetic::Int16 } else { Arithmetic::F32 },
+            arithmetic: if layout.head().is_int16 { Arithmetic::Int16 } else { Arithmetic::F32 },
             operations: 4 * seen * self.queries.width,
             bytes: layout.dtype.size_of(2 * held * layout.strips * layout.width),
         }
@@ -96,35 +102,43 @@ impl Kernel for Attend {
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
         let layout = self.sequences[0].0.layout;
-        let (dim, stride) = (layout.width, layout.width.next_multiple_of(LANES));
+        let dim = layout.width;
+        let stride = layout.width.next_multiple_of(LANES);
         let sharing = self.queries.width / dim / layout.strips;
         let mut scratch = Scratch::borrow();
         let lens = [stride, KEYS].map(|stride| Operand::len(QUERIES, stride));
         let (operands, sums) = scratch.split(lens[0] + lens[1], QUERIES * stride);
         let (scaled, weights) = operands.split_at_mut(lens[0]);
-        let (scaled, weights) = (Operand::new(scaled, QUERIES, stride), Operand::new(weights, QUERIES, KEYS));
+        let scaled = Operand::new(scaled, QUERIES, stride);
+        let weights = Operand::new(weights, QUERIES, KEYS);
         let mut group = Group { queries: Vec::with_capacity(QUERIES), scaled, weights, sums };
 
         let groups = |rows: usize| (rows * sharing).div_ceil(QUERIES);
         let count = self.sequences.iter().map(|sequence| groups(sequence.1) * layout.strips).sum();
-        let (mut sequence, mut first_row, mut first_task) = (0, 0, 0);
+        let mut sequence = 0;
+        let mut first_row = 0;
+        let mut first_task = 0;
         for task in call.claim(count) {
             while let Some(&(_, rows)) = self.sequences.get(sequence)
                 && task >= first_task + groups(rows) * layout.strips
             {
-                (sequence, first_row) = (sequence + 1, first_row + rows);
+                sequence = sequence + 1;
+                first_row = first_row + rows;
                 first_task += groups(rows) * layout.strips;
             }
-            let ((cache, rows), keys) = (&self.sequences[sequence], call.indices(self.lengths)[sequence]);
-            let (head, start) =
-                ((task - first_task) / groups(*rows), (task - first_task) % groups(*rows) * QUERIES);
+            let (cache, rows) = &self.sequences[sequence];
+            let keys = call.indices(self.lengths)[sequence];
+            let head = (task - first_task) / groups(*rows);
+            let start = (task - first_task) % groups(*rows) * QUERIES;
             group.queries.clear();
             group.queries.extend((start..(rows * sharing).min(start + QUERIES)).map(|i| {
-                let (row, column) = (first_row + i / sharing, (head * sharing + i % sharing) * dim);
+                let row = first_row + i / sharing;
+                let column = (head * sharing + i % sharing) * dim;
                 let visible = self.reach.visible(call.indices(self.positions)[row] as usize, keys as usize);
                 Query { row, column, visible, top: f32::MIN, total: 0.0 }
             }));
-            self.attend::<V>(call, &mut group, cache.head(self.layer, head));
+            // SAFETY: `buffers` names the cache.
+            self.attend::<V>(call, &mut group, unsafe { cache.head(self.layer, head) });
         }
     }
 }
@@ -133,7 +147,9 @@ impl Attend {
     #[inline(always)]
     fn attend<V: Lanes>(&self, call: &Call, group: &mut Group, head: Head) {
         let Group { queries, scaled, weights, sums } = group;
-        let (count, stride, dim) = (queries.len(), scaled.stride, head.shape.dim);
+        let count = queries.len();
+        let stride = scaled.stride;
+        let dim = head.shape.dim;
         // Scores come out in units of ln 2, which is what `exp2` takes.
         let scale = V::splat(LOG2_E / (dim as f32).sqrt());
         for (i, query) in queries.iter().enumerate() {
@@ -178,11 +194,13 @@ impl Query {
         let mut total = V::splat(0.0);
         for chunk in scores.as_chunks_mut().0 {
             let weights = exp2(V::from_array(*chunk) - V::splat(top));
-            (*chunk, total) = (weights.to_array(), total + weights);
+            *chunk = weights.to_array();
+            total = total + weights;
         }
         let shrink = exp2(V::splat(self.top - top));
         update!(V, sums, sum => sum * shrink);
-        (self.top, self.total) = (top, self.total * shrink.to_array()[0] + total.sum());
+        self.top = top;
+        self.total = self.total * shrink.to_array()[0] + total.sum();
     }
 }
 
@@ -200,18 +218,27 @@ impl Kernel for Scores {
         self.queries.sources()
     }
 
+    fn buffers(&self) -> Vec<&SharedBuffer> {
+        vec![&self.cache.buffer]
+    }
+
     fn size(&self) -> [usize; 2] {
         [self.keys.next_multiple_of(LANES), self.queries.count]
     }
 
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
-        let (layout, width) = (self.cache.layout, self.size()[0]);
-        let (dim, head) = (layout.width, self.head / (self.queries.width / layout.width / layout.strips));
-        let (head, stride) = (self.cache.head(self.layer, head), dim.next_multiple_of(LANES));
+        let layout = self.cache.layout;
+        let width = self.size()[0];
+        let dim = layout.width;
+        let head = self.head / (self.queries.width / layout.width / layout.strips);
+        // SAFETY: `buffers` names the cache.
+        let head = unsafe { self.cache.head(self.layer, head) };
+        let stride = dim.next_multiple_of(LANES);
         let mut memory = vec![0.0; Operand::len(1, stride)];
         let mut query = Operand::new(&mut memory, 1, stride);
-        for (row, scores) in own_rows(call, self.size()) {
+        // SAFETY: this is the only use of the output.
+        for (row, scores) in unsafe { own_rows(call, self.size()) } {
             self.queries.read::<V>(call, row, self.head * dim, query.row(0, dim));
             update!(V, query.row(0, dim), x => x / V::splat((dim as f32).sqrt()));
             head.prepare::<V>(&mut query, 1);

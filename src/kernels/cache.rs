@@ -7,9 +7,9 @@ use bytemuck::cast_slice;
 use super::head::{Head, HeadShape};
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
-use super::limits::Work;
 use super::rows::Rows;
 use super::scratch::Scratch;
+use super::work::Work;
 use crate::error::Result;
 use crate::ggml::{Call, DType, Device, SharedBuffer, Slot};
 
@@ -26,13 +26,13 @@ pub struct CacheLayout {
     pub is_whole: bool,
     /// Where it lies, if not in main memory.
     pub device: Option<Device>,
-    /// In place of F16, the tuned kernels keep words.
+    /// In place of F16, the tuned kernels keep int16.
     pub dtype: DType,
 }
 
 impl CacheLayout {
     pub(super) fn head(self) -> HeadShape {
-        HeadShape { dim: self.width, in_words: self.dtype == DType::F16 }
+        HeadShape { dim: self.width, is_int16: self.dtype == DType::F16 }
     }
 
     /// What so many positions take in a strip, in either lowering.
@@ -41,7 +41,7 @@ impl CacheLayout {
     }
 }
 
-/// Clones share their memory, and only they are equal. One graph at a time may use it.
+/// Clones share their memory, and only they are equal. A running graph or a copy has it alone.
 #[derive(Clone)]
 pub struct Cache {
     pub buffer: Arc<SharedBuffer>,
@@ -92,10 +92,13 @@ impl Cache {
         })
     }
 
-    /// The keys and the values of a head, for a node that writes none.
-    pub(super) fn head(&self, layer: usize, head: usize) -> Head<'_> {
+    /// The keys and the values of a head, for a kernel that writes none.
+    ///
+    /// # Safety
+    /// The kernel must name this cache among its `buffers`, and drop the head within its run.
+    pub(super) unsafe fn head(&self, layer: usize, head: usize) -> Head<'_> {
         let [keys, values] = self.offsets(layer, head).map(|offset| {
-            // SAFETY: the strip lies in the buffer, and only `Store`, another node, writes to it.
+            // SAFETY: the strip lies in the buffer, which the running graph has claimed.
             cast_slice(unsafe {
                 std::slice::from_raw_parts(self.buffer.as_ptr().add(offset), self.strip_bytes)
             })
@@ -120,6 +123,10 @@ impl Kernel for Store {
         [self.keys.sources(), self.values.sources(), vec![self.positions]].concat()
     }
 
+    fn buffers(&self) -> Vec<&SharedBuffer> {
+        self.sequences.iter().map(|(cache, _)| &*cache.buffer).collect()
+    }
+
     fn size(&self) -> [usize; 2] {
         [1, 1]
     }
@@ -134,9 +141,10 @@ impl Kernel for Store {
         if own.is_empty() {
             return;
         }
-        let (width, dim) = (self.keys.width, self.sequences[0].0.layout.width);
+        let width = self.keys.width;
+        let dim = self.sequences[0].0.layout.width;
         let mut scratch = Scratch::borrow();
-        let (floats, words) = scratch.split(2 * width, dim.div_ceil(LANES));
+        let (floats, int16s) = scratch.split(2 * width, dim.div_ceil(LANES));
         let (keys, values) = floats.split_at_mut(width);
         let caches = self.sequences.iter().flat_map(|(cache, rows)| std::iter::repeat_n(cache, *rows));
         for (row, cache) in own.clone().zip(caches.skip(own.start)) {
@@ -148,7 +156,7 @@ impl Kernel for Store {
                 let strips =
                     cache.offsets(self.layer, head).map(|at| cache.buffer.as_ptr().wrapping_add(at).cast());
                 // SAFETY: the position is in the cache; each row has its own, and one thread.
-                unsafe { cache.layout.head().write::<V>(strips, position, [key, value], words) };
+                unsafe { cache.layout.head().write::<V>(strips, position, [key, value], int16s) };
             }
         }
     }

@@ -1,13 +1,13 @@
-//! One head's cached keys and values, as floats or as words, and the two products that read them.
+//! One head's cached keys and values, as floats or as int16, and the two products that read them.
 //!
 //! Keys lie in panels of sixteen positions, and values by position, so both products read memory in
-//! order at any head size. As words, keys pair neighbouring values, and values neighbouring positions;
+//! order at any head size. As int16, keys pair neighbouring values, and values neighbouring positions;
 //! each panel of keys ends with the units of its keys, then of its values.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::lanes::{LANES, Lanes};
-use super::tile::{FloatTiles, LENGTH, Target, WordTiles, Words, in_units, to_words};
+use super::tile::{FloatTiles, Int16Tiles, Int16s, LENGTH, Target, in_units, to_int16};
 
 /// How many keys are weighed at once.
 pub const KEYS: usize = 256;
@@ -20,20 +20,20 @@ const AHEAD: usize = 2048;
 #[derive(Clone, Copy)]
 pub struct HeadShape {
     pub dim: usize,
-    pub in_words: bool,
+    pub is_int16: bool,
 }
 
 impl HeadShape {
     /// The four-byte items that sixteen positions of keys take. Their values take no more.
     pub fn panel_len(self) -> usize {
-        LANES * if self.in_words { self.pairs() + 2 } else { self.dim }
+        LANES * if self.is_int16 { self.pairs() + 2 } else { self.dim }
     }
 
     fn pairs(self) -> usize {
         self.dim.div_ceil(2)
     }
 
-    /// Writes one position. `words` has room for a head.
+    /// Writes one position. `int16s` has room for a head.
     ///
     /// # Safety
     /// The strips must hold that position, and no other thread may use it meanwhile.
@@ -43,25 +43,26 @@ impl HeadShape {
         strips: [*mut f32; 2],
         position: usize,
         [key, value]: [&[f32]; 2],
-        words: &mut [Words],
+        int16s: &mut [Int16s],
     ) {
-        let (dim, panel) = (self.dim, position / LANES * self.panel_len());
+        let dim = self.dim;
+        let panel = position / LANES * self.panel_len();
         // SAFETY: each place belongs to this position alone, and lies within its sixteen.
         unsafe {
             let lane = strips[0].add(panel + position % LANES);
-            if !self.in_words {
+            if !self.is_int16 {
                 key[..dim].iter().enumerate().for_each(|(i, &key)| *lane.add(i * LANES) = key);
                 return strips[1].add(position * dim).copy_from_nonoverlapping(value[..dim].as_ptr(), dim);
             }
-            *lane.add(self.pairs() * LANES) = to_words::<V>(key, words);
-            for (i, &pair) in cast_slice::<_, [i16; 2]>(words)[..self.pairs()].iter().enumerate() {
+            *lane.add(self.pairs() * LANES) = to_int16::<V>(key, int16s);
+            for (i, &pair) in cast_slice::<_, [i16; 2]>(int16s)[..self.pairs()].iter().enumerate() {
                 *lane.add(i * LANES).cast() = pair;
             }
             *lane.add((self.pairs() + 1) * LANES) =
-                in_units::<V>(reach::<V>(value) * (1.0 / LARGEST_VALUE), value, words);
+                in_units::<V>(reach::<V>(value) * (1.0 / LARGEST_VALUE), value, int16s);
             let half = strips[1].add(position / 2 * dim).cast::<i16>().add(position % 2);
-            for (i, &word) in words.as_flattened()[..dim].iter().enumerate() {
-                *half.add(2 * i) = word;
+            for (i, &int16) in int16s.as_flattened()[..dim].iter().enumerate() {
+                *half.add(2 * i) = int16;
             }
         }
     }
@@ -70,9 +71,11 @@ impl HeadShape {
 /// The largest magnitude, or NaN if there is one.
 #[inline(always)]
 fn reach<V: Lanes>(values: &[f32]) -> f32 {
-    let (mut top, mut sum) = (V::splat(0.0), V::splat(0.0));
+    let mut top = V::splat(0.0);
+    let mut sum = V::splat(0.0);
     for chunk in values.chunks(LANES) {
-        (top, sum) = (top.max(V::load(chunk).abs()), sum + V::load(chunk));
+        top = top.max(V::load(chunk).abs());
+        sum = sum + V::load(chunk);
     }
     top.largest() + 0.0 * sum.sum()
 }
@@ -80,9 +83,9 @@ fn reach<V: Lanes>(values: &[f32]) -> f32 {
 /// Rows that meet a head: queries, or the weights of keys.
 pub struct Operand<'a> {
     pub floats: &'a mut [f32],
-    words: &'a mut [Words],
+    int16s: &'a mut [Int16s],
     units: &'a mut [f32],
-    /// Of the floats and of the words; a multiple of sixteen.
+    /// Of the floats and of the int16 values; a multiple of sixteen.
     pub stride: usize,
 }
 
@@ -93,8 +96,8 @@ impl<'a> Operand<'a> {
 
     pub fn new(memory: &'a mut [f32], rows: usize, stride: usize) -> Self {
         let (floats, rest) = memory.split_at_mut(rows * stride);
-        let (words, units) = rest.split_at_mut(rows * stride / 2);
-        Self { floats, words: cast_slice_mut(words), units, stride }
+        let (int16s, units) = rest.split_at_mut(rows * stride / 2);
+        Self { floats, int16s: cast_slice_mut(int16s), units, stride }
     }
 
     #[inline(always)]
@@ -103,9 +106,9 @@ impl<'a> Operand<'a> {
     }
 
     #[inline(always)]
-    fn word_tiles<'b>(&'b self, panels: &'b [f32], pairs: usize) -> WordTiles<'b> {
-        WordTiles {
-            rows: cast_slice(self.words),
+    fn int16_tiles<'b>(&'b self, panels: &'b [f32], pairs: usize) -> Int16Tiles<'b> {
+        Int16Tiles {
+            rows: cast_slice(self.int16s),
             row_stride: self.stride / 2,
             row_units: self.units,
             row_unit_stride: 1,
@@ -132,11 +135,11 @@ impl Head<'_> {
     /// Readies the first `count` queries for `score`.
     #[inline(always)]
     pub fn prepare<V: Lanes>(self, queries: &mut Operand, count: usize) {
-        for row in (0..count).filter(|_| self.shape.in_words) {
+        for row in (0..count).filter(|_| self.shape.is_int16) {
             let start = row * queries.stride;
-            queries.units[row] = to_words::<V>(
+            queries.units[row] = to_int16::<V>(
                 &queries.floats[start..][..self.shape.dim],
-                &mut queries.words[start / LANES..],
+                &mut queries.int16s[start / LANES..],
             );
         }
     }
@@ -144,19 +147,22 @@ impl Head<'_> {
     /// The products of the queries with the keys from `start` on, which is a multiple of sixteen.
     #[inline(always)]
     pub fn score<V: Lanes>(self, queries: &Operand, start: usize, target: &Target) {
-        let (panel_stride, pairs) = (self.shape.panel_len(), self.shape.pairs());
+        let panel_stride = self.shape.panel_len();
+        let pairs = self.shape.pairs();
         let panels = &self.keys[start / LANES * panel_stride..];
-        if self.shape.in_words {
-            let (panel_units, panel_unit_stride) = (&panels[pairs * LANES..], panel_stride);
-            let tiles = WordTiles {
+        if self.shape.is_int16 {
+            let panel_units = &panels[pairs * LANES..];
+            let panel_unit_stride = panel_stride;
+            let tiles = Int16Tiles {
                 panel_stride,
                 panel_units,
                 panel_unit_stride,
-                ..queries.word_tiles(panels, pairs)
+                ..queries.int16_tiles(panels, pairs)
             };
             return target.fill::<V, _>(&tiles);
         }
-        let (rows, row_stride) = (&*queries.floats, queries.stride);
+        let rows = &*queries.floats;
+        let row_stride = queries.stride;
         target.fill::<V, _>(&FloatTiles {
             rows,
             row_stride,
@@ -179,9 +185,11 @@ impl Head<'_> {
         len: usize,
         target: &Target,
     ) {
-        let HeadShape { dim, in_words } = self.shape;
-        if !in_words {
-            let (rows, row_stride, panels) = (&*weights.floats, weights.stride, &self.values[start * dim..]);
+        let HeadShape { dim, is_int16 } = self.shape;
+        if !is_int16 {
+            let rows = &*weights.floats;
+            let row_stride = weights.stride;
+            let panels = &self.values[start * dim..];
             return target.fill::<V, _>(&FloatTiles {
                 rows,
                 row_stride,
@@ -205,16 +213,17 @@ impl Head<'_> {
                 weights.row(row, len.next_multiple_of(LANES)).as_chunks_mut().0.iter_mut().zip(&units)
             {
                 let scaled = V::from_array(*chunk) * V::from_array(*units);
-                (*chunk, squares) = (scaled.to_array(), scaled.mul_add(scaled, squares));
+                *chunk = scaled.to_array();
+                squares = scaled.mul_add(scaled, squares);
             }
             weights.units[row] = squares.sum().sqrt() * (1.0 / LENGTH);
         }
         for row in 0..count {
             let start = row * weights.stride;
             let floats = &weights.floats[start..][..len.next_multiple_of(LANES)];
-            in_units::<V>(weights.units[row], floats, &mut weights.words[start / LANES..]);
+            in_units::<V>(weights.units[row], floats, &mut weights.int16s[start / LANES..]);
         }
-        let tiles = weights.word_tiles(&self.values[start / 2 * dim..], len.div_ceil(2));
-        target.fill::<V, _>(&WordTiles { step: dim, ..tiles });
+        let tiles = weights.int16_tiles(&self.values[start / 2 * dim..], len.div_ceil(2));
+        target.fill::<V, _>(&Int16Tiles { step: dim, ..tiles });
     }
 }

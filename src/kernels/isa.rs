@@ -1,20 +1,21 @@
-//! Choosing an instruction set at run time.
-
-use std::sync::OnceLock;
+//! The instruction sets, and running a kernel with one.
 
 #[cfg(target_arch = "aarch64")]
 use super::lanes::neon;
 use super::lanes::{Lanes, scalar};
 #[cfg(target_arch = "x86_64")]
 use super::lanes::{avx2, avx512};
-use super::limits::Work;
-use super::self_check;
-use crate::ggml::{Call, Slot};
+use super::work::Work;
+use crate::ggml::{Call, Context, Node, SharedBuffer, Slot};
 
 /// A graph node's computation. Every thread runs it, and takes its share by `call.thread`.
 pub trait Kernel: Send + Sync + 'static {
     /// The tensors that it reads.
     fn sources(&self) -> Vec<Slot>;
+    /// The KV caches that it reads or writes.
+    fn buffers(&self) -> Vec<&SharedBuffer> {
+        Vec::new()
+    }
     /// The width and the rows of its output.
     fn size(&self) -> [usize; 2];
     fn run<V: Lanes>(&self, call: &Call);
@@ -71,28 +72,6 @@ impl Isa {
         sets.into_iter().filter_map(|(set, found)| found.then_some(Self(set))).collect()
     }
 
-    /// The fastest one that agrees with the scalar twin, starting from `TRANSCRIBE_ISA` if set.
-    pub fn best() -> Self {
-        static BEST: OnceLock<Isa> = OnceLock::new();
-        *BEST.get_or_init(|| {
-            let (all, wanted) = (Self::available(), std::env::var("TRANSCRIBE_ISA").ok());
-            let first = wanted.map_or(0, |wanted| {
-                all.iter().position(|isa| isa.name() == wanted).unwrap_or_else(|| {
-                    tracing::warn!("TRANSCRIBE_ISA is ignored: this processor has no {wanted:?}");
-                    0
-                })
-            });
-            let trusted = |isa: &Self| {
-                let agrees = self_check::agrees_with_scalar(*isa);
-                if !agrees {
-                    tracing::warn!("the {} kernels failed their self-check and are not used", isa.name());
-                }
-                agrees
-            };
-            all[first..].iter().copied().find(trusted).unwrap_or(Self::SCALAR)
-        })
-    }
-
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -109,9 +88,26 @@ impl Isa {
         }
     }
 
-    pub fn run<K: Kernel>(self, kernel: &K, call: &Call) {
-        struct Node<'a, K>(&'a K, &'a Call<'a>);
-        impl<K: Kernel> Vectorized for Node<'_, K> {
+    /// Adds `kernel` to a graph. `on_start` is told of each run, on its first thread.
+    pub fn schedule<'c, K: Kernel>(
+        self,
+        context: &'c Context,
+        kernel: K,
+        sources: &[Node],
+        on_start: Option<impl Fn(Work) + Send + Sync + 'static>,
+    ) -> Node<'c> {
+        kernel.buffers().into_iter().for_each(|buffer| context.writes(buffer));
+        context.custom(kernel.size(), sources, move |call| {
+            if let Some(on_start) = on_start.as_ref().filter(|_| call.thread == 0) {
+                on_start(kernel.work(call));
+            }
+            self.run(&kernel, call);
+        })
+    }
+
+    pub(super) fn run<K: Kernel>(self, kernel: &K, call: &Call) {
+        struct Run<'a, K>(&'a K, &'a Call<'a>);
+        impl<K: Kernel> Vectorized for Run<'_, K> {
             type Output = ();
 
             #[inline(always)]
@@ -119,7 +115,7 @@ impl Isa {
                 self.0.run::<V>(self.1);
             }
         }
-        self.vectorize(Node(kernel, call));
+        self.vectorize(Run(kernel, call));
     }
 
     pub(super) fn vectorize<W: Vectorized>(self, work: W) -> W::Output {

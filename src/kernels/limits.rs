@@ -7,46 +7,13 @@ use bytemuck::cast_slice;
 
 use super::isa::{Isa, Vectorized};
 use super::lanes::{LANES, Lanes, Quads};
+use super::work::Arithmetic;
 use crate::error::Result;
 use crate::ggml::Bytes;
 
 /// The best of this many tries counts, since other programs can only slow one down.
 const TRIES: usize = 7;
 const ROUNDS: usize = 100_000;
-
-/// The numbers that a kernel multiplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(missing_docs)]
-pub enum Arithmetic {
-    Int8,
-    Int16,
-    F32,
-}
-
-impl Arithmetic {
-    /// The bytes of one number.
-    pub(super) fn size(self) -> usize {
-        1 << self as usize
-    }
-}
-
-/// What one run of a kernel has to do.
-#[derive(Clone, Copy, Debug)]
-pub struct Work {
-    pub name: &'static str,
-    pub arithmetic: Arithmetic,
-    /// Multiplications and additions in its products.
-    pub operations: usize,
-    /// Of weights and cached keys and values, each counted once.
-    pub bytes: usize,
-}
-
-impl Work {
-    /// For a kernel without products.
-    pub fn named(name: &'static str) -> Self {
-        Self { name, arithmetic: Arithmetic::F32, operations: 0, bytes: 0 }
-    }
-}
 
 impl Isa {
     /// Operations a second, when `threads` do nothing but multiply and add in registers.
@@ -65,7 +32,8 @@ impl Isa {
 /// `work` takes a thread's number, and returns how much it did.
 fn best_rate(threads: usize, work: impl Fn(usize) -> usize + Sync) -> f64 {
     let rate = |_| {
-        let (started, work) = (Instant::now(), &work);
+        let started = Instant::now();
+        let work = &work;
         let done: usize = std::thread::scope(|scope| {
             let others: Vec<_> = (1..threads)
                 .flat_map(|thread| std::thread::Builder::new().spawn_scoped(scope, move || work(thread)))
@@ -94,7 +62,8 @@ impl Multiply {
     fn chains<V: Lanes, const N: usize>(self) -> usize {
         // Read anew for each product, so that the compiler cannot keep one for the next round.
         let (weights, inputs) = black_box(([0x3f; size_of::<Quads>()], [[1f32.to_bits() as i32; N]; 64]));
-        let (mut ints, mut floats) = ([V::splat_int(0); N], [V::splat(0.0); N]);
+        let mut ints = [V::splat_int(0); N];
+        let mut floats = [V::splat(0.0); N];
         macro_rules! repeat {
             ($sums:ident, |$sum:ident, $x:ident| $next:expr) => {
                 for _ in 0..ROUNDS {
@@ -107,13 +76,14 @@ impl Multiply {
                 }
             };
         }
-        let (bytes, factor) = (V::bytes(&weights), V::from_array(bytemuck::cast(weights)));
+        let bytes = V::bytes(&weights);
+        let factor = V::from_array(bytemuck::cast(weights));
         match self.0 {
             Arithmetic::Int8 => repeat!(ints, |sum, x| match V::CAN_SATURATE {
                 true => V::dot_unsigned(sum, &weights, x),
                 false => V::dot_bytes(sum, bytes, x),
             }),
-            Arithmetic::Int16 => repeat!(ints, |sum, x| V::dot_words(sum, &weights, x)),
+            Arithmetic::Int16 => repeat!(ints, |sum, x| V::dot_int16(sum, &weights, x)),
             Arithmetic::F32 => {
                 repeat!(floats, |sum, x| factor.mul_add(V::splat(f32::from_bits(x as u32)), sum))
             }
@@ -133,7 +103,8 @@ impl Vectorized for Read<'_> {
         // Several streams at once keep more requests in flight than one does.
         const STREAMS: usize = 4;
         let lines: &[[f32; LANES]] = cast_slice(self.0);
-        let (passes, len) = ((512usize << 20).div_ceil(self.0.len()), lines.len() / STREAMS);
+        let passes = (512usize << 20).div_ceil(self.0.len());
+        let len = lines.len() / STREAMS;
         let mut tops = [V::splat(0.0); STREAMS];
         for _ in 0..passes {
             let streams: [_; STREAMS] = std::array::from_fn(|i| &black_box(lines)[i * len..][..len]);

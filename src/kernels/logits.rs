@@ -16,11 +16,13 @@ impl Isa {
             #[inline(always)]
             fn run<V: Lanes>(self) -> Option<usize> {
                 const SPAN: usize = 256;
-                let (mut best, mut start) = (f32::NEG_INFINITY, None);
+                let mut best = f32::NEG_INFINITY;
+                let mut start = None;
                 for (i, span) in self.0.chunks(SPAN).enumerate() {
                     let top = largest::<V>(span);
                     if top > best {
-                        (best, start) = (top, Some(i * SPAN));
+                        best = top;
+                        start = Some(i * SPAN);
                     }
                 }
                 Some(start? + self.0[start?..].iter().position(|&value| value == best)?)

@@ -55,7 +55,8 @@ pub fn tanh<V: Lanes>(x: V) -> V {
     let one = V::splat(1.0);
     let power = V::splat(-40.0).max(V::splat(40.0).min(x * V::splat(2.0 * LOG2_E)));
     let whole = power.round();
-    let (fraction, scale) = (power - whole, one.scale(whole));
+    let fraction = power - whole;
+    let scale = one.scale(whole);
     let grown = (exp2_slope(fraction) * fraction).mul_add(scale, scale - one);
     grown / (grown + V::splat(2.0))
 }

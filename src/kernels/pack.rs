@@ -7,58 +7,21 @@ use half::f16;
 
 use super::isa::{Isa, Vectorized};
 use super::lanes::{LANES, Lanes};
-use super::tile::{LONGEST_RUN, Levels, to_words};
-use super::weights::Matrix;
+use super::tile::{BLOCK, LONGEST_RUN, Levels, Scales, to_int16};
+use super::weights::{Format, Matrix, Packed};
 use crate::error::Result;
 use crate::ggml::{Bytes, DType};
-
-/// How many inputs share a scale in the integer formats.
-pub const BLOCK: usize = 32;
-
-pub type Scales = [f16; LANES];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
-    /// For each input, sixteen values of this type. A convolution's are F32.
-    Float(DType),
-    /// For each pair of inputs, `Quads` of two words; after all panels, an F32 unit for each run.
-    Int16,
-    /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
-    Int8,
-    /// For each block, four `Quads` whose low nibbles are its first half; then a scale and a minimum.
-    Int4,
-}
-
-impl Format {
-    /// The bytes of values and of scales in each panel of `matrix`.
-    pub fn panel_sizes(self, matrix: &Matrix) -> (usize, usize) {
-        let depth = matrix.depth();
-        let scales = depth / BLOCK * size_of::<Scales>();
-        match self {
-            Self::Float(dtype) => (dtype.size_of(depth * LANES), 0),
-            Self::Int16 => (2 * depth * LANES, depth / matrix.run() * size_of::<[f32; LANES]>()),
-            Self::Int8 => (depth * LANES, scales),
-            Self::Int4 => (depth * LANES / 2, 2 * scales),
-        }
-    }
-}
-
-pub(super) struct Packed {
-    pub format: Format,
-    pub values: Bytes,
-    pub scales: Bytes,
-}
 
 impl Matrix {
     /// Repacks the matrices on all cores, and releases the file's pages.
     ///
-    /// Each comes with whether it may become words, if it holds floats.
+    /// Each comes with whether it may become int16, if it holds floats.
     pub fn pack_all(matrices: &[(Self, bool)], isa: Isa) -> Result<()> {
-        let plans = matrices.iter().map(|(matrix, as_words)| {
+        let plans = matrices.iter().map(|(matrix, as_int16)| {
             let format = match matrix.dtype {
                 DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
                 dtype if dtype.is_quantized() => Format::Int8,
-                _ if *as_words && matrix.run() > 0 => Format::Int16,
+                _ if *as_int16 && matrix.run() > 0 => Format::Int16,
                 dtype => Format::Float(if matrix.taps == 1 { dtype } else { DType::F32 }),
             };
             let (values, scales) = format.panel_sizes(matrix);
@@ -139,12 +102,14 @@ impl Vectorized for Task<'_> {
     #[inline(always)]
     fn run<V: Lanes>(self) {
         let Self { matrix, format, .. } = self;
-        let (size, sizes) = (matrix.dtype.size_of(matrix.depth()), format.panel_sizes(matrix));
+        let size = matrix.dtype.size_of(matrix.depth());
+        let sizes = format.panel_sizes(matrix);
         let source = matrix.bytes.slice(self.rows.start * size..self.rows.end * size);
-        let (mut buffer, mut levels) =
-            (vec![0.0; 2 * matrix.depth()], vec![Levels::zeroed(); matrix.depth() / BLOCK]);
+        let mut buffer = vec![0.0; 2 * matrix.depth()];
+        let mut levels = vec![Levels::zeroed(); matrix.depth() / BLOCK];
         for (row, stored) in source.chunks_exact(size).enumerate() {
-            let (values, lane) = (&mut self.values[row / LANES * sizes.0..][..sizes.0], row % LANES);
+            let values = &mut self.values[row / LANES * sizes.0..][..sizes.0];
+            let lane = row % LANES;
             let scales = &mut self.scales[row / LANES * sizes.1..][..sizes.1];
             match format {
                 Format::Float(DType::F16 | DType::BF16) => spread::<2>(stored, values, lane),
@@ -211,12 +176,13 @@ fn spread<const N: usize>(items: &[u8], vectors: &mut [u8], lane: usize) {
 
 #[inline(always)]
 fn pack_int16<V: Lanes>(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANES]], lane: usize) {
-    let (len, mut words) = (row.len() / scales.len(), [[0; LANES]; LONGEST_RUN / LANES]);
+    let len = row.len() / scales.len();
+    let mut int16s = [[0; LANES]; LONGEST_RUN / LANES];
     for ((run, values), scales) in
         row.chunks_exact(len).zip(values.chunks_exact_mut(2 * len * LANES)).zip(scales)
     {
-        scales[lane] = to_words::<V>(run, &mut words);
-        spread::<4>(cast_slice(&words), values, lane);
+        scales[lane] = to_int16::<V>(run, &mut int16s);
+        spread::<4>(cast_slice(&int16s), values, lane);
     }
 }
 
@@ -244,7 +210,8 @@ fn pack_int4(dtype: DType, row: &[u8], values: &mut [u8], scales: &mut [Scales],
     let mut targets = values.chunks_exact_mut(BLOCK * LANES / 2).zip(scales.chunks_exact_mut(2));
     let mut put = |scale: f32, minimum: f32, levels: &[u8]| {
         if let Some((values, scales)) = targets.next() {
-            (scales[0][lane], scales[1][lane]) = (f16::from_f32(scale), f16::from_f32(minimum));
+            scales[0][lane] = f16::from_f32(scale);
+            scales[1][lane] = f16::from_f32(minimum);
             spread::<4>(levels, values, lane);
         }
     };

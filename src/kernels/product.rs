@@ -7,14 +7,13 @@ use half::{bf16, f16};
 
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
-use super::limits::{Arithmetic, Work};
-use super::pack::{BLOCK, Format};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
 use super::tile::{
-    FlippedTiles, Float, FloatTiles, IntTiles, Levels, TILE_ROWS, Target, WordTiles, to_words,
+    BLOCK, FlippedTiles, Float, FloatTiles, Int8Tiles, Int16Tiles, Levels, TILE_ROWS, Target, to_int16,
 };
-use super::weights::{Matrix, Vector};
+use super::weights::{Format, Matrix, Vector};
+use super::work::{Arithmetic, Work};
 use crate::ggml::{Call, DType, Slot};
 
 /// The rows that a thread prepares at once stay in its second-level cache with this many bytes.
@@ -26,13 +25,13 @@ const MIN_FLIPPED_ROWS: usize = 24;
 
 /// How a convolution moves over its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct ConvConfig {
     pub stride: usize,
     /// Rows of zeros before and after the input.
     pub padding: usize,
 }
 
-impl Window {
+impl ConvConfig {
     /// A linear layer is a convolution with one tap.
     pub const LINEAR: Self = Self { stride: 1, padding: 0 };
 
@@ -45,7 +44,7 @@ impl Window {
 /// side, each padded to whole panels.
 pub struct Product {
     pub input: Rows,
-    pub window: Window,
+    pub conv: ConvConfig,
     pub parts: Vec<(Matrix, Option<Vector>)>,
     /// A residual to add. It goes with a single part.
     pub addend: Option<View>,
@@ -56,8 +55,8 @@ pub struct Product {
 struct Prepared<'a> {
     floats: &'a [f32],
     levels: &'a [Levels],
-    words: &'a [i32],
-    word_units: &'a [f32],
+    int16s: &'a [i32],
+    int16_units: &'a [f32],
 }
 
 impl Kernel for Product {
@@ -67,7 +66,7 @@ impl Kernel for Product {
 
     fn size(&self) -> [usize; 2] {
         let panels: usize = self.parts.iter().map(|(matrix, _)| matrix.panels()).sum();
-        [panels * LANES, self.window.output_rows(self.input.count, self.first().taps)]
+        [panels * LANES, self.conv.output_rows(self.input.count, self.first().taps)]
     }
 
     fn work(&self, _: &Call) -> Work {
@@ -83,7 +82,8 @@ impl Kernel for Product {
 
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
-        let ((count, task), mut scratch) = (self.tasks(call.threads), Scratch::borrow());
+        let (count, task) = self.tasks(call.threads);
+        let mut scratch = Scratch::borrow();
         for (rows, panels) in call.claim(count).map(task) {
             if !rows.is_empty() && !panels.is_empty() {
                 let prepared = self.prepare::<V>(call, &rows, &mut scratch);
@@ -100,11 +100,13 @@ impl Product {
 
     /// How many tasks there are, as many for each thread; and the rows and panels of each.
     pub(super) fn tasks(&self, threads: usize) -> (usize, impl Fn(usize) -> (Range<usize>, Range<usize>)) {
-        let ([width, rows], size) = (self.size(), self.first().arithmetic().size());
-        let height = (ROW_BLOCK_BYTES / (self.input.width * self.window.stride * size)).clamp(48, 96);
+        let [width, rows] = self.size();
+        let size = self.first().arithmetic().size();
+        let height = (ROW_BLOCK_BYTES / (self.input.width * self.conv.stride * size)).clamp(48, 96);
         let most = (rows / MIN_ROWS_PER_THREAD).clamp(1, threads);
         let bands = (1..=most).rfind(|&bands| threads.is_multiple_of(bands)).unwrap_or(1);
-        let (blocks, strips) = (rows.div_ceil(height).next_multiple_of(bands), threads / bands);
+        let blocks = rows.div_ceil(height).next_multiple_of(bands);
+        let strips = threads / bands;
         let row = move |block: usize| (rows * block / blocks).next_multiple_of(TILE_ROWS).min(rows);
         let panel = move |strip: usize| width / LANES * strip / strips;
         (blocks * strips, move |i| {
@@ -120,8 +122,9 @@ impl Product {
         block: &Range<usize>,
         scratch: &'a mut Scratch,
     ) -> Prepared<'a> {
-        let (Self { input, window, .. }, width) = (self, self.input.width);
-        let rows = block.start * window.stride..(block.end - 1) * window.stride + self.first().taps;
+        let Self { input, conv, .. } = self;
+        let width = self.input.width;
+        let rows = block.start * conv.stride..(block.end - 1) * conv.stride + self.first().taps;
         match self.first().arithmetic() {
             Arithmetic::Int8 => {
                 let (values, levels) = scratch.split(width, rows.len() * width / BLOCK);
@@ -132,20 +135,20 @@ impl Product {
             }
             Arithmetic::Int16 => {
                 let run = self.first().run();
-                let (floats, words) =
+                let (floats, int16s) =
                     scratch.split(width + rows.len() * width / run, rows.len() * width / LANES);
-                let (values, word_units) = floats.split_at_mut(width);
-                let mut targets = words.chunks_exact_mut(run / LANES).zip(&mut *word_units);
+                let (values, int16_units) = floats.split_at_mut(width);
+                let mut targets = int16s.chunks_exact_mut(run / LANES).zip(&mut *int16_units);
                 for row in rows {
-                    for (values, (words, unit)) in
+                    for (values, (int16s, unit)) in
                         self.read::<V>(call, row, values).chunks_exact(run).zip(&mut targets)
                     {
-                        *unit = to_words::<V>(values, words);
+                        *unit = to_int16::<V>(values, int16s);
                     }
                 }
-                Prepared { words: cast_slice(words), word_units, ..Prepared::default() }
+                Prepared { int16s: cast_slice(int16s), int16_units, ..Prepared::default() }
             }
-            _ if input.steps.is_empty() && input.view.stride == width && window.padding == 0 => {
+            _ if input.ops.is_empty() && input.view.stride == width && conv.padding == 0 => {
                 Prepared { floats: input.view.at(call, rows.start, 0), ..Prepared::default() }
             }
             _ => {
@@ -161,7 +164,7 @@ impl Product {
     /// A row of the padded input.
     #[inline(always)]
     fn read<'a, V: Lanes>(&self, call: &Call, row: usize, values: &'a mut [f32]) -> &'a [f32] {
-        match row.checked_sub(self.window.padding).filter(|&row| row < self.input.count) {
+        match row.checked_sub(self.conv.padding).filter(|&row| row < self.input.count) {
             Some(row) => self.input.read::<V>(call, row, 0, values),
             None => values.fill(0.0),
         }
@@ -170,13 +173,14 @@ impl Product {
 
     #[inline(always)]
     fn multiply<V: Lanes>(&self, call: &Call, input: &Prepared, rows: &Range<usize>, own: &Range<usize>) {
-        let (stride, hop) = (self.size()[0], self.window.stride);
+        let stride = self.size()[0];
+        let hop = self.conv.stride;
         let output = call.output_ptr(rows.start * stride..rows.end * stride);
         let mut first_panel = 0;
         for (matrix, bias) in &self.parts {
             let within = |panel: usize| panel.saturating_sub(first_panel).min(matrix.panels());
-            let (start, panels) =
-                (output.wrapping_add(first_panel * LANES), within(own.start)..within(own.end));
+            let start = output.wrapping_add(first_panel * LANES);
+            let panels = within(own.start)..within(own.end);
             // SAFETY: `claim` gives these rows and panels to this thread alone.
             let mut target = unsafe { Target::shared(start, stride, rows.len(), panels) };
             target.bias = bias.as_deref();
@@ -189,12 +193,12 @@ impl Product {
                 Format::Int8 if V::CAN_SATURATE && rows.len() >= MIN_FLIPPED_ROWS => {
                     vectorized!(
                         V,
-                        target.fill::<V, _>(&FlippedTiles::new(input.int_tiles(matrix, hop), rows.len()))
+                        target.fill::<V, _>(&FlippedTiles::new(input.int8_tiles(matrix, hop), rows.len()))
                     )
                 }
-                Format::Int8 => target.fill::<V, _>(&input.int_tiles::<false>(matrix, hop)),
-                Format::Int4 => target.fill::<V, _>(&input.int_tiles::<true>(matrix, hop)),
-                Format::Int16 => target.fill::<V, _>(&input.word_tiles(matrix, hop)),
+                Format::Int8 => target.fill::<V, _>(&input.int8_tiles::<false>(matrix, hop)),
+                Format::Int4 => target.fill::<V, _>(&input.int8_tiles::<true>(matrix, hop)),
+                Format::Int16 => target.fill::<V, _>(&input.int16_tiles(matrix, hop)),
             }
             first_panel += matrix.panels();
         }
@@ -204,7 +208,8 @@ impl Product {
 /// The input against `matrix`, moving on by `hop` rows for each row of output.
 impl<'a> Prepared<'a> {
     fn float_tiles<E: Float>(&self, matrix: &'a Matrix, hop: usize) -> FloatTiles<'a, E> {
-        let (panels, depth) = (cast_slice(&matrix.packed().values), matrix.depth());
+        let panels = cast_slice(&matrix.packed().values);
+        let depth = matrix.depth();
         FloatTiles {
             rows: self.floats,
             row_stride: hop * matrix.inputs,
@@ -216,9 +221,10 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    fn int_tiles<const NIBBLES: bool>(&self, matrix: &'a Matrix, hop: usize) -> IntTiles<'a, NIBBLES> {
-        let (values, scales) = (cast_slice(&matrix.packed().values), cast_slice(&matrix.packed().scales));
-        IntTiles {
+    fn int8_tiles<const NIBBLES: bool>(&self, matrix: &'a Matrix, hop: usize) -> Int8Tiles<'a, NIBBLES> {
+        let values = cast_slice(&matrix.packed().values);
+        let scales = cast_slice(&matrix.packed().scales);
+        Int8Tiles {
             rows: self.levels,
             row_stride: hop * matrix.inputs / BLOCK,
             values,
@@ -228,13 +234,14 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    fn word_tiles(&self, matrix: &'a Matrix, hop: usize) -> WordTiles<'a> {
-        let (run, panel_stride) = (matrix.run(), matrix.depth() / 2 * LANES);
+    fn int16_tiles(&self, matrix: &'a Matrix, hop: usize) -> Int16Tiles<'a> {
+        let run = matrix.run();
+        let panel_stride = matrix.depth() / 2 * LANES;
         let runs = matrix.depth() / run;
-        WordTiles {
-            rows: self.words,
+        Int16Tiles {
+            rows: self.int16s,
             row_stride: hop * matrix.inputs / 2,
-            row_units: self.word_units,
+            row_units: self.int16_units,
             row_unit_stride: hop * matrix.inputs / run,
             panels: cast_slice(&matrix.packed().values),
             panel_stride,

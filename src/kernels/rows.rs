@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::isa::Kernel;
 use super::lanes::Lanes;
 use super::math::{Activation, moments};
-use super::weights::Vector;
+use super::weights::{Matrix, Vector};
 use crate::ggml::{Call, Slot};
 
 /// Where a matrix lies within a tensor.
@@ -62,7 +62,10 @@ impl Rope {
             for (i, speed) in speeds.iter().enumerate() {
                 let (sin, cos) = (position as f32 * speed).sin_cos();
                 let (a, b) = if self.interleaved { (2 * i, 2 * i + 1) } else { (i, i + pairs) };
-                (row[a], row[b], row[self.dims + a], row[self.dims + b]) = (cos, cos, -sin, sin);
+                row[a] = cos;
+                row[b] = cos;
+                row[self.dims + a] = -sin;
+                row[self.dims + b] = sin;
             }
         }
         table
@@ -70,14 +73,17 @@ impl Rope {
 
     #[inline(always)]
     fn apply<V: Lanes>(&self, head: &mut [f32], table: &[f32]) {
-        let (turning, (cosines, sines)) = (&mut head[..self.dims], table.split_at(self.dims));
+        let turning = &mut head[..self.dims];
+        let (cosines, sines) = table.split_at(self.dims);
         if self.interleaved {
             return update!(V, turning, x, cos in cosines, sin in sines => x.swap_pairs().mul_add(sin, x * cos));
         }
         let (low, high) = turning.split_at_mut(self.dims / 2);
         for i in (0..low.len()).step_by(super::LANES) {
-            let (a, b) = (V::load(&low[i..]), V::load(&high[i..]));
-            let (cos, sin) = (V::load(&cosines[i..]), V::load(&sines[i..]));
+            let a = V::load(&low[i..]);
+            let b = V::load(&high[i..]);
+            let cos = V::load(&cosines[i..]);
+            let sin = V::load(&sines[i..]);
             b.mul_add(sin, a * cos).store(&mut low[i..]);
             (b * cos - a * sin).store(&mut high[i..]);
         }
@@ -85,7 +91,7 @@ impl Rope {
 }
 
 #[derive(Clone)]
-pub enum Step {
+pub enum RowOp {
     /// A group norm comes with the mean and the variance of the whole tensor.
     Norm(Norm, Option<View>),
     /// With its table.
@@ -95,7 +101,7 @@ pub enum Step {
     Mul(View),
 }
 
-impl Step {
+impl RowOp {
     fn operand(&self) -> Option<&View> {
         match self {
             Self::Norm(_, whole) => whole.as_ref(),
@@ -122,7 +128,8 @@ impl Step {
                         Some(whole) => (whole.at(call, 0, 0)[0], whole.at(call, 0, 0)[1]),
                         None => moments::<V>(run, norm.kind == NormKind::Layer),
                     };
-                    let (mean, scale) = (V::splat(mean), V::splat(1.0 / (variance + norm.eps).sqrt()));
+                    let mean = V::splat(mean);
+                    let scale = V::splat(1.0 / (variance + norm.eps).sqrt());
                     match &norm.bias {
                         Some(bias) => {
                             update!(V, run, x, g in norm.gain, b in bias => ((x - mean) * scale).mul_add(g, b))
@@ -144,18 +151,18 @@ impl Step {
     }
 }
 
-/// A stored matrix, and the steps that are still to be applied to its rows.
+/// A stored matrix, and the ops that are still to be applied to its rows.
 #[derive(Clone)]
 pub struct Rows {
     pub view: View,
     pub count: usize,
     pub width: usize,
-    pub steps: Vec<Step>,
+    pub ops: Vec<RowOp>,
 }
 
 impl Rows {
     pub fn sources(&self) -> Vec<Slot> {
-        self.steps.iter().filter_map(Step::operand).chain([&self.view]).map(|view| view.slot).collect()
+        self.ops.iter().filter_map(RowOp::operand).chain([&self.view]).map(|view| view.slot).collect()
     }
 
     /// Fills `values` with the finished row from `column` on.
@@ -163,8 +170,8 @@ impl Rows {
     pub(super) fn read<V: Lanes>(&self, call: &Call, row: usize, column: usize, values: &mut [f32]) {
         vectorized!(V, {
             update!(V, values, _old, x in self.view.at(call, row, column) => x);
-            for step in &self.steps {
-                step.apply::<V>(call, row, column, values);
+            for op in &self.ops {
+                op.apply::<V>(call, row, column, values);
             }
         });
     }
@@ -188,9 +195,34 @@ impl Kernel for Gather {
 
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
-        for (i, values) in own_rows(call, self.size()) {
+        // SAFETY: this is the only use of the output.
+        for (i, values) in unsafe { own_rows(call, self.size()) } {
             let row = self.indices.map_or(i, |indices| call.indices(indices)[i] as usize);
             self.rows.read::<V>(call, row, 0, values);
+        }
+    }
+}
+
+/// Looks up `count` rows of a table.
+pub struct Lookup {
+    pub table: Matrix,
+    pub indices: Slot,
+    pub count: usize,
+}
+
+impl Kernel for Lookup {
+    fn sources(&self) -> Vec<Slot> {
+        vec![self.indices]
+    }
+
+    fn size(&self) -> [usize; 2] {
+        [self.table.inputs, self.count]
+    }
+
+    fn run<V: Lanes>(&self, call: &Call) {
+        // SAFETY: this is the only use of the output.
+        for (i, values) in unsafe { own_rows(call, self.size()) } {
+            self.table.read_row(call.indices(self.indices)[i] as usize, values);
         }
     }
 }
@@ -209,7 +241,8 @@ impl Kernel for Stack {
 
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
-        for (i, values) in own_rows(call, self.size()) {
+        // SAFETY: this is the only use of the output.
+        for (i, values) in unsafe { own_rows(call, self.size()) } {
             let (rows, row) = i.checked_sub(self.0[0].count).map_or((&self.0[0], i), |row| (&self.0[1], row));
             rows.read::<V>(call, row, 0, values);
         }
@@ -217,12 +250,15 @@ impl Kernel for Stack {
 }
 
 /// This thread's share of the output's rows, with their numbers.
-pub(super) fn own_rows<'a>(
+///
+/// # Safety
+/// A kernel may ask only once in a run, and use the output in no other way.
+pub(super) unsafe fn own_rows<'a>(
     call: &'a Call,
     [width, count]: [usize; 2],
 ) -> impl Iterator<Item = (usize, &'a mut [f32])> {
     let Range { start, end } = call.share(count);
-    // SAFETY: the shares of the threads do not overlap, and each kernel asks once.
+    // SAFETY: the shares of the threads do not overlap, and the caller asks once.
     (start..end).zip(unsafe { call.output(start * width..end * width) }.chunks_exact_mut(width))
 }
 
@@ -251,7 +287,8 @@ impl Kernel for Moments {
     #[inline(always)]
     fn run<V: Lanes>(&self, call: &Call) {
         let mut values = Vec::new();
-        for (row, out) in own_rows(call, self.size()) {
+        // SAFETY: this is the only use of the output.
+        for (row, out) in unsafe { own_rows(call, self.size()) } {
             (out[0], out[1]) = match self {
                 Self::OfEachRow(rows) => {
                     values.resize(rows.width, 0.0);

@@ -1,4 +1,6 @@
-//! A quick comparison of an instruction set with the scalar twin, made once at start-up.
+//! Choosing the instruction set at start-up, by a quick comparison with the scalar twin.
+
+use std::sync::OnceLock;
 
 use bytemuck::cast_slice;
 use fastrand::Rng;
@@ -6,6 +8,31 @@ use fastrand::Rng;
 use super::*;
 use crate::error::Result;
 use crate::ggml::{Bytes, Call, DType, Slot};
+
+impl Isa {
+    /// The fastest one that agrees with the scalar twin, starting from `TRANSCRIBE_ISA` if set.
+    pub fn best() -> Self {
+        static BEST: OnceLock<Isa> = OnceLock::new();
+        *BEST.get_or_init(|| {
+            let all = Self::available();
+            let wanted = std::env::var("TRANSCRIBE_ISA").ok();
+            let first = wanted.map_or(0, |wanted| {
+                all.iter().position(|isa| isa.name() == wanted).unwrap_or_else(|| {
+                    tracing::warn!("TRANSCRIBE_ISA is ignored: this processor has no {wanted:?}");
+                    0
+                })
+            });
+            let trusted = |isa: &Self| {
+                let agrees = agrees_with_scalar(*isa);
+                if !agrees {
+                    tracing::warn!("the {} kernels failed their self-check and are not used", isa.name());
+                }
+                agrees
+            };
+            all[first..].iter().copied().find(trusted).unwrap_or(Self::SCALAR)
+        })
+    }
+}
 
 pub fn agrees_with_scalar(isa: Isa) -> bool {
     isa == Isa::SCALAR || compare(isa).unwrap_or(false)
@@ -18,19 +45,21 @@ fn compare(isa: Isa) -> Result<bool> {
     let rng = &mut Rng::with_seed(1);
     let rope = Rope { head_dim: 8, dims: 6, theta: 100.0, interleaved: true };
     let positions: Vec<u32> = (0..ROWS as u32).collect();
-    let (input, table, length) = (random(rng, ROWS * WIDTH), rope.table(&positions), [ROWS as u32]);
+    let input = random(rng, ROWS * WIDTH);
+    let table = rope.table(&positions);
+    let length = [ROWS as u32];
     let sources = [&input[..], &table, cast_slice(&positions), cast_slice(&length)];
     let view = |slot, stride| View { slot: Slot(slot), offset: 0, stride };
-    let rows = |steps| Rows { view: view(0, WIDTH), count: ROWS, width: WIDTH, steps };
+    let rows = |ops| Rows { view: view(0, WIDTH), count: ROWS, width: WIDTH, ops };
     let agree = |run: &dyn Fn(Isa) -> Vec<f32>| {
         run(isa).iter().zip(run(Isa::SCALAR)).all(|(a, b)| (a - b).abs() <= 1e-3)
     };
 
     let gain = Vector(encode(DType::F32, &random(rng, WIDTH))?);
-    let norm = Step::Norm(Norm { kind: NormKind::Layer, eps: 1e-5, gain, bias: None }, None);
-    let activations = [Activation::GeluErf, Activation::Silu, Activation::Tanh].map(Step::Activate);
-    let steps = [norm, Step::Rope(rope, view(1, 2 * rope.dims))].into_iter().chain(activations).collect();
-    let gather = Gather { rows: rows(steps), indices: None, count: ROWS };
+    let norm = RowOp::Norm(Norm { kind: NormKind::Layer, eps: 1e-5, gain, bias: None }, None);
+    let activations = [Activation::GeluErf, Activation::Silu, Activation::Tanh].map(RowOp::Activate);
+    let ops = [norm, RowOp::Rope(rope, view(1, 2 * rope.dims))].into_iter().chain(activations).collect();
+    let gather = Gather { rows: rows(ops), indices: None, count: ROWS };
     let mut agrees = agree(&|isa| evaluate(isa, &gather, &sources, 1));
 
     let matrix = |(dtype, taps)| {
@@ -45,7 +74,7 @@ fn compare(isa: Isa) -> Result<bool> {
     for (matrix, _) in matrices {
         let product = Product {
             input: rows(vec![]),
-            window: Window::LINEAR,
+            conv: ConvConfig::LINEAR,
             parts: vec![(matrix, None)],
             addend: None,
         };
@@ -61,7 +90,9 @@ fn compare(isa: Isa) -> Result<bool> {
         device: None,
         dtype: DType::F16,
     })?;
-    let (sequences, positions, lengths) = (vec![(cache, ROWS)], Slot(2), Slot(3));
+    let sequences = vec![(cache, ROWS)];
+    let positions = Slot(2);
+    let lengths = Slot(3);
     let store =
         Store { keys: rows(vec![]), values: rows(vec![]), sequences: sequences.clone(), layer: 0, positions };
     let attend =
@@ -88,7 +119,9 @@ pub fn evaluate(isa: Isa, kernel: &impl Kernel, sources: &[&[f32]], threads: usi
     let mut output = vec![f32::NAN; kernel.size().iter().product()];
     let claimed = Default::default();
     for thread in 0..threads {
-        isa.run(kernel, &Call::new(&sources, &mut output, &claimed, thread, threads));
+        // SAFETY: the self-check and the tests make caches that only their own thread has.
+        let call = unsafe { Call::new(&sources, &mut output, &claimed, thread, threads) };
+        isa.run(kernel, &call);
     }
     output
 }

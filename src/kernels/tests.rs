@@ -11,7 +11,7 @@ use super::*;
 use crate::ggml::{DType, Slot};
 
 fn dense(slot: usize, count: usize, width: usize) -> Rows {
-    Rows { view: View { slot: Slot(slot), offset: 0, stride: width }, count, width, steps: vec![] }
+    Rows { view: View { slot: Slot(slot), offset: 0, stride: width }, count, width, ops: vec![] }
 }
 
 fn vector(values: &[f32]) -> Vector {
@@ -19,12 +19,12 @@ fn vector(values: &[f32]) -> Vector {
 }
 
 /// A packed matrix, and the values that its type really holds.
-fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], as_words: bool) -> (Matrix, Vec<f32>) {
+fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], as_int16: bool) -> (Matrix, Vec<f32>) {
     let mut values = random(rng, shape.iter().product());
     let bytes = encode(dtype, &values).unwrap();
     dtype.decode(&bytes, &mut values);
     let matrix = Matrix::new(bytes, dtype, shape);
-    Matrix::pack_all(&[(matrix.clone(), as_words)], rng.choice(Isa::available()).unwrap()).unwrap();
+    Matrix::pack_all(&[(matrix.clone(), as_int16)], rng.choice(Isa::available()).unwrap()).unwrap();
     (matrix, values)
 }
 
@@ -69,10 +69,11 @@ fn bytes_at_the_ends_of_their_range_do_not_saturate() {
     Matrix::pack_all(&[(weight.clone(), false)], Isa::SCALAR).unwrap();
     // Few rows and many take different loops.
     for pairs in [1, 30] {
-        let (input, parts) = (dense(0, 2 * pairs, 64), vec![(weight.clone(), None)]);
-        let (x, expected) =
-            ([[1.0; 64], [-1.0; 64]].concat().repeat(pairs), [64.0, -64.0, -64.0, 64.0].repeat(pairs));
-        check(&Product { input, window: Window::LINEAR, parts, addend: None }, &[&x], 2, &expected, 0.01);
+        let input = dense(0, 2 * pairs, 64);
+        let parts = vec![(weight.clone(), None)];
+        let x = [[1.0; 64], [-1.0; 64]].concat().repeat(pairs);
+        let expected = [64.0, -64.0, -64.0, 64.0].repeat(pairs);
+        check(&Product { input, conv: ConvConfig::LINEAR, parts, addend: None }, &[&x], 2, &expected, 0.01);
     }
 }
 
@@ -82,8 +83,9 @@ fn the_products_of_the_smallest_models_keep_many_cores_busy() {
     for (rows, threads) in
         [1, 8, 100, 431, 1500].into_iter().flat_map(|rows| [16, 17, 24, 32].map(|n| (rows, n)))
     {
-        let (input, parts) = (dense(0, rows, 288), vec![(weight.clone(), None)]);
-        let product = Product { input, window: Window::LINEAR, parts, addend: None };
+        let input = dense(0, rows, 288);
+        let parts = vec![(weight.clone(), None)];
+        let product = Product { input, conv: ConvConfig::LINEAR, parts, addend: None };
         let (count, task) = product.tasks(threads);
         let mut loads = vec![0; threads];
         for (rows, panels) in (0..count).map(task) {
@@ -114,7 +116,7 @@ fn activations_are_accurate_over_their_whole_range() {
     ];
     for (activation, exact) in exact {
         let gather = Gather {
-            rows: Rows { steps: vec![Step::Activate(activation)], ..dense(0, 1, xs.len()) },
+            rows: Rows { ops: vec![RowOp::Activate(activation)], ..dense(0, 1, xs.len()) },
             indices: None,
             count: 1,
         };
@@ -129,9 +131,11 @@ proptest! {
     fn linear_layers_of_every_type(
         seed: u64, dtype in select(&DType::ALL[..]), rows in 1..90usize, outputs in 1..90usize, size in 1..80usize, threads in 2..7usize,
     ) {
-        let (rng, inputs) = (&mut Rng::with_seed(seed), (3 * size).next_multiple_of(dtype.block_len()));
+let rng = &mut Rng::with_seed(seed);
+let inputs = (3 * size).next_multiple_of(dtype.block_len());
         let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], false);
-        let (bias, residual) = (random(rng, outputs), random(rng, rows * outputs));
+let bias = random(rng, outputs);
+let residual = random(rng, rows * outputs);
         // These survive quantizing unchanged, so what error is left is the kernel's.
         let x: Vec<_> = (0..rows * inputs).map(|i| f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / 127.0).collect();
         let expected: Vec<_> = (0..rows * outputs).map(|i| {
@@ -144,8 +148,9 @@ proptest! {
             DType::Q4_K => 2e-3,
             _ => 2e-6,
         };
-        let (parts, addend) = (vec![(weight.clone(), Some(vector(&bias)))], Some(dense(1, rows, outputs).view));
-        let product = Product { input: dense(0, rows, inputs), window: Window::LINEAR, parts, addend };
+let parts = vec![(weight.clone(), Some(vector(&bias)))];
+let addend = Some(dense(1, rows, outputs).view);
+        let product = Product { input: dense(0, rows, inputs), conv: ConvConfig::LINEAR, parts, addend };
         check(&product, &[&x, &residual], threads, &expected, per_input * (inputs as f64).sqrt());
 
         let row = rng.usize(..outputs);
@@ -156,10 +161,11 @@ proptest! {
     #[test]
     fn quantized_activations_lose_at_most_half_a_level(seed: u64, rows in 1..9usize, scale in select(&[0.0, 1e-12, 1.0, 3600.0][..])) {
         let rng = &mut Rng::with_seed(seed);
-        let ((weight, values), x) = (matrix(rng, DType::Q8_0, [16, 64, 1], false), random(rng, rows * 64));
+let (weight, values) = matrix(rng, DType::Q8_0, [16, 64, 1], false);
+let x = random(rng, rows * 64);
         let x: Vec<_> = x.iter().map(|x| x * scale as f32).collect();
         let expected: Vec<_> = (0..rows * 16).map(|i| dot(&x[i / 16 * 64..][..64], &values[i % 16 * 64..])).collect();
-        let product = Product { input: dense(0, rows, 64), window: Window::LINEAR, parts: vec![(weight, None)], addend: None };
+        let product = Product { input: dense(0, rows, 64), conv: ConvConfig::LINEAR, parts: vec![(weight, None)], addend: None };
         check(&product, &[&x], 2, &expected, scale * 16.0 * 0.5 / 127.0);
     }
 
@@ -168,30 +174,36 @@ proptest! {
         seed: u64, quantized: bool, dtype in select(&[DType::F32, DType::F16][..]), inputs in select(&[1, 7, 16, 48, 288][..]), taps in 1..8usize, stride in 1..4usize, padding in 0..3usize,
         frames in 8..250usize, outputs in 1..70usize, threads in 2..5usize,
     ) {
-        let (rng, window) = (&mut Rng::with_seed(seed), Window { stride, padding });
-        let ((weight, values), x, bias) = (matrix(rng, dtype, [outputs, inputs, taps], quantized), random(rng, frames * inputs), random(rng, outputs));
+let rng = &mut Rng::with_seed(seed);
+let conv = ConvConfig { stride, padding };
+let (weight, values) = matrix(rng, dtype, [outputs, inputs, taps], quantized);
+let x = random(rng, frames * inputs);
+let bias = random(rng, outputs);
         let padded = [vec![0.0; padding * inputs], x.clone(), vec![0.0; padding * inputs]].concat();
-        let expected: Vec<_> = (0..window.output_rows(frames, taps) * outputs).map(|i| {
-            let (row, output) = (i / outputs, i % outputs);
+        let expected: Vec<_> = (0..conv.output_rows(frames, taps) * outputs).map(|i| {
+let row = i / outputs;
+let output = i % outputs;
             let tap = |tap: usize| dot(&padded[(row * stride + tap) * inputs..][..inputs], values[output * inputs * taps + tap..].iter().step_by(taps));
             (0..taps).map(tap).sum::<f64>() + f64::from(bias[output])
         }).collect();
-        let product = Product { input: dense(0, frames, inputs), window, parts: vec![(weight, Some(vector(&bias)))], addend: None };
+        let product = Product { input: dense(0, frames, inputs), conv, parts: vec![(weight, Some(vector(&bias)))], addend: None };
         check(&product, &[&x], threads, &expected, if quantized { 3e-3 } else { 3e-5 } * (inputs as f64 / 48.0).max(1.0));
     }
 
     #[test]
     fn norms_over_rows_and_over_heads(seed: u64, centred: bool, run in 2..70usize, runs in 1..4usize, rows in 1..5usize) {
         let rng = &mut Rng::with_seed(seed);
-        let (x, gain, bias) = (random(rng, rows * runs * run), random(rng, run), random(rng, run));
+let x = random(rng, rows * runs * run);
+let gain = random(rng, run);
+let bias = random(rng, run);
         let expected: Vec<_> = x.chunks(run).flat_map(|x| {
             let mean = if centred { dot(x, &vec![1.0; run]) / run as f64 } else { 0.0 };
             let deviation = (dot(x, x) / run as f64 - mean * mean + 1e-3).sqrt();
             (0..run).map(|i| (f64::from(x[i]) - mean) / deviation * f64::from(gain[i]) + f64::from(bias[i])).collect::<Vec<_>>()
         }).collect();
         let kind = if centred { NormKind::Layer } else { NormKind::Rms };
-        let steps = vec![Step::Norm(Norm { kind, eps: 1e-3, gain: vector(&gain), bias: Some(vector(&bias)) }, None)];
-        check(&Gather { rows: Rows { steps, ..dense(0, rows, runs * run) }, indices: None, count: rows }, &[&x], 3, &expected, 1e-5);
+        let ops = vec![RowOp::Norm(Norm { kind, eps: 1e-3, gain: vector(&gain), bias: Some(vector(&bias)) }, None)];
+        check(&Gather { rows: Rows { ops, ..dense(0, rows, runs * run) }, indices: None, count: rows }, &[&x], 3, &expected, 1e-5);
     }
 
     #[test]
@@ -206,7 +218,7 @@ proptest! {
                 (head[a], head[b]) = (head[a] * cos - head[b] * sin, head[b] * cos + head[a] * sin);
             }
         }
-        let rows = Rows { steps: vec![Step::Rope(rope, dense(1, 1, 4 * pairs).view)], ..dense(0, 1, x.len()) };
+        let rows = Rows { ops: vec![RowOp::Rope(rope, dense(1, 1, 4 * pairs).view)], ..dense(0, 1, x.len()) };
         check(&Gather { rows, indices: None, count: 1 }, &[&x, &rope.table(&[position])], 2, &expected, 1e-4);
     }
 
@@ -216,17 +228,24 @@ proptest! {
         reach in select(&[Reach::ALL, Reach::CAUSAL, Reach { back: 15, ahead: 3 }][..]),
         sequences in prop::collection::vec((1..600usize, 1..15usize), 1..3),
     ) {
-        let (rng, width) = (&mut Rng::with_seed(seed), heads * dim);
+let rng = &mut Rng::with_seed(seed);
+let width = heads * dim;
         let (dtype, tolerance) = if halved { (DType::F16, 4e-3) } else { (DType::F32, 1e-5) };
         for isa in Isa::available() {
-            let (mut queries, mut positions, mut expected, mut caches) = (vec![], vec![], vec![], vec![]);
+let mut queries = vec![];
+let mut positions = vec![];
+let mut expected = vec![];
+let mut caches = vec![];
             for &(keys, rows) in &sequences {
-                let (k, v, all) = (random(rng, keys * width), random(rng, keys * width), Vec::from_iter(0..keys as u32));
+let k = random(rng, keys * width);
+let v = random(rng, keys * width);
+let all = Vec::from_iter(0..keys as u32);
                 let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, device: None, dtype }).unwrap();
                 // As another sequence may have left it.
                 // SAFETY: the buffer is that long, and nothing else uses it.
                 unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };
-                let (sequences, rows) = (vec![(cache.clone(), keys)], rows.min(keys));
+let sequences = vec![(cache.clone(), keys)];
+let rows = rows.min(keys);
                 let store = Store { keys: dense(0, keys, width), values: dense(1, keys, width), sequences, layer: 1, positions: Slot(2) };
                 evaluate(isa, &store, &[&k, &v, cast_slice(&all)], threads);
                 caches.push((cache, rows));

@@ -6,13 +6,10 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::cast_slice;
 use half::f16;
 
-use super::isa::Kernel;
-use super::lanes::{LANES, Lanes, Quads};
-use super::limits::Arithmetic;
-use super::pack::{BLOCK, Format, Packed, Scales};
-use super::rows::own_rows;
-use super::tile::LONGEST_RUN;
-use crate::ggml::{Bytes, Call, DType, Slot};
+use super::lanes::{LANES, Quads};
+use super::tile::{BLOCK, LONGEST_RUN, Scales};
+use super::work::Arithmetic;
+use crate::ggml::{Bytes, DType};
 
 /// A bias or a gain, in F32. Two are equal if they are the same memory.
 #[derive(Clone)]
@@ -74,7 +71,7 @@ impl Matrix {
         self.inputs * self.taps
     }
 
-    /// How many inputs share a unit when they are words: a part of a row, in whole vectors.
+    /// How many inputs share a unit in int16: a part of a row, in whole vectors.
     pub(super) fn run(&self) -> usize {
         (LANES..=LONGEST_RUN).step_by(LANES).filter(|&run| self.inputs.is_multiple_of(run)).max().unwrap_or(0)
     }
@@ -97,17 +94,19 @@ impl Matrix {
     }
 
     /// The weights of one output, from the panels if there are any: the file's pages stay released.
-    fn read_row(&self, row: usize, out: &mut [f32]) {
+    pub(super) fn read_row(&self, row: usize, out: &mut [f32]) {
         let Some(packed) = self.packed.get() else {
             let size = self.dtype.size_of(out.len());
             return self.dtype.decode(&self.bytes[row * size..][..size], out);
         };
-        let (lane, (values, scales)) = (row % LANES, packed.format.panel_sizes(self));
+        let lane = row % LANES;
+        let (values, scales) = packed.format.panel_sizes(self);
         let values = &packed.values[row / LANES * values..];
         let scales: &[Scales] = cast_slice(&packed.scales[row / LANES * scales..][..scales]);
         let quad = |quads: usize, i: usize| values[quads * size_of::<Quads>() + 4 * lane + i % 4];
         for (i, out) in out.iter_mut().enumerate() {
-            let (block, within) = (i / BLOCK, i % BLOCK);
+            let block = i / BLOCK;
+            let within = i % BLOCK;
             *out = match packed.format {
                 Format::Float(DType::F16) => cast_slice::<_, f16>(values)[i * LANES + lane].to_f32(),
                 Format::Float(DType::BF16) => cast_slice::<_, half::bf16>(values)[i * LANES + lane].to_f32(),
@@ -123,25 +122,35 @@ impl Matrix {
     }
 }
 
-/// Looks up `count` rows of a table.
-pub struct Lookup {
-    pub table: Matrix,
-    pub indices: Slot,
-    pub count: usize,
+/// How a matrix is packed into panels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    /// For each input, sixteen values of this type. A convolution's are F32.
+    Float(DType),
+    /// For each pair of inputs, `Quads` of two int16 values; after all panels, an F32 unit for each run.
+    Int16,
+    /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
+    Int8,
+    /// For each block, four `Quads` whose low nibbles are its first half; then a scale and a minimum.
+    Int4,
 }
 
-impl Kernel for Lookup {
-    fn sources(&self) -> Vec<Slot> {
-        vec![self.indices]
-    }
-
-    fn size(&self) -> [usize; 2] {
-        [self.table.inputs, self.count]
-    }
-
-    fn run<V: Lanes>(&self, call: &Call) {
-        for (i, values) in own_rows(call, self.size()) {
-            self.table.read_row(call.indices(self.indices)[i] as usize, values);
+impl Format {
+    /// The bytes of values and of scales in each panel of `matrix`.
+    pub fn panel_sizes(self, matrix: &Matrix) -> (usize, usize) {
+        let depth = matrix.depth();
+        let scales = depth / BLOCK * size_of::<Scales>();
+        match self {
+            Self::Float(dtype) => (dtype.size_of(depth * LANES), 0),
+            Self::Int16 => (2 * depth * LANES, depth / matrix.run() * size_of::<[f32; LANES]>()),
+            Self::Int8 => (depth * LANES, scales),
+            Self::Int4 => (depth * LANES / 2, 2 * scales),
         }
     }
+}
+
+pub(super) struct Packed {
+    pub format: Format,
+    pub values: Bytes,
+    pub scales: Bytes,
 }

@@ -74,8 +74,8 @@ impl Codec {
     pub fn decode(&mut self, packet: &Packet) -> Result<Run, String> {
         match self {
             Self::Symphonia(decoder) => {
-                let (buffer, mut samples) =
-                    (decoder.decode(packet).map_err(|error| error.to_string())?, Vec::new());
+                let buffer = decoder.decode(packet).map_err(|error| error.to_string())?;
+                let mut samples = Vec::new();
                 buffer.copy_to_vec_interleaved(&mut samples);
                 Ok(Run { samples, channels: buffer.spec().channels().count(), rate: buffer.spec().rate() })
             }

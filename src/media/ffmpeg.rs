@@ -22,8 +22,8 @@ use super::ogg;
 use super::source::{Source, read_failure};
 use super::timeline::{LONGEST_HOLE, SLACK, origin};
 use super::tracks::Track;
-use crate::SAMPLE_RATE;
 use crate::error::{Error, Result, ensure};
+use crate::time::SAMPLE_RATE;
 
 /// No playlist, such as `hls`, `dash` or `concat`, may join these.
 const DEMUXERS: &str = "aac,ac3,act,aiff,amr,ape,asf,au,avi,caf,dhav,dsf,dss,dts,dtshd,dv,eac3,flac,flv,g722,gsm,\

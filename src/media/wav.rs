@@ -41,7 +41,8 @@ pub fn is_wav(start: &[u8]) -> bool {
 }
 
 fn header(format: &[u8]) -> Cursor<Vec<u8>> {
-    let (unknown, len) = (&u32::MAX.to_le_bytes(), &(format.len() as u32).to_le_bytes());
+    let unknown = &u32::MAX.to_le_bytes();
+    let len = &(format.len() as u32).to_le_bytes();
     Cursor::new([b"RIFF", &unknown[..], b"WAVEfmt ", len, format, b"data", unknown].concat())
 }
 
@@ -56,7 +57,8 @@ pub fn from_raw<R: Read>(samples: R, format: RawFormat, rate: u32, channels: u16
         RawFormat::ALaw => (6, 1),
         RawFormat::MuLaw => (7, 1),
     };
-    let (block, halves) = (size.saturating_mul(channels), |value: u32| [value as u16, (value >> 16) as u16]);
+    let block = size.saturating_mul(channels);
+    let halves = |value: u32| [value as u16, (value >> 16) as u16];
     let fields = [
         &[tag, channels][..],
         &halves(rate),
@@ -70,7 +72,8 @@ pub fn from_raw<R: Read>(samples: R, format: RawFormat, rate: u32, channels: u16
 /// The stream with only its format and its samples, and how many seconds the header promises.
 pub fn repair<R: Read>(mut stream: R) -> io::Result<(impl Read + use<R>, Option<f64>)> {
     stream.read_exact(&mut [0; 12])?;
-    let (mut format, mut long_size) = (Vec::new(), None);
+    let mut format = Vec::new();
+    let mut long_size = None;
     let size = loop {
         let mut chunk = [[0; 4]; 2];
         stream.read_exact(chunk.as_flattened_mut())?;
@@ -78,7 +81,8 @@ pub fn repair<R: Read>(mut stream: R) -> io::Result<(impl Read + use<R>, Option<
         if &chunk[0] == b"data" {
             break size;
         }
-        let (mut body, mut bytes) = (stream.by_ref().take(u64::from(size).next_multiple_of(2)), Vec::new());
+        let mut body = stream.by_ref().take(u64::from(size).next_multiple_of(2));
+        let mut bytes = Vec::new();
         body.by_ref().take(LONGEST_FORMAT.into()).read_to_end(&mut bytes)?;
         io::copy(&mut body, &mut io::sink())?;
         match &chunk[0] {

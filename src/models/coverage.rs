@@ -1,14 +1,15 @@
 //! The coverage check: whether timed text accounts for all the sure speech of some audio.
+//!
+//! Every family's text goes through [`holes`]. It only measures; its callers retry, or report a gap.
 
 use std::ops::Range;
 
 use super::loops::spoken_words;
-use crate::audio::Piece;
-use crate::transcript::{Segment, Word};
+use crate::audio::Chunk;
+use crate::transcript::{Gap, GapKind, Segment, Word};
 
-/// A hole of this many seconds is a gap, unless another reading fills it or shows that it has no words.
+/// A hole of this many seconds is a gap, unless another attempt fills it or shows that it has no words.
 pub const SURE_HOLE: f64 = 1.5;
-pub const SKIPPED: &str = "the model skipped speech";
 
 /// A hole ends where the text after it has made up for this many seconds.
 const RECOVERY: f64 = 0.4;
@@ -47,6 +48,16 @@ pub struct Hole {
     pub seconds: f64,
 }
 
+impl Hole {
+    pub fn gap(&self, chunk: &Chunk) -> Gap {
+        Gap::new(
+            GapKind::Skipped,
+            chunk.time(self.range.start)..chunk.time(self.range.end),
+            "the model skipped speech",
+        )
+    }
+}
+
 /// How long a text may take to say, as a share of [`longest_saying`].
 #[derive(Clone, Copy)]
 pub struct Pace(f64);
@@ -61,24 +72,24 @@ impl Pace {
 /// The speech within `range` that lies before, between or after the claims, or is more than their
 /// text takes to say. Holes of less than `least` seconds are left out.
 pub fn holes<'a>(
-    piece: &Piece,
+    chunk: &Chunk,
     range: Range<usize>,
     claims: impl IntoIterator<Item = Claim<'a>>,
     pace: Pace,
     least: f64,
 ) -> Vec<Hole> {
-    let utterances = piece.speech().utterances();
+    let utterances = chunk.speech().utterances();
     let spoken = |range: Range<usize>| {
         let within =
             |utterance: &Range<usize>| utterance.start.max(range.start)..utterance.end.min(range.end);
-        utterances.iter().map(|utterance| piece.speech().spoken_seconds(within(utterance))).sum::<f64>()
+        utterances.iter().map(|utterance| chunk.speech().spoken_seconds(within(utterance))).sum::<f64>()
     };
     // Each claim and each stretch between two, with its speech less what its text accounts for.
     let mut stretches = Vec::new();
     let mut reached = range.start;
     for claim in claims {
-        let start = piece.index(claim.start).clamp(reached, range.end);
-        let end = piece.index(claim.end).clamp(start, range.end);
+        let start = chunk.index(claim.start).clamp(reached, range.end);
+        let end = chunk.index(claim.end).clamp(start, range.end);
         stretches.push(Hole { range: reached..start, seconds: spoken(reached..start) });
         stretches.push(Hole {
             range: start..end,
@@ -95,6 +106,7 @@ pub fn holes<'a>(
 /// Joins neighbouring stretches while that adds speech, since the words beside a hole get timed within it.
 fn largest_runs(stretches: Vec<Hole>) -> Vec<Hole> {
     let mut runs: Vec<Hole> = Vec::new();
+    // While the last run can still grow: the speech since its end, less what text accounts for.
     let mut balance = None;
     for stretch in stretches {
         match (runs.last_mut(), balance.map(|since: f64| since + stretch.seconds)) {

@@ -1,4 +1,5 @@
-//! Signs in a model's output that it repeats itself or invents.
+//! Signs in a model's output that it repeats itself or invents, and the words of a text as they are
+//! compared. The generator stops a decode with [`LoopDetector`], and the checks judge whole texts with the rest.
 
 use std::ops::Range;
 
@@ -51,7 +52,8 @@ impl<'a> LoopDetector<'a> {
 /// Whether the tokens end in a block that has come eight times and spans 64, or four times and 192.
 fn ends_in_loop(tokens: &[u32]) -> bool {
     (1..=128usize).any(|period| {
-        let span = period * 64usize.div_ceil(period).max(8).min(192usize.div_ceil(period).max(4));
+        let repeats = usize::min(64usize.div_ceil(period).max(8), 192usize.div_ceil(period).max(4));
+        let span = period * repeats;
         tokens.len() >= span
             && tokens[tokens.len() - span..].windows(period + 1).rev().all(|run| run[0] == run[period])
     })

@@ -1,8 +1,7 @@
 //! Multi-head attention, to a sequence's own past or to encoded audio.
 
-use super::Linear;
+use super::{Linear, Weights};
 use crate::error::Result;
-use crate::gguf::Weights;
 use crate::graph::{Heads, Positions, Rope, Tensor};
 
 pub struct Attention {
@@ -17,7 +16,8 @@ pub struct Attention {
 impl Attention {
     /// Keys never have a bias, since it would not change the softmax.
     pub fn load(w: Weights, width: usize, heads: Heads, rope: Option<Rope>, biased: bool) -> Result<Self> {
-        let (queries, keys) = (heads.queries * heads.dim, heads.keys * heads.dim);
+        let queries = heads.queries * heads.dim;
+        let keys = heads.keys * heads.dim;
         Ok(Self {
             q: Linear::load(w.at("q"), width, queries, biased)?,
             k: Linear::load(w.at("k"), width, keys, false)?,
@@ -31,18 +31,19 @@ impl Attention {
     /// Self-attention: the rows join their sequences, then attend to them.
     pub fn forward<'g>(&self, x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
         let q = self.q.forward(x);
-        self.remember(x, at);
+        self.store_keys_values(x, at);
         self.out.forward(at.attend(self.rotate(q, at), self.heads))
     }
 
     /// Stores the rows' keys and values.
-    pub fn remember<'g>(&self, x: Tensor<'g>, at: Positions<'g>) {
-        let (k, v) = (self.k.forward(x), self.v.forward(x));
+    pub fn store_keys_values<'g>(&self, x: Tensor<'g>, at: Positions<'g>) {
+        let k = self.k.forward(x);
+        let v = self.v.forward(x);
         at.store(self.rotate(k, at), v, self.heads);
     }
 
-    /// Cross-attention: the rows attend to what `remember` has stored.
-    pub fn recall<'g>(&self, x: Tensor<'g>, memory: Positions<'g>) -> Tensor<'g> {
+    /// Cross-attention: the rows attend to what `store_keys_values` has stored.
+    pub fn attend<'g>(&self, x: Tensor<'g>, memory: Positions<'g>) -> Tensor<'g> {
         self.out.forward(memory.attend(self.q.forward(x), self.heads))
     }
 
@@ -55,9 +56,11 @@ impl Attention {
 /// op has no table to look at.
 pub fn tap_rope_tables(prefix: &str, rope: Rope, at: Positions) {
     if at.graph.is_tapping() {
-        let (rope, count) = (Rope { head_dim: rope.dims, ..rope }, at.indices().len() * rope.dims / 2);
+        let rope = Rope { head_dim: rope.dims, ..rope };
+        let count = at.indices().len() * rope.dims / 2;
         let pairs = |pair: [f32; 2]| at.graph.input(pair.repeat(count), rope.dims);
-        let (x, y) = (pairs([1.0, 0.0]), pairs([0.0, 1.0]));
+        let x = pairs([1.0, 0.0]);
+        let y = pairs([0.0, 1.0]);
         (at.rotate(x, rope) * x + at.rotate(y, rope) * y).tap(format_args!("{prefix}.cos"));
         (at.rotate(x, rope) * y + at.rotate(pairs([0.0, -1.0]), rope) * x).tap(format_args!("{prefix}.sin"));
     }

@@ -1,8 +1,8 @@
 //! The two stacks of a pre-norm encoder-decoder transformer.
 
-use super::{Attention, FeedForward, LayerNorm};
+use super::{Attention, FeedForward, LayerNorm, Weights};
 use crate::error::{Result, ensure};
-use crate::gguf::{Keys, Weights};
+use crate::gguf::Keys;
 use crate::graph::{Heads, Positions, Rope, Tensor};
 
 /// What tells one family's stack from another's.
@@ -13,7 +13,7 @@ pub struct BlockShape {
     pub heads: Heads,
     pub ffn_width: usize,
     /// SwiGLU in place of GELU.
-    pub gated: bool,
+    pub swiglu: bool,
     /// Whether norms and attention have biases.
     pub biased: bool,
     /// For self-attention.
@@ -23,15 +23,16 @@ pub struct BlockShape {
 impl BlockShape {
     /// Reads the keys that every family has under `encoder` or `decoder`.
     pub fn read(keys: Keys, biased: bool) -> Result<Self> {
-        let (width, queries) = (keys.size("d_model")?, keys.size("n_heads")?);
-        let (dim, key_heads) =
-            (keys.size_or("head_dim", (width / queries).max(1))?, keys.size_or("n_kv_heads", queries)?);
+        let width = keys.size("d_model")?;
+        let queries = keys.size("n_heads")?;
+        let dim = keys.size_or("head_dim", (width / queries).max(1))?;
+        let key_heads = keys.size_or("n_kv_heads", queries)?;
         ensure!(
             queries.is_multiple_of(key_heads),
             Model,
             "{queries} heads cannot share {key_heads} heads of keys"
         );
-        let gated = match keys.get("activation")? {
+        let swiglu = match keys.get("activation")? {
             "gelu" => false,
             "silu" => true,
             other => return Err(keys.invalid("activation", &format!("is {other:?}, which is not supported"))),
@@ -42,7 +43,7 @@ impl BlockShape {
             width,
             heads,
             ffn_width: keys.size("ffn_dim")?,
-            gated,
+            swiglu,
             biased,
             rope: None,
         })
@@ -57,7 +58,7 @@ impl BlockShape {
     }
 
     fn ffn(&self, w: Weights) -> Result<FeedForward> {
-        FeedForward::load(w, self.width, self.ffn_width, self.gated)
+        FeedForward::load(w, self.width, self.ffn_width, self.swiglu)
     }
 }
 
@@ -74,13 +75,13 @@ impl EncoderBlock {
     }
 
     /// The first half of `forward`, for frames that arrive before those they must see. It takes no RoPE.
-    pub fn remember<'g>(&self, x: Tensor<'g>, at: Positions<'g>) {
-        self.attn.remember(self.norm_attn.forward(x), at);
+    pub fn store_keys_values<'g>(&self, x: Tensor<'g>, at: Positions<'g>) {
+        self.attn.store_keys_values(self.norm_attn.forward(x), at);
     }
 
     /// The second half.
-    pub fn recall<'g>(&self, x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
-        self.feed_forward(x + self.attn.recall(self.norm_attn.forward(x), at))
+    pub fn attend<'g>(&self, x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
+        self.feed_forward(x + self.attn.attend(self.norm_attn.forward(x), at))
     }
 
     fn feed_forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
@@ -128,7 +129,7 @@ struct DecoderBlock {
 impl DecoderBlock {
     fn forward<'g>(&self, x: Tensor<'g>, at: Positions<'g>, audio: Positions<'g>) -> Tensor<'g> {
         let x = x + self.self_attn.forward(self.norm_self.forward(x), at);
-        let x = x + self.cross_attn.recall(self.norm_cross.forward(x), audio);
+        let x = x + self.cross_attn.attend(self.norm_cross.forward(x), audio);
         x + self.ffn.forward(self.norm_ffn.forward(x))
     }
 }
@@ -156,9 +157,9 @@ impl CrossDecoder {
     }
 
     /// Fills the cross-attention cache from the encoder's output.
-    pub fn remember<'g>(&self, encoded: Tensor<'g>, audio: Positions<'g>) {
+    pub fn store_keys_values<'g>(&self, encoded: Tensor<'g>, audio: Positions<'g>) {
         for (i, block) in self.blocks.iter().enumerate() {
-            block.cross_attn.remember(encoded, audio.layer(i));
+            block.cross_attn.store_keys_values(encoded, audio.layer(i));
         }
     }
 

@@ -1,8 +1,8 @@
 //! Linear layers, convolutions, norms, embeddings and feed-forward networks.
 
+use super::Weights;
 use crate::error::Result;
-use crate::gguf::Weights;
-use crate::graph::{Graph, Matrix, Norm, NormKind, Tensor, Vector, Window};
+use crate::graph::{ConvConfig, Graph, Matrix, Norm, NormKind, Tensor, Vector};
 
 fn load_bias(w: &Weights, len: usize, biased: bool) -> Result<Option<Vector>> {
     biased.then(|| w.vector("bias", len)).transpose()
@@ -19,7 +19,7 @@ impl Linear {
     }
 
     pub fn forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
-        x.product(&self.weight, self.bias.as_ref(), Window::LINEAR)
+        x.product(&self.weight, self.bias.as_ref(), ConvConfig::LINEAR)
     }
 }
 
@@ -27,30 +27,26 @@ impl Linear {
 pub struct Conv1d {
     weight: Matrix,
     bias: Option<Vector>,
-    window: Window,
+    conv: ConvConfig,
 }
 
 impl Conv1d {
     pub fn load(
         w: Weights,
         [inputs, outputs, taps]: [usize; 3],
-        window: Window,
+        conv: ConvConfig,
         biased: bool,
     ) -> Result<Self> {
-        Ok(Self {
-            weight: w.matrix(&[outputs, inputs, taps])?,
-            bias: load_bias(&w, outputs, biased)?,
-            window,
-        })
+        Ok(Self { weight: w.matrix(&[outputs, inputs, taps])?, bias: load_bias(&w, outputs, biased)?, conv })
     }
 
     pub fn forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
-        x.product(&self.weight, self.bias.as_ref(), self.window)
+        x.product(&self.weight, self.bias.as_ref(), self.conv)
     }
 
     /// The fewest input frames that give `frames` of output.
     pub fn inputs_for(&self, frames: usize) -> usize {
-        ((frames - 1) * self.window.stride + self.weight.taps).saturating_sub(2 * self.window.padding)
+        ((frames - 1) * self.conv.stride + self.weight.taps).saturating_sub(2 * self.conv.padding)
     }
 }
 
@@ -89,22 +85,22 @@ impl Embedding {
     }
 }
 
-/// Two linear layers with biases, and between them GELU or, if `gated`, SwiGLU.
+/// Two linear layers with biases, and between them GELU or, if `swiglu`, SwiGLU.
 pub struct FeedForward {
     fc1: Linear,
     fc2: Linear,
-    gated: bool,
+    swiglu: bool,
 }
 
 impl FeedForward {
-    pub fn load(w: Weights, width: usize, hidden: usize, gated: bool) -> Result<Self> {
-        let fc1 = Linear::load(w.at("fc1"), width, if gated { 2 * hidden } else { hidden }, true)?;
-        Ok(Self { fc1, fc2: Linear::load(w.at("fc2"), hidden, width, true)?, gated })
+    pub fn load(w: Weights, width: usize, hidden: usize, swiglu: bool) -> Result<Self> {
+        let fc1 = Linear::load(w.at("fc1"), width, if swiglu { 2 * hidden } else { hidden }, true)?;
+        Ok(Self { fc1, fc2: Linear::load(w.at("fc2"), hidden, width, true)?, swiglu })
     }
 
     pub fn forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
         let x = self.fc1.forward(x);
-        self.fc2.forward(if self.gated {
+        self.fc2.forward(if self.swiglu {
             let [value, gate] = x.halves();
             gate.silu() * value
         } else {

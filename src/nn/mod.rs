@@ -3,7 +3,9 @@
 mod attention;
 mod blocks;
 mod layers;
+mod weights;
 
 pub use attention::{Attention, tap_rope_tables};
 pub use blocks::{BlockShape, CrossDecoder, Encoder};
 pub use layers::{Conv1d, Embedding, FeedForward, LayerNorm, Linear};
+pub use weights::{Loader, Weights};

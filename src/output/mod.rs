@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 pub use subtitles::{srt, vtt};
 
-use crate::engine::StreamEvent;
+use crate::event::StreamEvent;
 use crate::transcript::{Gap, Segment, Transcript, Word, separator};
 
 /// Turns segments into running text as they arrive.
@@ -88,7 +88,7 @@ pub(crate) fn segment_json(Segment { start, end, speaker, language, text, words,
 }
 
 fn gap_json(gap: &Gap) -> Value {
-    json!({ "start": thousandths(gap.start), "end": thousandths(gap.end), "reason": gap.reason })
+    json!({ "start": thousandths(gap.start), "end": thousandths(gap.end), "kind": gap.kind, "reason": gap.reason })
 }
 
 /// An event of a stream as an object with a `type`.

@@ -85,10 +85,8 @@ fn words_of(segment: &Segment) -> Vec<Word> {
                 Vec::from_iter(run.chars()).chunks(LINE - 6).map(String::from_iter).collect::<Vec<_>>()
             })
             .collect();
-        let (pace, mut start) = (
-            (word.end - word.start) / parts.iter().map(|part| columns(part) + 1).sum::<usize>() as f64,
-            word.start,
-        );
+        let pace = (word.end - word.start) / parts.iter().map(|part| columns(part) + 1).sum::<usize>() as f64;
+        let mut start = word.start;
         let timed = parts.into_iter().map(move |part| {
             let end = start + pace * (columns(&part) + 1) as f64;
             Word { word: part, start: std::mem::replace(&mut start, end), end, confidence: 1.0 }
@@ -101,7 +99,8 @@ fn words_of(segment: &Segment) -> Vec<Word> {
 /// How many of the words make the next cue: as many as fit, less a few to end with a sentence or a clause.
 fn next_cue(label: &str, words: &[Word]) -> usize {
     let fits = |&count: &usize| {
-        let (last, before) = (&words[count - 1], &words[count - 2]);
+        let last = &words[count - 1];
+        let before = &words[count - 2];
         let is_brief = last.start - before.end < PAUSE && (last.end - words[0].start) * 1e3 <= LONGEST as f64;
         is_brief && lines(label, &words[..count]).iter().all(|line| columns(line) <= LINE)
     };
@@ -124,16 +123,16 @@ fn next_cue(label: &str, words: &[Word]) -> usize {
 }
 
 fn cues(transcript: &Transcript, labelled: bool) -> Vec<Cue> {
-    let (mut cues, ms) = (Vec::new(), |seconds: f64| (seconds * 1e3).round() as u64);
+    let mut cues = Vec::new();
+    let ms = |seconds: f64| (seconds * 1e3).round() as u64;
     for turn in transcript.segments.chunk_by(|a, b| a.speaker == b.speaker) {
-        let (words, label) = (
-            Vec::from_iter(turn.iter().flat_map(words_of)),
-            if labelled { super::label(&turn[0]) } else { String::new() },
-        );
+        let words = Vec::from_iter(turn.iter().flat_map(words_of));
+        let label = if labelled { super::label(&turn[0]) } else { String::new() };
         let mut rest = &words[..];
         while !rest.is_empty() {
             let words = rest.split_off(..next_cue(&label, rest)).unwrap_or_default();
-            let (start, end) = (ms(words[0].start), ms(words[words.len() - 1].end));
+            let start = ms(words[0].start);
+            let end = ms(words[words.len() - 1].end);
             cues.push(Cue { start, end, speaker: turn[0].speaker, lines: lines(&label, words) });
         }
     }

@@ -18,7 +18,8 @@ use super::App;
 pub const IDLE: Duration = Duration::from_secs(60);
 
 pub async fn run(app: &App, router: Router, ready: impl FnOnce(SocketAddr)) -> io::Result<()> {
-    let (mut listener, mut signals) = (TcpListener::bind(app.config.address).await?, Signals::new()?);
+    let mut listener = TcpListener::bind(app.config.address).await?;
+    let mut signals = Signals::new()?;
     ready(listener.local_addr()?);
     loop {
         let (socket, _) = tokio::select! {
@@ -26,7 +27,8 @@ pub async fn run(app: &App, router: Router, ready: impl FnOnce(SocketAddr)) -> i
             () = signals.next() => break,
         };
         let _ = socket.set_nodelay(true);
-        let (service, stopping) = (TowerToHyperService::new(router.clone()), app.stopping.clone());
+        let service = TowerToHyperService::new(router.clone());
+        let stopping = app.stopping.clone();
         app.running.spawn(async move {
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())

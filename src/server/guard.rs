@@ -43,7 +43,7 @@ pub async fn require_own_origin(
         return Err(ApiError::new(
             StatusCode::FORBIDDEN,
             "foreign_host",
-            "this server does not go by that name; see --allow-host",
+            "this server does not go by that name, as it is not among its allowed hosts",
         ));
     }
     if text(&request, header::ORIGIN).is_some_and(|origin| {

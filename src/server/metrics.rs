@@ -1,16 +1,8 @@
-//! Counters in Prometheus's text format, and a log line for each request. Neither holds any transcript.
+//! The server's counters.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Instant, SystemTime};
-
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::header;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
-
-use super::Shared;
+use std::time::SystemTime;
 
 pub struct Metrics {
     /// In seconds since 1970.
@@ -34,41 +26,7 @@ impl Metrics {
         *self.counters().entry(name).or_default().entry(labels.join(",")).or_default() += amount;
     }
 
-    fn counters(&self) -> MutexGuard<'_, BTreeMap<&'static str, BTreeMap<String, f64>>> {
+    pub fn counters(&self) -> MutexGuard<'_, BTreeMap<&'static str, BTreeMap<String, f64>>> {
         self.counters.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub async fn observe(State(app): Shared, request: Request, next: Next) -> Response {
-    // The route's pattern, and not the path, which is the client's text.
-    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let (started, response) = (Instant::now(), next.run(request).await);
-    let (status, seconds) = (response.status(), started.elapsed().as_secs_f64());
-    app.metrics.add("requests_total", &[("route", &route), ("status", status.as_str())], 1.0);
-    app.metrics.add("request_seconds_total", &[("route", &route)], seconds);
-    if route.starts_with("/v1/") {
-        tracing::info!("{route} {} {:.0} ms", status.as_str(), seconds * 1e3);
-    }
-    response
-}
-
-pub async fn report(State(app): Shared) -> impl IntoResponse {
-    let mut text = String::new();
-    for (name, limit, room) in [
-        ("open_requests", app.config.max_requests, &app.requests),
-        ("live_sessions", app.config.max_live, &app.live),
-    ] {
-        let _ = writeln!(
-            text,
-            "# TYPE transcribe_{name} gauge\ntranscribe_{name} {}",
-            limit - room.available_permits()
-        );
-    }
-    for (name, series) in app.metrics.counters().iter() {
-        let _ = writeln!(text, "# TYPE transcribe_{name} counter");
-        for (labels, value) in series {
-            let _ = writeln!(text, "transcribe_{name}{{{labels}}} {value}");
-        }
-    }
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text)
 }

@@ -57,8 +57,8 @@ impl Shape {
                 "the granularities are word and segment",
             ));
         }
-        let (words, segments) =
-            (granularities.contains(&"word"), granularities.is_empty() || granularities.contains(&"segment"));
+        let words = granularities.contains(&"word");
+        let segments = granularities.is_empty() || granularities.contains(&"segment");
         Ok(Self { format, streams, words, segments, translates })
     }
 
@@ -67,8 +67,9 @@ impl Shape {
     }
 
     pub fn response(self, transcript: &Transcript) -> Response {
-        let (text, duration, segments) =
-            (&transcript.text, thousandths(transcript.duration), transcript.segments.iter().enumerate());
+        let text = &transcript.text;
+        let duration = thousandths(transcript.duration);
+        let segments = transcript.segments.iter().enumerate();
         let usage = json!({ "type": "duration", "seconds": duration });
         let object = match self.format {
             Format::Text => return format!("{text}\n").into_response(),
@@ -86,10 +87,8 @@ impl Shape {
                 let words = self.words.then(|| {
                     Value::from_iter(transcript.segments.iter().flat_map(|segment| &segment.words).map(word))
                 });
-                let (task, language) = (
-                    if self.translates { "translate" } else { "transcribe" },
-                    transcript.language.as_deref().unwrap_or("unknown"),
-                );
+                let task = if self.translates { "translate" } else { "transcribe" };
+                let language = transcript.language.as_deref().unwrap_or("unknown");
                 let segments = self.segments.then(|| Value::from_iter(segments.map(verbose_segment)));
                 json!({ "task": task, "language": language, "duration": duration, "text": text, "segments": segments, "words": words, "usage": usage })
             }

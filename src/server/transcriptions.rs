@@ -8,12 +8,13 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::responses::{Deltas, Shape};
 use super::upload::{self, Fields, Form};
 use super::{ApiError, App, Shared, admit};
-use crate::{Audio, Cancel, Event, Model, Options, Segment, Timestamps, TrackChoice, Transcript};
+use crate::models::PromptUse;
+use crate::{Audio, Event, Job, Model, Options, Segment, Timestamps, TrackChoice, Transcript};
 
 pub async fn transcribe(State(app): Shared, request: Request) -> Result<Response, ApiError> {
     answer(app, request, false).await
@@ -23,22 +24,23 @@ pub async fn translate(State(app): Shared, request: Request) -> Result<Response,
     answer(app, request, true).await
 }
 
-/// What OpenAI's hints mean for a model. Only Whisper continues from a prompt; MOSS takes it as
-/// hotwords, so that its instruction stands, and Moonshine has no use for it.
+/// What OpenAI's hints mean for a model. Their prompt is text that the speech follows. A model
+/// whose prompt is an instruction takes it as terms instead, so that the instruction stands.
 pub fn hinted(model: &Model, language: Option<&str>, prompt: Option<&str>, keywords: Vec<String>) -> Options {
     let mut options = Options { vocabulary: keywords, ..Options::default() };
     options.language = language
         .and_then(|tag| tag.split(['-', '_']).next())
         .map(str::to_lowercase)
         .filter(|code| !["", "auto"].contains(&code.as_str()));
-    if model.tells_speakers() {
+    let prompt_use = model.capabilities().prompt;
+    if prompt_use == PromptUse::Instruction {
         let phrases =
             prompt.into_iter().flat_map(|prompt| prompt.split([',', '，', '。', ';', '\n'])).map(str::trim);
         let terms = phrases.flat_map(|phrase| {
             if phrase.len() > 100 { phrase.split_whitespace().collect() } else { vec![phrase] }
         });
         options.vocabulary.extend(terms.filter(|term| !term.is_empty()).map(str::to_owned));
-    } else if model.times_segments() {
+    } else if prompt_use == PromptUse::PrecedingText {
         options.initial_prompt = prompt.map(str::to_owned);
     }
     options
@@ -72,13 +74,14 @@ async fn answer(app: Arc<App>, request: Request, translate: bool) -> Result<Resp
     let permit = admit(&app.requests)?;
     let Form { file, fields } = upload::read(request, app.config.max_upload).await?;
     let index = app.model(fields.get("model"))?;
-    let (model, shape) = (&app.models[index].1, Shape::read(&fields, &app.models[index].1, translate)?);
+    let model = app.models[index].session.model();
+    let shape = Shape::read(&fields, model, translate)?;
     let options = Options { translate, ..options(model, &fields, shape)? };
     model.check(&options)?;
     let audio = tokio::task::spawn_blocking(|| Audio::from_media(file, &TrackChoice::Auto))
         .await
         .map_err(ApiError::internal)??;
-    let mut work = Work::start(app, index, audio, options, permit)?;
+    let mut work = Work::start(app, index, audio, &options, permit)?;
     if !shape.streams {
         loop {
             if let News::Finished(transcript) = work.next().await? {
@@ -107,13 +110,15 @@ enum News {
     Finished(Transcript),
 }
 
-/// A request in the scheduler. A client that hangs up drops it, which cancels the work.
+/// A request's job. A client that hangs up drops it, which cancels the work.
 struct Work {
     app: Arc<App>,
     model: usize,
-    events: mpsc::UnboundedReceiver<Event>,
-    cancel: Cancel,
+    job: Job,
+    /// The seconds of audio that the metrics have been told of.
     counted: f64,
+    /// The request has its place until the job has finished.
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Work {
@@ -121,56 +126,42 @@ impl Work {
         app: Arc<App>,
         model: usize,
         audio: Audio,
-        options: Options,
+        options: &Options,
         permit: OwnedSemaphorePermit,
     ) -> Result<Self, ApiError> {
-        let (sender, events) = mpsc::unbounded_channel();
-        let work = Self { app, model, events, cancel: options.cancel.clone(), counted: 0.0 };
-        work.check_duration(audio.duration().unwrap_or(0.0))?;
-        let mut permit = Some(permit);
-        work.app.scheduler.transcribe(model, audio, options, move |event| {
-            // The request has its place for as long as the scheduler works on it.
-            permit.take_if(|_| matches!(event, Event::Finished(_)));
-            let _ = sender.send(event);
-        })?;
-        Ok(work)
+        check_duration(&app, audio.duration().unwrap_or(0.0))?;
+        let job = app.models[model].session.submit(audio, options)?;
+        Ok(Self { app, model, job, counted: 0.0, permit: Some(permit) })
     }
 
     async fn next(&mut self) -> Result<News, ApiError> {
         loop {
             match self
-                .events
-                .recv()
+                .job
+                .next_event_async()
                 .await
-                .ok_or_else(|| ApiError::internal("the model's thread has stopped"))?
+                .ok_or_else(|| ApiError::internal("the job has finished"))?
             {
                 Event::Segment(segment) => return Ok(News::Segment(segment)),
-                Event::Finished(result) => return Ok(News::Finished(result?)),
+                Event::Finished(result) => {
+                    self.permit = None;
+                    return Ok(News::Finished(result?));
+                }
                 Event::Progress { done, .. } => {
-                    let new = done - std::mem::replace(&mut self.counted, done);
-                    self.app.metrics.add(
-                        "audio_seconds_total",
-                        &[("model", &self.app.models[self.model].0)],
-                        new,
-                    );
-                    self.check_duration(done)?;
+                    let labels = [("model", self.app.models[self.model].id.as_str())];
+                    self.app.metrics.add("audio_seconds_total", &labels, done - self.counted);
+                    self.counted = done;
+                    check_duration(&self.app, done)?;
                 }
             }
         }
     }
-
-    fn check_duration(&self, seconds: f64) -> Result<(), ApiError> {
-        let limit = self.app.config.max_duration;
-        if seconds > limit {
-            Err(ApiError::too_large(format!("the recording is longer than {limit:.0} s")))
-        } else {
-            Ok(())
-        }
-    }
 }
 
-impl Drop for Work {
-    fn drop(&mut self) {
-        self.cancel.cancel();
+fn check_duration(app: &App, seconds: f64) -> Result<(), ApiError> {
+    let limit = app.config.max_duration;
+    if seconds > limit {
+        return Err(ApiError::too_large(format!("the recording is longer than {limit:.0} s")));
     }
+    Ok(())
 }

@@ -70,7 +70,9 @@ pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
         SizeLimit::new().whole_stream(max_file + MAX_TEXT).per_field(MAX_TEXT).for_field("file", max_file);
     let mut parts = Multipart::with_constraints(body, boundary, Constraints::new().size_limit(limits));
 
-    let (mut file, mut fields, mut text_size) = (None, Fields::default(), 0);
+    let mut file = None;
+    let mut fields = Fields::default();
+    let mut text_size = 0;
     while let Some(mut part) = patiently(parts.next_field()).await?.map_err(malformed)? {
         let name = part.name().unwrap_or_default().trim_end_matches("[]").to_owned();
         if name != "file" {

@@ -7,7 +7,8 @@ use crate::common::*;
 
 #[test]
 fn unreadable_models() {
-    let (folder, whole) = (Folder::new(), std::fs::read(tiny()).unwrap());
+    let folder = Folder::new();
+    let whole = std::fs::read(tiny()).unwrap();
     for (path, cause) in [
         (folder.path("missing.gguf"), "missing.gguf"),
         (folder.path(""), "a folder"),
@@ -60,10 +61,12 @@ fn weights_that_are_not_numbers() {
 
 #[test]
 fn random_damage_to_the_keys_and_the_tensor_table() {
-    let (folder, whole, rng) =
-        (Folder::new(), std::fs::read(tiny()).unwrap(), &mut fastrand::Rng::with_seed(3));
+    let folder = Folder::new();
+    let whole = std::fs::read(tiny()).unwrap();
+    let rng = &mut fastrand::Rng::with_seed(3);
     let table = whole.windows(17).position(|name| name == b"enc.conv.0.weight").unwrap();
-    let (speech, mut refused) = (&clip()[..16_000], 0);
+    let speech = &clip()[..16_000];
+    let mut refused = 0;
     for round in 0..60 {
         let mut bytes = whole.clone();
         bytes[if round % 2 == 0 { rng.usize(..2_000) } else { table + rng.usize(..9_000) }] = rng.u8(..);

@@ -130,7 +130,8 @@ impl Folder {
         edit: impl FnOnce(&mut Metadata, &mut Vec<(TensorInfo, Vec<u8>)>),
     ) -> String {
         let mut reader = GGUFFileReader::new(Cursor::new(std::fs::read(source).unwrap())).unwrap();
-        let (mut keys, infos) = (reader.metadata().clone(), reader.tensor_infos().to_vec());
+        let mut keys = reader.metadata().clone();
+        let infos = reader.tensor_infos().to_vec();
         let load = |info: TensorInfo| {
             let bytes = reader.load_tensor_data(info.name()).unwrap().unwrap().into_owned();
             (info, bytes)

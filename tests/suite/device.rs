@@ -38,8 +38,8 @@ fn outliers_do_not_overflow_a_product_in_f16() {
 
 /// The texts of a batch, and the ops of each graph that was built for it.
 fn batch(name: &str, recordings: &[&[f32]], options: &Options) -> (Vec<String>, Vec<String>) {
-    let (mut session, mut texts) =
-        (Model::load_with(model(name), Backend::Emulated).unwrap().session().unwrap(), Vec::new());
+    let mut session = Model::load_with(model(name), Backend::Emulated).unwrap().session().unwrap();
+    let mut texts = Vec::new();
     assert_eq!(session.model().backend(), Backend::Emulated);
     let inputs = recordings.iter().map(|&samples| Audio::from_samples(samples, SAMPLE_RATE));
     let (flow, _, ops) = record(&mut session, |session| {
@@ -67,7 +67,8 @@ fn count(ops: &[String], start: &str) -> usize {
 
 #[test]
 fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
-    let (clip, options) = (clip(), Options { timestamps: Timestamps::Word, ..Options::default() });
+    let clip = clip();
+    let options = Options { timestamps: Timestamps::Word, ..Options::default() };
     for (name, head) in [("moonshine-tiny-Q8_0", 40), ("moonshine-base-F16", 64)] {
         let (texts, ops) = batch(name, &[&clip, &clip], &options);
         assert_eq!(texts, [WORDS, WORDS]);
@@ -79,7 +80,8 @@ fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
 
 #[test]
 fn windows_are_encoded_together() {
-    let (clip, options) = (clip(), Options { timestamps: Timestamps::Word, ..Options::default() });
+    let clip = clip();
+    let options = Options { timestamps: Timestamps::Word, ..Options::default() };
     let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip, &clip[..80_000], &clip], &options);
     assert!(
         texts[0] == WORDS && texts[2] == WORDS && texts[1].starts_with(&WORDS[..60]) && texts[1].len() < 90,

@@ -83,7 +83,8 @@ fn wav_sizes_that_are_zero_placeholders_or_stale_lose_nothing() {
         assert_eq!(heard(wav_with(1, 16, sizes, &data), &[]), CLAUSE, "{sizes:?}");
     }
     // A chunk after the samples is not sound.
-    let (folder, tagged) = (Folder::new(), [&data[..], b"LIST\x00\x7d\0\0", &[7; 32_000]].concat());
+    let folder = Folder::new();
+    let tagged = [&data[..], b"LIST\x00\x7d\0\0", &[7; 32_000]].concat();
     assert_eq!(
         samples(&folder.file("tagged.wav", wav_with(1, 16, [0, data.len() as u32], &tagged))).len(),
         data.len() / 2
@@ -142,7 +143,9 @@ fn an_inverted_channel_does_not_cancel() {
 
 #[test]
 fn channels_become_speakers_in_order_of_time() {
-    let (folder, speech, pause) = (Folder::new(), clause(), vec![0.0; 40 * 16_000]);
+    let folder = Folder::new();
+    let speech = clause();
+    let pause = vec![0.0; 40 * 16_000];
     let left = [&speech[..], &pause, &pause, &speech].concat();
     let right = [&pause[..], &speech, &pause, &vec![0.0; speech.len()]].concat();
     let call = folder.file(
@@ -188,7 +191,8 @@ fn damage_in_the_middle_is_passed_over_at_its_true_length() {
 
 #[test]
 fn random_damage_never_crashes_a_reader() {
-    let (folder, rng) = (Folder::new(), &mut fastrand::Rng::with_seed(5));
+    let folder = Folder::new();
+    let rng = &mut fastrand::Rng::with_seed(5);
     let damaged = |(i, name): (usize, &str)| {
         let mut bytes = fixture(name);
         let reach = [64, 600, bytes.len()][i % 3];

@@ -79,7 +79,8 @@ fn tiny_gates() -> (Goldens, Vec<Gate>) {
 fn one_corrupted_frame_of_any_tensor_is_caught_there() {
     let (goldens, gates) = tiny_gates();
     for (i, gate) in gates.iter().enumerate().filter(|(_, gate)| gate.shape.len() == 2) {
-        let (rows, width) = (gate.shape[0], gate.shape[1]);
+        let rows = gate.shape[0];
+        let width = gate.shape[1];
         for row in [rows - 1, rows / 2 + 1] {
             let mut damaged = gates.clone();
             damaged[i].values[row * width..][..width].iter_mut().for_each(|value| *value += 0.2);
@@ -96,7 +97,8 @@ fn one_corrupted_frame_of_any_tensor_is_caught_there() {
 
 #[test]
 fn a_corrupted_last_frame_of_audio_is_caught_at_the_input() {
-    let (folder, mut samples) = (Folder::new(), clip());
+    let folder = Folder::new();
+    let mut samples = clip();
     samples.iter_mut().rev().take(384).for_each(|sample| *sample = 0.25);
     let damaged = folder.wav("damaged.wav", &samples);
     cli(["gates", "-m", &model("moonshine-tiny-F32"), TINY_GOLDENS, "--audio", &damaged])
@@ -115,7 +117,8 @@ fn the_stock_graph_holds_the_ops_of_the_forward_map() {
         let mut session = Model::load_with(tiny(), kernels).unwrap().session().unwrap();
         trace(&mut session, Audio::open(CLIP).unwrap(), &Options::default()).ops
     };
-    let (stock, tuned) = (ops(Kernels::Ggml), ops(Kernels::Tuned));
+    let stock = ops(Kernels::Ggml);
+    let tuned = ops(Kernels::Tuned);
     let named = |name: &'static str| stock.iter().filter(move |op| op.starts_with(name));
     assert_eq!(named("GROUP_NORM ").count(), 1);
     assert!(named("ROPE ").count() >= 24 && named("ROPE ").all(|op| op.ends_with("mode 0")));
@@ -129,7 +132,8 @@ fn the_stock_graph_holds_the_ops_of_the_forward_map() {
 
 #[test]
 fn whole_tensors_in_the_peers_layout_are_read_with_a_tolerance_file() {
-    let (folder, f32_model) = (Folder::new(), model("moonshine-tiny-F32"));
+    let folder = Folder::new();
+    let f32_model = model("moonshine-tiny-F32");
     let dump = folder.path("harbour/all/ref");
     let text = cli(["-m", &f32_model, CLIP, "--kernels", "ggml", "--dump-dir", &dump]).succeeded();
     assert_eq!(words(&text), WORDS);

@@ -13,7 +13,8 @@ fn audio(samples: &[f32]) -> Audio {
 
 #[test]
 fn threads_share_one_model() {
-    let (model, samples) = (Model::load(tiny()).unwrap(), &clip());
+    let model = Model::load(tiny()).unwrap();
+    let samples = &clip();
     std::thread::scope(|scope| {
         for _ in 0..3 {
             let mut session = model.session().unwrap();

@@ -53,7 +53,8 @@ fn every_global_symbol_is_renamed() {
 
 #[test]
 fn a_program_runs_ours_and_an_unrenamed_ggml() {
-    let (folder, source) = (Folder::new(), Path::new(env!("GGML_SOURCE")));
+    let folder = Folder::new();
+    let source = Path::new(env!("GGML_SOURCE"));
     folder.file("ggml-version.h", "#define GGML_VERSION \"other\"\n#define GGML_COMMIT \"other\"\n");
     let backend = ["", "amx", "llamafile", "tiled"]
         .into_iter()

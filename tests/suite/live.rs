@@ -11,8 +11,9 @@ fn stream(
     samples: &[f32],
     mut chunk: impl FnMut() -> usize,
 ) -> Vec<StreamEvent> {
-    let (mut stream, mut rest, mut events) =
-        (session.stream(options, &StreamOptions::default()).unwrap(), samples, Vec::new());
+    let mut stream = session.stream(options, &StreamOptions::default()).unwrap();
+    let mut rest = samples;
+    let mut events = Vec::new();
     while !rest.is_empty() {
         events.extend(stream.feed(rest.split_off(..chunk().min(rest.len())).unwrap()).unwrap());
     }
@@ -37,8 +38,9 @@ fn v2_passes_its_gates_on_both_lowerings() {
 
 #[test]
 fn v2_encodes_each_frame_once_and_as_in_one_shot_whatever_the_chunks() {
-    let (samples, options, rng) =
-        (&clip()[..50_123], Options { plain: true, ..Options::default() }, &mut fastrand::Rng::with_seed(2));
+    let samples = &clip()[..50_123];
+    let options = Options { plain: true, ..Options::default() };
+    let rng = &mut fastrand::Rng::with_seed(2);
     for (preset, kernels) in [("F32", Kernels::Tuned), ("F32", Kernels::Ggml), ("Q8_0", Kernels::Tuned)] {
         let mut session = Model::load_with(model(&format!("random-streaming-unequal-{preset}")), kernels)
             .unwrap()
@@ -78,7 +80,8 @@ fn committed_and_final_text_is_never_revised() {
             &clip(),
             || 1_280,
         );
-        let (mut so_far, mut most) = (String::new(), 0);
+        let mut so_far = String::new();
+        let mut most = 0;
         for event in &events {
             match event {
                 StreamEvent::Partial { committed, .. } => {
@@ -97,7 +100,8 @@ fn committed_and_final_text_is_never_revised() {
 
 #[test]
 fn a_pause_ends_an_utterance_a_last_word_is_kept_and_silence_says_nothing() {
-    let (mut session, options) = (Model::load(tiny()).unwrap().session().unwrap(), Options::default());
+    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let options = Options::default();
     let clause = &clip()[..44_000];
     let events = stream(
         &mut session,
@@ -137,7 +141,8 @@ fn any_rate_is_taken_and_most_tokens_are_reused() {
 #[test]
 fn a_draft_does_not_change_the_text() {
     // Plain streams use no drafts, and within its first pause this clip is one utterance either way.
-    let (mut session, clause) = (Model::load(tiny()).unwrap().session().unwrap(), &clip()[..80_000]);
+    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let clause = &clip()[..80_000];
     let [drafted, plain] = [false, true]
         .map(|plain| stream(&mut session, &Options { plain, ..Options::default() }, clause, || 1_280));
     assert_eq!(text(&drafted), text(&plain));
@@ -160,12 +165,11 @@ fn the_command_streams_files_and_live_pcm() {
 #[test]
 fn an_utterance_without_a_pause_is_cut_between_words() {
     // A plain stream knows no pauses, and must cut at 64 s. With this lead-in, that is within "noon".
-    let (mut session, speech) = (Model::load(tiny()).unwrap().session().unwrap(), clip());
+    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let speech = clip();
     let samples = [vec![0.0; 64 * 16_000 - 88_000], speech].concat();
-    let (options, settings) = (
-        Options { plain: true, ..Options::default() },
-        StreamOptions { partial_interval: f64::INFINITY, ..Default::default() },
-    );
+    let options = Options { plain: true, ..Options::default() };
+    let settings = StreamOptions { partial_interval: f64::INFINITY, ..Default::default() };
     let mut stream = session.stream(&options, &settings).unwrap();
     let events = [stream.feed(&samples).unwrap(), stream.finish().unwrap()].concat();
     let Some(StreamEvent::Started { time }) =
@@ -185,7 +189,8 @@ fn an_interrupted_stream_is_kept_and_does_not_pass_for_finished() {
 
     let folder = Folder::new();
     let pcm: Vec<_> = clip().repeat(60).iter().flat_map(|sample| sample.to_le_bytes()).collect();
-    let (input, output) = (folder.file("long.pcm", pcm), folder.path("long.txt"));
+    let input = folder.file("long.pcm", pcm);
+    let output = folder.path("long.txt");
     let mut command = command();
     command.args(["-m", &tiny(), &input, "--raw=f32le", "--stream-chunk-ms=80", "-q", "-o", &output]);
     let mut child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();

@@ -88,7 +88,8 @@ fn with_the_real_vocabularys_lengths_the_prompts_are_227_and_924_tokens() {
 
 #[test]
 fn instructions_and_hotwords_are_spliced_into_the_prompt() {
-    let (folder, file) = (Folder::new(), model("miniature-moss-BF16"));
+    let folder = Folder::new();
+    let file = model("miniature-moss-BF16");
     let older = folder.edited_model(&file, |keys, _| keys.data.retain(|key, _| !key.contains("instruction")));
     let default = "请将音频转写为文本，每一段需以起始时间戳和说话人编号（[S01]、[S02]、[S03]…）开头，\
         正文为对应的语音内容，并在段末标注结束时间戳，以清晰标明该段语音范围。";

@@ -23,7 +23,8 @@ fn subtitles_start_with_their_speech() {
 
 #[test]
 fn a_folder_goes_to_a_folder_and_a_rerun_does_only_what_is_unfinished() {
-    let (folder, whole) = (Folder::new(), fs::read(CLIP).unwrap());
+    let folder = Folder::new();
+    let whole = fs::read(CLIP).unwrap();
     fs::create_dir_all(folder.path("in/deep")).unwrap();
     for name in ["in/a.wav", "in/deep/b.wav", "in/deep/b.WAVE"] {
         folder.file(name, &whole);
@@ -31,7 +32,8 @@ fn a_folder_goes_to_a_folder_and_a_rerun_does_only_what_is_unfinished() {
     folder.file("in/bad.mp3", "no sound");
     folder.file("in/cut.wav", &whole[..170_000]);
     folder.file("in/notes.txt", "not a recording");
-    let (input, output) = (folder.path("in"), folder.path("out"));
+    let input = folder.path("in");
+    let output = folder.path("out");
     let transcribe = || cli(["-m", &tiny(), &input, "--output-dir", &output, "--skip-existing", "-q"]);
     let saved = |name: &str| fs::read_to_string(folder.path(&format!("out/{name}"))).ok();
 
@@ -77,8 +79,10 @@ fn an_incomplete_result_does_not_replace_an_earlier_one() {
 
 #[test]
 fn the_library_reports_progress_and_keeps_what_is_done_when_cancelled() {
-    let (mut session, options) = (Model::load(tiny()).unwrap().session().unwrap(), Options::default());
-    let (audio, mut progress) = (Audio::from_samples(clip().repeat(60), 16_000), Vec::new());
+    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let options = Options::default();
+    let audio = Audio::from_samples(clip().repeat(60), 16_000);
+    let mut progress = Vec::new();
     let flow = session.transcribe_all([audio], &options, |_, event| {
         match event {
             Event::Progress { done, total } => progress.push(done / total.unwrap()),
@@ -101,7 +105,8 @@ fn text_appears_as_it_is_decoded_and_ctrl_c_keeps_it() {
     use std::process::{Command, Stdio};
 
     let folder = Folder::new();
-    let (long, saved) = (folder.wav("long.wav", &clip().repeat(150)), folder.path("out.txt"));
+    let long = folder.wav("long.wav", &clip().repeat(150));
+    let saved = folder.path("out.txt");
     let mut child = command()
         .args(["-m", &tiny(), &long, "-o", &saved])
         .stdout(Stdio::piped())

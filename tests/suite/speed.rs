@@ -48,7 +48,8 @@ fn a_spread_batch_stops_when_told_to() {
     let options = SessionOptions { threads: 2, ..SessionOptions::default() };
     let mut session = Model::load(tiny()).unwrap().session_with(&options).unwrap();
     for by_cancel in [false, true] {
-        let (options, mut opened) = (Options::default(), 0);
+        let options = Options::default();
+        let mut opened = 0;
         let flow =
             session.transcribe_all(mixed_inputs(500).inspect(|_| opened += 1), &options, |index, _| {
                 if by_cancel {
@@ -83,7 +84,9 @@ fn the_profile_counts_the_models_work() {
         let own = profile.kernels.iter().filter(|kernel| kernel.name == name && !kernel.in_steps);
         own.map(|kernel| kernel.operations).sum()
     };
-    let (layers, frames, width) = (4, 1500, 384);
+    let layers = 4;
+    let frames = 1500;
+    let width = 384;
     // The prompts add a little to the encoder's.
     let is_near = |found: usize, encoder: usize| (encoder..encoder + encoder / 50).contains(&found);
     assert!(is_near(operations("attention"), layers * 4 * frames * frames * width));

@@ -45,7 +45,8 @@ fn no_speech_gives_no_text() {
 
 #[test]
 fn pauses_noise_and_changes_of_level_cost_no_words() {
-    let (folder, loud) = (Folder::new(), clip());
+    let folder = Folder::new();
+    let loud = clip();
     let turned_down =
         |decibels: f32| loud.iter().map(|sample| sample * 10f32.powf(-decibels / 20.0)).collect::<Vec<_>>();
     let recordings = [

@@ -4,7 +4,8 @@ use crate::common::*;
 
 #[test]
 fn every_preset_transcribes_on_both_lowerings() {
-    let (folder, source) = (Folder::new(), model("moonshine-base-F16"));
+    let folder = Folder::new();
+    let source = model("moonshine-base-F16");
     let output = folder.path("out.gguf");
     for preset in ["Q6_K", "Q5_K_M", "Q5_1", "Q5_0", "Q4_K_M", "Q4_1", "q4_0"] {
         cli(["quantize", &source, &output, "--quant", preset]).succeeded();

@@ -129,7 +129,8 @@ fn sampling_is_repeatable_and_differs_from_greedy() {
 
 #[test]
 fn beam_search_matches_transformers_for_both_families() {
-    let (folder, samples) = (Folder::new(), clip());
+    let folder = Folder::new();
+    let samples = clip();
     for name in ["whisper-tiny", "moonshine-tiny"] {
         let expected = json_lines(&std::fs::read_to_string(format!("goldens/{name}/beams.jsonl")).unwrap());
         assert!(expected.iter().any(|clip| clip["text"] != clip["greedy"]));

@@ -78,8 +78,8 @@ intrinsics! {
 
 impl<const VNNI: bool> Lanes for Avx2<VNNI> {
     const FLOAT_TILE: usize = 6;
-    const WORD_TILE: usize = if VNNI { 6 } else { 4 };
-    const INT_TILE: usize = if VNNI { 6 } else { 4 };
+    const INT16_TILE: usize = if VNNI { 6 } else { 4 };
+    const INT8_TILE: usize = if VNNI { 6 } else { 4 };
     const MULTIPLIES_UNSIGNED: bool = VNNI;
     const CAN_SATURATE: bool = !VNNI;
 
@@ -179,7 +179,7 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
         fn finish_nibbles(sums: Pair) -> Pair {
             if VNNI { sums } else { both!(|h| _mm256_madd_epi16(sums[h], _mm256_set1_epi16(1))) }
         }
-        fn dot_words(sums: Pair, weights: &Quads, pair: i32) -> Pair {
+        fn dot_int16(sums: Pair, weights: &Quads, pair: i32) -> Pair {
             let (weights, pair): (Pair, _) = (cast(*weights), _mm256_set1_epi32(pair));
             if VNNI {
                 both!(|h| _mm256_dpwssd_avx_epi32(sums[h], weights[h], pair))

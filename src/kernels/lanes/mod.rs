@@ -29,8 +29,8 @@ pub trait Lanes:
     /// How many sums of a float product fit in registers.
     const FLOAT_TILE: usize;
     /// The same for products of 16-bit and of 8-bit integers.
-    const WORD_TILE: usize;
-    const INT_TILE: usize;
+    const INT16_TILE: usize;
+    const INT8_TILE: usize;
     /// Whether `dot_bytes` takes weights as they are stored, so that its sums need a correction.
     const MULTIPLIES_UNSIGNED: bool = false;
     /// Whether `dot_bytes` has to work around saturation, so that `dot_unsigned` is quicker.
@@ -97,7 +97,7 @@ pub trait Lanes:
         sums
     }
     /// Adds to each lane the dot product of its two 16-bit weights with the two halves of `pair`.
-    fn dot_words(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints;
+    fn dot_int16(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints;
     fn from_ints(sums: Self::Ints) -> Self;
 
     /// Asks for the cache line at `address`, which need not be valid.

@@ -21,8 +21,8 @@ arithmetic!([] Scalar, |a, b|
 
 impl Lanes for Scalar {
     const FLOAT_TILE: usize = 2;
-    const WORD_TILE: usize = 2;
-    const INT_TILE: usize = 2;
+    const INT16_TILE: usize = 2;
+    const INT8_TILE: usize = 2;
 
     type Ints = [i32; LANES];
     type Weights = [i8; 4 * LANES];
@@ -112,7 +112,7 @@ impl Lanes for Scalar {
         [quads.map(|byte| (byte & 15) as i8), quads.map(|byte| (byte >> 4) as i8)]
     }
 
-    fn dot_words(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {
+    fn dot_int16(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {
         let (weights, pair): ([[i16; 2]; LANES], [i16; 2]) = (cast(*weights), cast(pair));
         from_fn(|lane| {
             (0..2)

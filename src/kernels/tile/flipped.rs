@@ -2,15 +2,14 @@
 //!
 //! It cannot if their signs differ. So where two activations have the same sign, the second is negated,
 //! and meets a complemented weight. A block of weights is laid out once for each of the four ways to
-//! flip a quad, and each quad of each row picks its own. The sums are those of [`IntTiles`], bit for bit.
+//! flip a quad, and each quad of each row picks its own. The sums are those of [`Int8Tiles`], bit for bit.
 
 use std::cell::RefCell;
 
 use bytemuck::{Pod, Zeroable, cast, cast_ref};
 
-use super::{IntTiles, Levels, Tiles};
+use super::{BLOCK, Int8Tiles, Levels, TILE_ROWS, Tiles};
 use crate::kernels::lanes::{LANES, Lanes};
-use crate::kernels::pack::BLOCK;
 
 const QUADS: usize = BLOCK / 4;
 const PANELS: usize = 2;
@@ -35,7 +34,9 @@ struct Flipped {
 impl Flipped {
     #[inline(always)]
     fn new(levels: &Levels) -> Self {
-        let (mut quads, mut ways, mut moved) = (levels.quads, [0; QUADS], 0);
+        let mut quads = levels.quads;
+        let mut ways = [0; QUADS];
+        let mut moved = 0;
         for (quad, way) in quads.iter_mut().zip(&mut ways) {
             // All ones for a pair to flip.
             let [low, high] = [16, 0].map(|shift| !((*quad ^ (*quad << 8)) << shift) >> 31);
@@ -50,7 +51,7 @@ impl Flipped {
 }
 
 pub struct FlippedTiles<'a> {
-    plain: IntTiles<'a, false>,
+    plain: Int8Tiles<'a, false>,
     /// Block after block, each for all the rows.
     rows: Vec<Flipped>,
     /// Of the current panels, for each row.
@@ -59,7 +60,7 @@ pub struct FlippedTiles<'a> {
 
 impl<'a> FlippedTiles<'a> {
     #[inline(always)]
-    pub fn new(plain: IntTiles<'a, false>, count: usize) -> Self {
+    pub fn new(plain: Int8Tiles<'a, false>, count: usize) -> Self {
         let mut rows = Vec::with_capacity(plain.blocks * count);
         for block in 0..plain.blocks {
             for row in 0..count {
@@ -73,12 +74,13 @@ impl<'a> FlippedTiles<'a> {
 impl Tiles for FlippedTiles<'_> {
     #[inline(always)]
     fn capacity<V: Lanes>() -> usize {
-        PANELS * super::TILE_ROWS
+        PANELS * TILE_ROWS
     }
 
     #[inline(always)]
     fn begin<V: Lanes>(&self, panel: usize, count: usize) {
-        let (IntTiles { values, scales, blocks, .. }, sums) = (self.plain, &mut **self.sums.borrow_mut());
+        let Int8Tiles { values, scales, blocks, .. } = self.plain;
+        let sums = &mut **self.sums.borrow_mut();
         let mut weights = [[Line::zeroed(); FLIPS.len() * PANELS]; QUADS];
         sums.fill(Zeroable::zeroed());
         for (b, rows) in self.rows.chunks_exact(sums.len()).enumerate() {
@@ -116,7 +118,8 @@ impl Tiles for FlippedTiles<'_> {
 
     #[inline(always)]
     fn sums<V: Lanes, const R: usize, const C: usize>(&self, row: usize, _panel: usize) -> [[V; C]; R] {
-        let (all, mut sums) = (self.sums.borrow(), [[V::splat(0.0); C]; R]);
+        let all = self.sums.borrow();
+        let mut sums = [[V::splat(0.0); C]; R];
         for r in 0..R {
             for c in 0..C.min(PANELS) {
                 sums[r][c] = V::from_array(cast(all[row + r][c]));

@@ -5,13 +5,15 @@
 
 use std::ops::Range;
 
-use super::{Checker, words_of};
-use crate::audio::{LIKELY, Piece, samples};
+use futures_util::future::LocalBoxFuture;
+
+use super::checker::Checker;
+use super::excerpt::Excerpt;
+use crate::audio::{Chunk, LIKELY, samples};
 use crate::error::Result;
-use crate::models::excerpt::{Excerpt, Padding};
+use crate::models::ChunkResult;
+use crate::models::attempt::{Evidence, Padding, Purpose, words_of};
 use crate::models::loops::longest_repeat;
-use crate::models::reading::{Evidence, Request};
-use crate::models::{Findings, Task};
 
 /// A text of this many tokens is long.
 const LONG_TEXT: usize = 10;
@@ -25,42 +27,46 @@ const MOST_NO_SPEECH: f32 = 0.3;
 const LONG_SOUND: usize = samples(8.0);
 
 impl Checker<'_> {
-    pub(super) fn read_doubtful<'s>(&'s self, piece: &'s Piece, sound: Range<usize>) -> Task<'s, Findings> {
+    pub fn transcribe_doubtful<'s>(
+        &'s mut self,
+        chunk: &'s Chunk,
+        sound: Range<usize>,
+    ) -> LocalBoxFuture<'s, Result<ChunkResult>> {
         Box::pin(async move {
-            let certainty = piece.speech().certainty(sound.clone());
-            let mut excerpt = Excerpt::new(piece, std::slice::from_ref(&sound), Padding::default());
-            excerpt.piece.normalise();
-            let mut reading = self.model.read_once(self.context, &excerpt.piece, Request::Trial).await?;
-            let words = words_of(&reading.segments);
-            let is_looping = reading.fault.is_some() || longest_repeat(&words).is_some();
-            let evidence = reading.evidence;
+            let certainty = chunk.speech().certainty(sound.clone());
+            let mut excerpt = Excerpt::new(chunk, std::slice::from_ref(&sound), Padding::default());
+            excerpt.chunk.normalise();
+            let mut attempt = self.attempt(&excerpt.chunk, Purpose::Trial).await?;
+            let words = words_of(&attempt.segments);
+            let is_looping = attempt.fault.is_some() || longest_repeat(&words).is_some();
+            let evidence = attempt.evidence;
             if is_looping
                 && sound.len() >= LONG_SOUND
                 && evidence.no_speech.is_none_or(|p| p <= MOST_NO_SPEECH)
             {
-                let cut = piece.cut_within(sound.start + sound.len() / 3..sound.end - sound.len() / 3);
-                let mut findings = self.read_doubtful(piece, sound.start..cut).await?;
-                findings.append(self.read_doubtful(piece, cut..sound.end).await?);
-                return Ok(findings);
+                let cut = chunk.cut_within(sound.start + sound.len() / 3..sound.end - sound.len() / 3);
+                let mut result = self.transcribe_doubtful(chunk, sound.start..cut).await?;
+                result.append(self.transcribe_doubtful(chunk, cut..sound.end).await?);
+                return Ok(result);
             }
             if is_looping
                 || words.is_empty()
                 || !is_convincing(evidence, certainty)
-                || self.is_habit(&excerpt.piece, &words).await?
+                || self.says_the_same_backwards(&excerpt.chunk, &words).await?
             {
-                return Ok(Findings::default());
+                return Ok(ChunkResult::default());
             }
-            reading.time_words(self.context, &excerpt.piece)?;
-            Ok(excerpt.restore(self.context, Findings { segments: reading.segments, ..Findings::default() }))
+            attempt.time_words(self.compute, &excerpt.chunk)?;
+            Ok(excerpt
+                .restore(self.settings, ChunkResult { segments: attempt.segments, ..ChunkResult::default() }))
         })
     }
 
     /// Whether the model gives most of `words` for the sound played backwards too.
-    pub(super) async fn is_habit(&self, piece: &Piece, words: &[String]) -> Result<bool> {
-        let mut backwards = piece.clone();
+    pub async fn says_the_same_backwards(&mut self, chunk: &Chunk, words: &[String]) -> Result<bool> {
+        let mut backwards = chunk.clone();
         backwards.samples.reverse();
-        let control =
-            words_of(&self.model.read_once(self.context, &backwards, Request::Trial).await?.segments);
+        let control = words_of(&self.attempt(&backwards, Purpose::Trial).await?.segments);
         Ok(2 * words.iter().filter(|word| control.contains(word)).count() > words.len())
     }
 }

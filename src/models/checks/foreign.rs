@@ -1,11 +1,11 @@
-//! Speech that an English-only model cannot read. It makes up English for it, which is unlikely, and
+//! Speech that an English-only model cannot transcribe. It makes up English for it, which is unlikely, and
 //! which changes with any change to the audio; its mistakes on hard English stay much the same.
 
-use super::{Checker, words_of};
-use crate::audio::Piece;
+use super::checker::Checker;
+use super::excerpt::Excerpt;
+use crate::audio::Chunk;
 use crate::error::Result;
-use crate::models::excerpt::{Excerpt, Padding};
-use crate::models::reading::{Reading, Request};
+use crate::models::attempt::{Attempt, Padding, Purpose, words_of};
 
 pub const REASON: &str = "the speech is not English, or not clear";
 /// It ends the reason of each gap.
@@ -13,26 +13,26 @@ pub const HINT: &str = " (this model knows only English)";
 
 /// Less speech than this many seconds cannot be judged.
 const ENOUGH_SPEECH: f64 = 3.0;
-/// A reading with a lower mean log-probability is compared with a second one.
+/// An attempt with a lower mean log-probability is compared with a second one.
 const UNLIKELY: f32 = -0.3;
 /// The speech is foreign if both are below this, or they share less than this part of their letters.
 const FAR_TOO_UNLIKELY: f32 = -0.6;
 const LEAST_AGREEMENT: f32 = 0.5;
 
 impl Checker<'_> {
-    pub(super) async fn is_foreign(&self, piece: &Piece, reading: &Reading) -> Result<bool> {
-        let whole = 0..piece.len();
-        let log_prob = reading.evidence.mean_log_prob();
-        let is_suspect = log_prob < UNLIKELY && piece.speech().spoken_seconds(whole.clone()) >= ENOUGH_SPEECH;
-        let is_sampled = self.context.options.temperature > 0.0;
-        if !is_suspect || is_sampled || !self.model.habits().knows_only_english {
+    pub async fn is_foreign(&mut self, chunk: &Chunk, attempt: &Attempt) -> Result<bool> {
+        let whole = 0..chunk.len();
+        let log_prob = attempt.evidence.mean_log_prob();
+        let is_suspect = log_prob < UNLIKELY && chunk.speech().spoken_seconds(whole.clone()) >= ENOUGH_SPEECH;
+        let is_sampled = self.settings.options.temperature > 0.0;
+        if !is_suspect || is_sampled || !self.model.quirks().knows_only_english {
             return Ok(false);
         }
-        let mut padded = Excerpt::new(piece, &[whole], Padding { before: 0.2, after: 0.0 });
-        padded.piece.normalise();
-        let second = self.model.read_once(self.context, &padded.piece, Request::Forced).await?;
+        let mut padded = Excerpt::new(chunk, &[whole], Padding { before: 0.2, after: 0.0 });
+        padded.chunk.normalise();
+        let second = self.attempt(&padded.chunk, Purpose::Forced).await?;
         let mut others = words_of(&second.segments);
-        let words = words_of(&reading.segments);
+        let words = words_of(&attempt.segments);
         let mut take =
             |word: &String| others.iter().position(|other| other == word).map(|i| others.swap_remove(i));
         let shared: usize = words.iter().filter_map(&mut take).map(|word| word.len()).sum();

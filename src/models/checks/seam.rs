@@ -1,40 +1,39 @@
 //! Punctuation at a cut. A model ends whatever it hears with a full stop, so the audio around a cut
-//! in a short pause is read as well. Only punctuation and case are taken from that, never a word.
+//! in a short pause is transcribed as well. Only punctuation and case are taken from that, never a word.
 
 use std::cmp::Reverse;
 
-use super::Checker;
-use crate::audio::{FRAME, Piece, samples};
+use super::checker::Checker;
+use crate::audio::{Chunk, FRAME, samples};
 use crate::error::Result;
-use crate::models::Findings;
+use crate::models::attempt::Purpose;
 use crate::models::loops::spoken_words;
-use crate::models::reading::Request;
+use crate::models::{ChunkResult, LOOKAHEAD};
 use crate::transcript::written_words;
 
-/// How much is read on each side of the cut. With less before it, models write commas for full stops.
+/// How much before the cut is transcribed. With less, models write commas for full stops.
 const LOOKBACK: usize = 125 * FRAME;
-pub const LOOKAHEAD: usize = 40 * FRAME;
 const COMPARED_WORDS: usize = 3;
 const STOPS: [char; 7] = ['.', '?', '!', '…', '。', '？', '！'];
 const COMMAS: [char; 5] = [',', ';', ':', '，', '、'];
 
 impl Checker<'_> {
-    /// Mends the end of what was found in `piece`, if its sentence goes on in `following`.
-    pub(super) async fn mend_seam(
-        &self,
-        findings: &mut Findings,
-        piece: &Piece,
-        following: &Piece,
+    /// Mends the end of the `result` of `chunk`, if its sentence goes on in `following`.
+    pub async fn mend_seam(
+        &mut self,
+        result: &mut ChunkResult,
+        chunk: &Chunk,
+        following: &Chunk,
     ) -> Result<()> {
-        let Some(last) = findings.segments.last_mut().filter(|last| last.text.ends_with(STOPS)) else {
+        let Some(last) = result.segments.last_mut().filter(|last| last.text.ends_with(STOPS)) else {
             return Ok(());
         };
-        let mut around = piece.part(piece.len().saturating_sub(LOOKBACK) / FRAME * FRAME..piece.len());
+        let mut around = chunk.part(chunk.len().saturating_sub(LOOKBACK) / FRAME * FRAME..chunk.len());
         let cut = around.len();
         around.append(&following.part(0..LOOKAHEAD.min(following.len())));
         let ends_sentence = |pause: &std::ops::Range<usize>| {
             (pause.start..=pause.end).contains(&cut)
-                && pause.len() >= samples(self.model.habits().sentence_pause)
+                && pause.len() >= samples(self.model.quirks().sentence_pause)
         };
         let has_speech_after = following.speech().spoken_seconds(0..LOOKAHEAD) > 0.0;
         if !has_speech_after
@@ -44,10 +43,12 @@ impl Checker<'_> {
             return Ok(());
         }
         around.level();
-        let reading = self.read_words(&around, Request::Trial).await?;
-        let words = Vec::from_iter(reading.segments.iter().flat_map(|segment| written_words(&segment.text)));
+        let attempt = self.attempt_words(&around, Purpose::Trial).await?;
+        let words = Vec::from_iter(attempt.segments.iter().flat_map(|segment| written_words(&segment.text)));
         let share = around.speech().spoken_seconds(0..cut) / around.speech().spoken_seconds(0..around.len());
-        let Some([before, after]) = twin(&last.text, &words, share).and_then(|i| words.get(i..i + 2)) else {
+        let Some([before, after]) =
+            find_last_word(&last.text, &words, share).and_then(|i| words.get(i..i + 2))
+        else {
             return Ok(());
         };
         if before.trim_end_matches(['"', '\'', '”', '’']).ends_with(STOPS) {
@@ -59,14 +60,14 @@ impl Checker<'_> {
                 *text = format!("{}{comma}", text.trim_end_matches(STOPS));
             }
         }
-        findings.continuation = Some(after.trim_start().to_owned());
+        result.continuation = Some(after.trim_start().to_owned());
         Ok(())
     }
 }
 
 /// Which of `words` is the last word of `text`: the one with which most of that text's last words recur.
 /// Of equals, the one nearest to `share` of them.
-fn twin(text: &str, words: &[String], share: f64) -> Option<usize> {
+fn find_last_word(text: &str, words: &[String], share: f64) -> Option<usize> {
     let ending = written_words(text);
     let recurring = |i: usize| {
         let pairs = words[..=i].iter().rev().zip(ending.iter().rev()).take(COMPARED_WORDS);

@@ -1,14 +1,14 @@
 //! A word or two. Models were trained on sentences, and what they make of less turns on its level and
-//! the silence around it; so it is read with several paddings, and the likeliest text wins.
+//! the silence around it; so it is transcribed with several paddings, and the likeliest text wins.
 
 use std::ops::Range;
 
-use super::{Checker, words_of};
-use crate::audio::{FRAME, MARGIN, Piece, samples};
+use super::checker::Checker;
+use super::excerpt::Excerpt;
+use crate::audio::{Chunk, FRAME, MARGIN, samples};
 use crate::error::Result;
-use crate::models::Findings;
-use crate::models::excerpt::Excerpt;
-use crate::models::reading::{Reading, Request};
+use crate::models::ChunkResult;
+use crate::models::attempt::{Attempt, Purpose, words_of};
 
 /// Less speech than this is short.
 const SHORT: usize = samples(1.3);
@@ -16,26 +16,26 @@ const SHORT: usize = samples(1.3);
 /// only so much for each word, multiplied.
 const WINNING: f32 = 0.8;
 const WINNING_PER_WORD: f32 = 0.5;
-/// Speech at the edge of a piece this long was cut out of more, and is read as it is.
+/// Speech at the edge of a chunk this long was cut out of more, and is transcribed as it is.
 const FRAGMENT: usize = samples(1.5);
 
-/// The speech of a piece with its margins, if it is short.
-pub fn lone_word(piece: &Piece) -> Option<Range<usize>> {
-    let speech = piece.speech().extent().filter(|speech| speech.len() < SHORT)?;
-    let touches_an_edge = speech.start < 2 * FRAME || speech.end == piece.len();
-    let is_fragment = touches_an_edge && piece.len() >= FRAGMENT;
-    (!is_fragment).then(|| with_margins(piece, speech))
+/// The speech of a chunk with its margins, if it is short.
+pub fn lone_word(chunk: &Chunk) -> Option<Range<usize>> {
+    let speech = chunk.speech().extent().filter(|speech| speech.len() < SHORT)?;
+    let touches_an_edge = speech.start < 2 * FRAME || speech.end == chunk.len();
+    let is_fragment = touches_an_edge && chunk.len() >= FRAGMENT;
+    (!is_fragment).then(|| with_margins(chunk, speech))
 }
 
-pub fn with_margins(piece: &Piece, speech: Range<usize>) -> Range<usize> {
-    speech.start.saturating_sub(MARGIN)..piece.len().min(speech.end + MARGIN)
+pub fn with_margins(chunk: &Chunk, speech: Range<usize>) -> Range<usize> {
+    speech.start.saturating_sub(MARGIN)..chunk.len().min(speech.end + MARGIN)
 }
 
 struct Candidate {
     excerpt: Excerpt,
-    reading: Reading,
+    attempt: Attempt,
     words: Vec<String>,
-    /// The sum of the probabilities of the readings that have these words.
+    /// The sum of the probabilities of the attempts that have these words.
     votes: f32,
 }
 
@@ -49,37 +49,38 @@ impl Candidate {
 }
 
 impl Checker<'_> {
-    pub(super) async fn read_short(&self, piece: &Piece, range: Range<usize>) -> Result<Findings> {
+    pub async fn transcribe_short(&mut self, chunk: &Chunk, range: Range<usize>) -> Result<ChunkResult> {
         let mut candidates: Vec<Candidate> = Vec::new();
-        for &padding in self.model.habits().paddings {
-            let mut excerpt = Excerpt::new(piece, std::slice::from_ref(&range), padding);
-            excerpt.piece.normalise();
-            let reading = self.read_words(&excerpt.piece, Request::Forced).await?;
-            let words = words_of(&reading.segments);
-            let is_sound = reading.fault.is_none() && !words.is_empty();
-            let votes = if is_sound { reading.evidence.log_prob.exp().max(f32::MIN_POSITIVE) } else { 0.0 };
+        for &padding in self.model.quirks().paddings {
+            let mut excerpt = Excerpt::new(chunk, std::slice::from_ref(&range), padding);
+            excerpt.chunk.normalise();
+            let attempt = self.attempt_words(&excerpt.chunk, Purpose::Forced).await?;
+            let words = words_of(&attempt.segments);
+            let is_usable = attempt.fault.is_none() && !words.is_empty();
+            let votes = if is_usable { attempt.evidence.log_prob.exp().max(f32::MIN_POSITIVE) } else { 0.0 };
             match candidates.iter_mut().find(|other| other.words == words && other.votes > 0.0) {
                 Some(same) => same.votes += votes,
-                None => candidates.push(Candidate { excerpt, reading, words, votes }),
+                None => candidates.push(Candidate { excerpt, attempt, words, votes }),
             }
-            if self.context.options.is_limited() || candidates.iter().any(Candidate::has_won) {
+            if self.settings.options.is_limited() || candidates.iter().any(Candidate::has_won) {
                 break;
             }
         }
-        let Some(Candidate { excerpt, mut reading, .. }) =
+        let Some(Candidate { excerpt, mut attempt, .. }) =
             candidates.into_iter().max_by(|a, b| a.votes.total_cmp(&b.votes))
         else {
-            return Ok(Findings::default());
+            return Ok(ChunkResult::default());
         };
-        reading.time_words(self.context, &excerpt.piece)?;
-        let findings = excerpt.restore(self.context, self.accept(&excerpt.piece, reading));
-        let is_in_padding = findings.segments.first().is_some_and(|first| first.start == first.end);
-        if !is_in_padding || self.model.habits().paddings.len() > 1 {
-            return Ok(findings);
+        attempt.time_words(self.compute, &excerpt.chunk)?;
+        let result = excerpt.restore(self.settings, self.accept(&excerpt.chunk, attempt));
+        let is_in_padding = result.segments.first().is_some_and(|first| first.start == first.end);
+        if !is_in_padding || self.model.quirks().paddings.len() > 1 {
+            return Ok(result);
         }
-        // The text may be made up for the silence, and no other reading has had a vote.
-        let mut bare = piece.part(range);
+        // The text may be made up for the silence, and no other attempt has had a vote.
+        let mut bare = chunk.part(range);
         bare.normalise();
-        Ok(self.accept(&bare, self.read_timed(&bare, Request::Forced).await?))
+        let attempt = self.attempt_timed(&bare, Purpose::Forced).await?;
+        Ok(self.accept(&bare, attempt))
     }
 }

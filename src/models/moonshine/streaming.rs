@@ -1,15 +1,17 @@
 //! Moonshine v2's encoder: causal convolutions over 5 ms frames, blocks that see a short window and
 //! no positions, and an adapter that adds positions.
 //!
-//! It is incremental: each frame is computed once, however the audio arrives. Encoding a whole piece
+//! It is incremental: each frame is computed once, however the audio arrives. Encoding a whole chunk
 //! is one step of the same code.
+//!
+//! Reference: <https://github.com/huggingface/transformers/blob/main/src/transformers/models/moonshine_streaming/modeling_moonshine_streaming.py>
 
-use crate::audio::{Piece, samples};
+use crate::audio::{Chunk, samples};
 use crate::decode::Encoded;
 use crate::error::{Result, ensure};
-use crate::gguf::{Keys, Loader};
-use crate::graph::{Cache, Graph, Reach, Runner, Span, Taps, Tensor, Window};
-use crate::nn::{BlockShape, Conv1d, CrossDecoder, Embedding, Encoder, Linear};
+use crate::gguf::Keys;
+use crate::graph::{Cache, ConvConfig, Graph, Reach, Runner, Span, Taps, Tensor};
+use crate::nn::{BlockShape, Conv1d, CrossDecoder, Embedding, Encoder, Linear, Weights};
 
 const TAPS: usize = 5;
 /// Two convolutions halve the rate.
@@ -28,8 +30,8 @@ pub struct StreamingEncoder {
     projection: Option<Linear>,
 }
 
-/// How far the encoding of a piece has come.
-pub struct Progress {
+/// How far the encoding of a chunk has come.
+pub struct EncoderState {
     /// The samples that are in.
     taken: Vec<f32>,
     /// The last inputs of each convolution; then, for each block, the inputs that still wait for
@@ -37,22 +39,26 @@ pub struct Progress {
     carried: Vec<Vec<f32>>,
     /// How many frames each block has taken in; and last, how many have come out.
     counts: Vec<usize>,
+    /// The keys and values of the encoder's own attention.
     own: Cache,
+    /// Those of the decoder's cross-attention.
     cross: Cache,
 }
 
-impl Progress {
-    pub fn leads_to(&self, piece: &Piece) -> bool {
-        piece.samples.starts_with(&self.taken)
+impl EncoderState {
+    /// Whether `chunk` starts with the samples that are in.
+    pub fn leads_to(&self, chunk: &Chunk) -> bool {
+        chunk.samples.starts_with(&self.taken)
     }
 }
 
 impl StreamingEncoder {
-    pub fn load<'a>(loader: &'a Loader<'a>, keys: &Keys, decoder_width: usize) -> Result<Self> {
-        let (w, adapter, shape) =
-            (loader.at("enc.embedder"), loader.at("adapter"), BlockShape::read(keys.at("encoder"), false)?);
-        let (width, frame_len, max_frames) =
-            (shape.width, keys.size("encoder.frame_len")?, keys.size("decoder.max_position_embeddings")?);
+    pub fn load(enc: &Weights, adapter: &Weights, keys: &Keys, decoder_width: usize) -> Result<Self> {
+        let w = enc.at("embedder");
+        let shape = BlockShape::read(keys.at("encoder"), false)?;
+        let width = shape.width;
+        let frame_len = keys.size("encoder.frame_len")?;
+        let max_frames = keys.size("decoder.max_position_embeddings")?;
         let windows: Vec<u32> = keys.get("encoder.sliding_windows")?;
         ensure!(
             windows.len() == 2 * shape.layers,
@@ -71,7 +77,7 @@ impl StreamingEncoder {
             ahead: right.saturating_sub(1) as usize,
         };
         let conv = |name, inputs, outputs| {
-            Conv1d::load(w.at(name), [inputs, outputs, TAPS], Window { stride: 2, padding: 0 }, true)
+            Conv1d::load(w.at(name), [inputs, outputs, TAPS], ConvConfig { stride: 2, padding: 0 }, true)
         };
         Ok(Self {
             frame_len,
@@ -79,7 +85,7 @@ impl StreamingEncoder {
             compression: w.vector("comp.log_k", 1)?[0].exp(),
             linear: Linear::load(w.at("linear"), frame_len, width, false)?,
             convs: [conv("conv1", width, 2 * width)?, conv("conv2", 2 * width, width)?],
-            encoder: Encoder::load(&loader.at("enc"), shape)?,
+            encoder: Encoder::load(enc, shape)?,
             reaches: windows.as_chunks().0.iter().map(reach).collect(),
             positions: Embedding::load(adapter.at("pos_emb"), max_frames, width)?,
             max_frames,
@@ -94,26 +100,26 @@ impl StreamingEncoder {
     }
 
     /// As many samples as the adapter has positions for.
-    pub fn window(&self) -> usize {
+    pub fn longest_input(&self) -> usize {
         self.max_frames * self.samples_per_frame()
     }
 
-    /// `is_open` says that the piece will grow.
+    /// The state before any of `chunk` is in.
     pub fn start(
         &self,
         runner: &Runner,
         decoder: &CrossDecoder,
-        piece: &Piece,
-        is_open: bool,
-    ) -> Result<Progress> {
+        chunk: &Chunk,
+        will_grow: bool,
+    ) -> Result<EncoderState> {
         let frames =
-            if is_open { self.max_frames } else { piece.samples.len().div_ceil(self.samples_per_frame()) };
+            if will_grow { self.max_frames } else { chunk.samples.len().div_ceil(self.samples_per_frame()) };
         let [own, cross] =
             [self.encoder.shape, decoder.shape].map(|shape| runner.cache(shape.heads, shape.layers, frames));
         let BlockShape { width, layers, .. } = self.encoder.shape;
         let mut carried = [width, 2 * width].map(|width| vec![0.0; (TAPS - 1) * width]).to_vec();
         carried.resize(2 + layers, Vec::new());
-        Ok(Progress { taken: Vec::new(), carried, counts: vec![0; layers + 1], own: own?, cross: cross? })
+        Ok(EncoderState { taken: Vec::new(), carried, counts: vec![0; layers + 1], own: own?, cross: cross? })
     }
 
     /// Encodes what is new of `pcm`. Unless it `is_last`, frames wait for those that they look ahead to.
@@ -121,55 +127,56 @@ impl StreamingEncoder {
         &self,
         runner: &mut Runner,
         decoder: &CrossDecoder,
-        progress: &mut Progress,
+        state: &mut EncoderState,
         pcm: &[f32],
         is_last: bool,
     ) -> Result<Option<Encoded>> {
         // Whole frames keep both strides in phase.
         let end = if is_last { pcm.len() } else { pcm.len() - pcm.len() % self.samples_per_frame() };
         let graph = runner.graph_with(Taps::Append);
-        let mut pass = Pass { graph: &graph, carried: &mut progress.carried, kept: Vec::new() };
-        let new = &pcm[progress.taken.len()..end];
-        let mut x = (!new.is_empty()).then(|| self.embed(&mut pass, new));
-        progress.taken.extend(new);
+        let mut carrier = Carrier { graph: &graph, carried: &mut state.carried, kept: Vec::new() };
+        let new = &pcm[state.taken.len()..end];
+        let mut x = (!new.is_empty()).then(|| self.embed(&mut carrier, new));
+        state.taken.extend(new);
 
-        let (mut emitted, layers) = (0, self.reaches.len());
+        let mut emitted = 0;
+        let layers = self.reaches.len();
         for (i, (block, &reach)) in self.encoder.blocks.iter().zip(&self.reaches).enumerate() {
             let at = |span| graph.positions(vec![span], reach).layer(i);
             if let Some(x) = x {
-                block.remember(x, at(Span::append(&progress.own, progress.counts[i], x.rows)));
-                progress.counts[i] += x.rows;
+                block.store_keys_values(x, at(Span::append(&state.own, state.counts[i], x.rows)));
+                state.counts[i] += x.rows;
             }
-            let (keys, start) = (progress.counts[i], progress.counts[i + 1]);
+            let keys = state.counts[i];
+            let start = state.counts[i + 1];
             let rows = keys.saturating_sub(if is_last { 0 } else { reach.ahead }) - start;
-            let ready = pass
+            let ready = carrier
                 .join(2 + i, x, self.encoder.shape.width)
-                .and_then(|all| pass.keep_from(2 + i, all, rows).first_rows(rows));
+                .and_then(|all| carrier.keep_from(2 + i, all, rows).first_rows(rows));
             x = ready.map(|x| {
                 block
-                    .recall(x, at(Span { cache: progress.own.clone(), start, rows, keys }))
+                    .attend(x, at(Span { cache: state.own.clone(), start, rows, keys }))
                     .tap(format_args!("enc.block.{i}.out"))
             });
             emitted = start;
         }
         if let Some(x) = x {
-            let at = graph.positions(vec![Span::append(&progress.cross, emitted, x.rows)], Reach::ALL);
+            let at = graph.positions(vec![Span::append(&state.cross, emitted, x.rows)], Reach::ALL);
             let x = self.encoder.final_norm.forward(x).tap("enc.final")
                 + self.positions.forward(&graph, &at.indices()).tap("adapter.pos_emb");
-            decoder.remember(
+            decoder.store_keys_values(
                 self.projection.as_ref().map_or(x, |projection| projection.forward(x)).tap("adapter.out"),
                 at,
             );
-            progress.counts[layers] += x.rows;
+            state.counts[layers] += x.rows;
         }
-        pass.run(runner)?;
-        Ok(Some(progress.counts[layers])
-            .filter(|&frames| frames > 0)
-            .map(|frames| Encoded::Attended { cache: progress.cross.clone(), frames }))
+        carrier.run(runner)?;
+        let frames = state.counts[layers];
+        Ok((frames > 0).then(|| Encoded::Attended { cache: state.cross.clone(), frames }))
     }
 
-    fn embed<'g>(&self, pass: &mut Pass<'g, '_>, pcm: &[f32]) -> Tensor<'g> {
-        let graph = pass.graph;
+    fn embed<'g>(&self, carrier: &mut Carrier<'g, '_>, pcm: &[f32]) -> Tensor<'g> {
+        let graph = carrier.graph;
         let mut values = pcm.to_vec();
         values.resize(pcm.len().next_multiple_of(self.frame_len), 0.0);
         graph.tap_values("enc.audio.in", &values, 1);
@@ -185,8 +192,8 @@ impl StreamingEncoder {
 
         let x = graph.input(values, self.frame_len).tap("enc.embedder.comp.out");
         let x = self.linear.forward(x).silu().tap("enc.embedder.linear.out");
-        let x = self.convs[0].forward(pass.with_history(0, x)).silu().tap("enc.embedder.conv1.out");
-        self.convs[1].forward(pass.with_history(1, x)).tap("enc.embedder.conv2.out")
+        let x = self.convs[0].forward(carrier.with_history(0, x)).silu().tap("enc.embedder.conv1.out");
+        self.convs[1].forward(carrier.with_history(1, x)).tap("enc.embedder.conv2.out")
     }
 }
 
@@ -196,13 +203,13 @@ fn asinh(x: f32) -> f32 {
 }
 
 /// One graph's use of the rows that are carried from each graph to the next.
-struct Pass<'g, 'p> {
+struct Carrier<'g, 'p> {
     graph: &'g Graph,
     carried: &'p mut [Vec<f32>],
     kept: Vec<(usize, Tensor<'g>)>,
 }
 
-impl<'g> Pass<'g, '_> {
+impl<'g> Carrier<'g, '_> {
     /// The rows carried in `slot`, then the new ones.
     fn join(&mut self, slot: usize, new: Option<Tensor<'g>>, width: usize) -> Option<Tensor<'g>> {
         let old = Some(std::mem::take(&mut self.carried[slot])).filter(|values| !values.is_empty());
@@ -211,11 +218,13 @@ impl<'g> Pass<'g, '_> {
 
     /// Carries the rows from `first` on to the next graph.
     fn keep_from(&mut self, slot: usize, x: Tensor<'g>, first: usize) -> Tensor<'g> {
-        self.kept
-            .extend((first < x.rows).then(|| (slot, x.pick(&Vec::from_iter(first as u32..x.rows as u32)))));
+        if first < x.rows {
+            self.kept.push((slot, x.pick(&Vec::from_iter(first as u32..x.rows as u32))));
+        }
         x
     }
 
+    /// `x` after the rows that a causal convolution looks back on.
     fn with_history(&mut self, slot: usize, x: Tensor<'g>) -> Tensor<'g> {
         let all = self.join(slot, Some(x), x.width).unwrap_or(x);
         self.keep_from(slot, all, x.rows)
@@ -223,10 +232,9 @@ impl<'g> Pass<'g, '_> {
 
     fn run(self, runner: &mut Runner) -> Result<()> {
         runner.run(self.graph, &Vec::from_iter(self.kept.iter().map(|kept| kept.1)))?;
-        self.kept
-            .iter()
-            .enumerate()
-            .for_each(|(output, &(slot, _))| self.carried[slot] = runner.array(output).values);
+        for (output, &(slot, _)) in self.kept.iter().enumerate() {
+            self.carried[slot] = runner.array(output).values;
+        }
         Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! The first Moonshine's encoder: three convolutions over the raw waveform, then blocks with RoPE.
+//!
+//! Reference: `MoonshineEncoder` in <https://github.com/huggingface/transformers/blob/main/src/transformers/models/moonshine/modeling_moonshine.py>
 
 use crate::audio::samples;
+use crate::decode::Encoded;
 use crate::error::{Result, ensure};
-use crate::gguf::{Keys, Weights};
-use crate::graph::{Graph, NormKind, Runner, Tensor, Window};
-use crate::nn::{BlockShape, Conv1d, Encoder, LayerNorm, tap_rope_tables};
+use crate::gguf::Keys;
+use crate::graph::{ConvConfig, NormKind, Runner, Tensor};
+use crate::nn::{BlockShape, Conv1d, CrossDecoder, Encoder, LayerNorm, Weights, tap_rope_tables};
 
 pub struct WaveformEncoder {
     conv1: Conv1d,
@@ -16,14 +19,16 @@ pub struct WaveformEncoder {
 
 impl WaveformEncoder {
     pub fn load(w: &Weights, keys: &Keys, shape: BlockShape) -> Result<Self> {
-        let (stem, keys) = (w.at("conv"), keys.at("conv_stem"));
-        let (channels, taps, strides) =
-            (keys.sizes::<3>("channels")?, keys.sizes::<3>("kernel_sizes")?, keys.sizes::<3>("strides")?);
+        let stem = w.at("conv");
+        let keys = keys.at("conv_stem");
+        let channels = keys.sizes::<3>("channels")?;
+        let taps = keys.sizes::<3>("kernel_sizes")?;
+        let strides = keys.sizes::<3>("strides")?;
         let conv = |i: usize, inputs| {
             Conv1d::load(
                 stem.at(i),
                 [inputs, channels[i], taps[i]],
-                Window { stride: strides[i], padding: 0 },
+                ConvConfig { stride: strides[i], padding: 0 },
                 i > 0,
             )
         };
@@ -44,14 +49,22 @@ impl WaveformEncoder {
         Ok(loaded)
     }
 
-    /// The group norm spans all of time, so each piece is encoded alone, never in a padded batch.
-    pub fn forward<'g>(&self, graph: &'g Graph, runner: &mut Runner, pcm: &[f32]) -> Result<Tensor<'g>> {
+    /// The group norm spans all of time, so each chunk is encoded alone, never in a padded batch.
+    pub fn encode(&self, runner: &mut Runner, decoder: &CrossDecoder, pcm: &[f32]) -> Result<Encoded> {
         let mut pcm = pcm.to_vec();
         pcm.resize(pcm.len().max(self.samples_for(1)), 0.0);
+        let graph = runner.graph();
         let x = self.stem(graph.input(pcm, 1).tap("enc.audio.in"));
         let (_, at) = runner.sequences(x, 1, self.encoder.shape.heads, 1)?;
-        self.encoder.shape.rope.inspect(|&rope| tap_rope_tables("enc.rope", rope, at));
-        Ok(self.encoder.forward(x, at).tap("enc.final"))
+        if let Some(rope) = self.encoder.shape.rope {
+            tap_rope_tables("enc.rope", rope, at);
+        }
+        let x = self.encoder.forward(x, at).tap("enc.final");
+
+        let (mut caches, at) = runner.sequences(x, 1, decoder.shape.heads, decoder.shape.layers)?;
+        decoder.store_keys_values(x, at);
+        runner.run(&graph, &[])?;
+        Ok(Encoded::Attended { cache: caches.remove(0), frames: x.rows })
     }
 
     fn stem<'g>(&self, pcm: Tensor<'g>) -> Tensor<'g> {

@@ -72,7 +72,8 @@ impl Parser {
         if let Some((time, at)) = self.pending.filter(|_| !bytes.trim_ascii().is_empty()) {
             // Between words, `[3]` is text; `[3.20]` ends one turn and starts the next.
             if self.text[at..].contains(&b'.') && self.open.start.is_none_or(|start| time >= start) {
-                let (time, speaker) = (self.take_pending(), self.open.speaker);
+                let time = self.take_pending();
+                let speaker = self.open.speaker;
                 self.close(time);
                 self.open = Turn { start: time, speaker, ..Turn::default() };
             }

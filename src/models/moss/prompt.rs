@@ -62,7 +62,8 @@ impl Prompt {
         let step = (self.tokens_per_second * self.marker_interval as f64) as usize;
         let markers =
             ((count as f64 / self.tokens_per_second) as usize).checked_div(self.marker_interval).unwrap_or(0);
-        let (mut tokens, pads) = (self.prefix.clone(), |count| std::iter::repeat_n(self.audio_token, count));
+        let mut tokens = self.prefix.clone();
+        let pads = |count| std::iter::repeat_n(self.audio_token, count);
         for marker in 1..=markers {
             let seconds = (marker * self.marker_interval).to_string();
             tokens.extend(

@@ -1,9 +1,11 @@
 //! The Qwen3 decoder: RMS norms, also on each query and key head; grouped keys; NeoX RoPE; SwiGLU.
+//!
+//! Reference: <https://github.com/huggingface/transformers/blob/main/src/transformers/models/qwen3/modeling_qwen3.py>
 
 use crate::error::Result;
-use crate::gguf::{Keys, Weights};
+use crate::gguf::Keys;
 use crate::graph::{Heads, NormKind, Positions, Rope, Tensor};
-use crate::nn::{LayerNorm, Linear};
+use crate::nn::{LayerNorm, Linear, Weights};
 
 pub struct Qwen3 {
     pub width: usize,
@@ -20,19 +22,22 @@ struct Block {
     k_norm: LayerNorm,
     o: Linear,
     norm_ffn: LayerNorm,
-    gate: Linear,
-    up: Linear,
-    down: Linear,
+    gate_proj: Linear,
+    up_proj: Linear,
+    down_proj: Linear,
 }
 
 impl Qwen3 {
     pub fn load(w: &Weights, keys: &Keys) -> Result<Self> {
         keys.only("hidden_act", "silu")?;
-        let (width, hidden, dim) =
-            (keys.size("hidden_size")?, keys.size("intermediate_size")?, keys.size("head_dim")?);
+        let width = keys.size("hidden_size")?;
+        let hidden = keys.size("intermediate_size")?;
+        let dim = keys.size("head_dim")?;
         let heads =
             Heads { queries: keys.size("n_heads")?, keys: keys.size("n_kv_heads")?, dim, padded_dim: dim };
-        let (queries, shared, eps) = (heads.queries * dim, heads.keys * dim, keys.get("rms_norm_eps")?);
+        let queries = heads.queries * dim;
+        let shared = heads.keys * dim;
+        let eps = keys.get("rms_norm_eps")?;
         let norm = |w, width| LayerNorm::load_kind(w, NormKind::Rms, width, eps, false);
         let blocks = w.blocks(keys.size("n_layers")?, |w| {
             let linear = |name, inputs, outputs| Linear::load(w.at(name), inputs, outputs, false);
@@ -47,9 +52,9 @@ impl Qwen3 {
                 k_norm: norm(w.at("attn.k_norm"), dim)?,
                 o: linear("attn.o", queries, width)?,
                 norm_ffn: norm(w.at("norm_ffn"), width)?,
-                gate: linear("ffn.gate", width, hidden)?,
-                up: linear("ffn.up", width, hidden)?,
-                down: linear("ffn.down", hidden, width)?,
+                gate_proj: linear("ffn.gate", width, hidden)?,
+                up_proj: linear("ffn.up", width, hidden)?,
+                down_proj: linear("ffn.down", hidden, width)?,
             })
         })?;
         let rope = Rope { head_dim: dim, dims: dim, theta: keys.get("rope_theta")?, interleaved: false };
@@ -77,7 +82,8 @@ impl Qwen3 {
 
 impl Block {
     fn ffn<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
-        let (gate, up) = (self.gate.forward(x), self.up.forward(x));
-        self.down.forward(gate.silu() * up)
+        let gate_proj = self.gate_proj.forward(x);
+        let up_proj = self.up_proj.forward(x);
+        self.down_proj.forward(gate_proj.silu() * up_proj)
     }
 }

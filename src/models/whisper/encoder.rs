@@ -1,11 +1,13 @@
-//! Whisper's front half: a log-mel spectrogram, two convolutions and an encoder.
+//! Whisper's front half: a log-mel spectrogram, two convolutions and an encoder. MOSS has it too.
+//!
+//! Reference: `AudioEncoder` in <https://github.com/openai/whisper/blob/main/whisper/model.py>
 
 use crate::audio::{Mel, SAMPLE_RATE, mel};
 use crate::decode::AudioWindow;
 use crate::error::{Result, ensure};
-use crate::gguf::{Gguf, Keys, Loader};
-use crate::graph::{Array, Runner, Tensor, Window};
-use crate::nn::{BlockShape, Conv1d, Embedding, Encoder};
+use crate::gguf::{Gguf, Keys};
+use crate::graph::{Array, ConvConfig, Runner, Tensor};
+use crate::nn::{BlockShape, Conv1d, Embedding, Encoder, Loader};
 
 /// The second convolution halves the rate of the spectrogram.
 pub const SAMPLES_PER_FRAME: usize = 2 * mel::HOP;
@@ -22,7 +24,8 @@ pub struct AudioEncoder {
 
 impl AudioEncoder {
     pub fn load<'a>(file: &Gguf, keys: Keys, loader: &'a Loader<'a>) -> Result<Self> {
-        let (frontend, w) = (file.keys("stt.frontend"), loader.at("enc"));
+        let frontend = file.keys("stt.frontend");
+        let w = loader.at("enc").allowing_int16();
         for (key, value) in [
             ("sample_rate", SAMPLE_RATE as usize),
             ("n_fft", mel::FFT),
@@ -31,17 +34,16 @@ impl AudioEncoder {
         ] {
             frontend.only(key, value as u32)?;
         }
-        let (bands, frames) = (keys.size("num_mel_bins")?, keys.size("max_source_positions")?);
+        let bands = keys.size("num_mel_bins")?;
+        let frames = keys.size("max_source_positions")?;
         let tables = loader.at("frontend");
-        let (filters, window) = (
-            tables.optional_floats("mel_filterbank", &[bands, mel::BINS])?,
-            tables.optional_floats("window", &[mel::FFT])?,
-        );
+        let filters = tables.optional_floats("mel_filterbank", &[bands, mel::BINS])?;
+        let window = tables.optional_floats("window", &[mel::FFT])?;
         ensure!(bands < mel::BINS, Model, "a spectrogram cannot have {bands} bands");
         let mel = Mel::new(bands, filters.as_deref(), window.as_deref());
         let shape = BlockShape::read(keys, true)?;
         let conv = |name, inputs, stride| {
-            Conv1d::load(w.at(name), [inputs, shape.width, 3], Window { stride, padding: 1 }, true)
+            Conv1d::load(w.at(name), [inputs, shape.width, 3], ConvConfig { stride, padding: 1 }, true)
         };
         Ok(Self {
             mel,
@@ -71,6 +73,7 @@ impl AudioEncoder {
 
     /// `x` has the frames of one window after another.
     pub fn transform<'g>(&self, x: Tensor<'g>, runner: &mut Runner) -> Result<Tensor<'g>> {
-        Ok(self.encoder.forward(x, runner.sequences(x, x.rows / self.frames, self.encoder.shape.heads, 1)?.1))
+        let (_, at) = runner.sequences(x, x.rows / self.frames, self.encoder.shape.heads, 1)?;
+        Ok(self.encoder.forward(x, at))
     }
 }

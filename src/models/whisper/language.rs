@@ -2,20 +2,19 @@
 
 use std::ops::Range;
 
-use super::Whisper;
 use super::encoder::SAMPLES_PER_FRAME;
-use crate::audio::{Piece, samples};
-use crate::decode::Encoded;
+use super::model::Whisper;
+use crate::audio::{Chunk, samples};
+use crate::compute::Compute;
+use crate::decode::logits::{argmax, log_sum_exp};
+use crate::decode::{Encoded, first_logits};
 use crate::error::Result;
-use crate::kernels::Isa;
-use crate::models::Context;
-use crate::models::reading::Request;
 
 /// The language that was spoken so far stays unless another is this much likelier, as a log. Less
 /// speech than `AMPLE_SPEECH` seconds needs more, in proportion.
 const HYSTERESIS: f32 = 2.0;
 const AMPLE_SPEECH: f32 = 4.0;
-/// A language holds for later pieces, and for the parts of its own, only after so many seconds of speech.
+/// A language holds for later chunks, and for the parts of its own, only after so many seconds of speech.
 const ENOUGH_SPEECH: f32 = 1.5;
 /// To find a change, the decoder is shown stretches of this length, one every `STRIDE`.
 const STRETCH: usize = samples(3.0);
@@ -26,53 +25,49 @@ const LEAST_GAIN: f32 = 8.0;
 /// A pause with this share of the best gain is as good.
 const NEARLY: f32 = 0.7;
 
-/// The language of a piece, as an index into the model's.
+/// The language of a chunk that follows speech in `previous`. Both are indices into the model's.
 pub fn detect(
     model: &Whisper,
-    context: &Context,
+    compute: &mut Compute,
     audio: &Encoded,
-    piece: &Piece,
-    request: Request,
+    chunk: &Chunk,
+    previous: Option<usize>,
 ) -> Result<usize> {
-    let languages = &model.tokens.languages;
     let frames = model.encoder.frames;
-    let log_probs = log_probs(model, context, audio, frames, &[frames])?.concat();
-    let best = Isa::best().argmax(&log_probs).unwrap_or(0);
-    let spoken = piece.speech().spoken_seconds(0..piece.len()) as f32;
-    let spoken_so_far = &mut *context.languages.borrow_mut();
-    // Pieces are read side by side, so later ones may be known already.
-    let current = spoken_so_far.range(..=piece.offset).next_back().map(|(_, code)| code);
-    let known = languages.iter().position(|language| Some(&language.0) == current);
-    let lead = |known: usize| (log_probs[best] - log_probs[known]) * (spoken / AMPLE_SPEECH).min(1.0);
-    let best = known.filter(|&known| lead(known) < HYSTERESIS).unwrap_or(best);
-    if spoken >= ENOUGH_SPEECH && request != Request::Trial {
-        spoken_so_far.insert(piece.offset, languages[best].0.clone());
-    }
-    Ok(best)
+    let log_probs = log_probs(model, compute, audio, frames, &[frames])?.concat();
+    let best = argmax(&log_probs).unwrap_or(0);
+    let spoken = chunk.speech().spoken_seconds(0..chunk.len()) as f32;
+    let lead_over = |other: usize| (log_probs[best] - log_probs[other]) * (spoken / AMPLE_SPEECH).min(1.0);
+    Ok(previous.filter(|&previous| lead_over(previous) < HYSTERESIS).unwrap_or(best))
 }
 
-/// A pause at the edge of some speech that another language fits far better than the piece's main one.
+/// Whether `range` has enough speech to tell its language by.
+pub fn has_enough_speech(chunk: &Chunk, range: Range<usize>) -> bool {
+    chunk.speech().spoken_seconds(range) as f32 >= ENOUGH_SPEECH
+}
+
+/// A pause at the edge of some speech that another language fits far better than the chunk's main one.
 pub fn find_change(
     model: &Whisper,
-    context: &Context,
+    compute: &mut Compute,
     audio: &Encoded,
-    piece: &Piece,
+    chunk: &Chunk,
 ) -> Result<Option<usize>> {
-    let speech = piece.speech();
-    let has_speech = |range: Range<usize>| speech.spoken_seconds(range) as f32 >= ENOUGH_SPEECH;
+    let speech = chunk.speech();
+    let has_speech = |range: Range<usize>| has_enough_speech(chunk, range);
     let mut pauses = speech.pauses();
     pauses.retain(|pause| {
-        pause.len() >= LEAST_PAUSE && has_speech(0..pause.start) && has_speech(pause.end..piece.len())
+        pause.len() >= LEAST_PAUSE && has_speech(0..pause.start) && has_speech(pause.end..chunk.len())
     });
-    let ends = (STRETCH..piece.len() + STRIDE).step_by(STRIDE).map(|end| end.min(piece.len()));
+    let ends = (STRETCH..chunk.len() + STRIDE).step_by(STRIDE).map(|end| end.min(chunk.len()));
     let ends: Vec<_> = ends.filter(|&end| end >= STRETCH && has_speech(end - STRETCH..end)).collect();
     if pauses.is_empty() || ends.is_empty() {
         return Ok(None);
     }
     let last_frames = Vec::from_iter(ends.iter().map(|end| end / SAMPLES_PER_FRAME));
-    let stretches = log_probs(model, context, audio, STRETCH / SAMPLES_PER_FRAME, &last_frames)?;
+    let stretches = log_probs(model, compute, audio, STRETCH / SAMPLES_PER_FRAME, &last_frames)?;
     // For each language, the log-probability of all before `end`. A stretch counts by its share of speech there.
-    let until = |end: usize| {
+    let sums_until = |end: usize| {
         let mut sums = vec![0.0; model.tokens.languages.len()];
         for (&own_end, log_probs) in ends.iter().zip(&stretches) {
             let before = speech.spoken_seconds(own_end - STRETCH..end.min(own_end));
@@ -82,13 +77,14 @@ pub fn find_change(
         sums
     };
     let edges = Vec::from_iter(
-        pauses.iter().map(|pause| pause.end).chain([0, piece.len()]).map(|end| (end, until(end))),
+        pauses.iter().map(|pause| pause.end).chain([0, chunk.len()]).map(|end| (end, sums_until(end))),
     );
-    let main = Isa::best().argmax(&until(piece.len())).unwrap_or(0);
+    let main = argmax(&sums_until(chunk.len())).unwrap_or(0);
     // How much better than the main language another fits the speech between two edges.
     let lead = |from: &[f32], to: &[f32]| {
         from.iter().zip(to).map(|(from, to)| to - from).fold(f32::MIN, f32::max) - (to[main] - from[main])
     };
+    // The best lead of any stretch of speech that starts or ends at an edge.
     let gain = |(edge, own): &(usize, Vec<f32>)| {
         let apart = edges.iter().filter(|(other, _)| has_speech(*edge.min(other)..*edge.max(other)));
         apart
@@ -99,21 +95,22 @@ pub fn find_change(
     let most = gains.iter().copied().fold(0.0, f32::max);
     // The stretches place a change only roughly; of the pauses near it, the longest is the likeliest.
     let near = pauses.into_iter().zip(gains).filter(|&(_, gain)| gain >= NEARLY * most && most >= LEAST_GAIN);
-    Ok(near.map(|(pause, _)| pause).max_by_key(Range::len).map(|pause| piece.cut_in(pause)))
+    Ok(near.map(|(pause, _)| pause).max_by_key(Range::len).map(|pause| chunk.cut_in(pause)))
 }
 
 /// The log-probability of each language, for the `len` frames before each of `ends`.
 fn log_probs(
     model: &Whisper,
-    context: &Context,
+    compute: &mut Compute,
     audio: &Encoded,
     len: usize,
     ends: &[usize],
 ) -> Result<Vec<Vec<f32>>> {
-    let logits = context.aside(|decoding| decoding.first_logits(audio, model.tokens.start, len, ends))?;
+    let logits =
+        compute.run_decoder(|runner| first_logits(runner, model, audio, model.tokens.start, len, ends))?;
     let of_languages = |row: &[f32]| {
         let logits = Vec::from_iter(model.tokens.languages.iter().map(|language| row[language.1 as usize]));
-        let total = Isa::best().log_sum_exp(&logits);
+        let total = log_sum_exp(&logits);
         logits.into_iter().map(|logit| logit - total).collect()
     };
     Ok(logits.values.chunks(logits.width).map(of_languages).collect())

@@ -1,11 +1,12 @@
 //! Whisper's special tokens, and the rules for what may follow what.
+//!
+//! Reference: `SuppressTokens` and `ApplyTimestampRules` in <https://github.com/openai/whisper/blob/main/whisper/decoding.py>
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use crate::decode::Rules;
+use crate::decode::logits::{LogitsProcessor, argmax, log_sum_exp};
 use crate::error::{Result, ensure};
 use crate::gguf::Gguf;
-use crate::kernels::Isa;
 
 /// The first timestamp may be at most a second in.
 const LATEST_FIRST_TIME: usize = 50;
@@ -23,17 +24,17 @@ pub struct Tokens {
     pub translate: Option<u32>,
     /// Empty for an English-only model, whose prompt names neither language nor task.
     pub languages: Vec<(String, u32)>,
+    /// The tokens that are never written, and those that never come first.
     never: Vec<u32>,
     never_first: Vec<u32>,
 }
 
 impl Tokens {
     pub fn read(file: &Gguf, vocabulary: usize) -> Result<Self> {
-        let (keys, can) = (file.keys("stt.whisper"), file.keys("stt.capability"));
-        let (start, no_timestamps) = (
-            keys.token("decoder_start_token_id", vocabulary)?,
-            keys.token("no_timestamps_token_id", vocabulary)?,
-        );
+        let keys = file.keys("stt.whisper");
+        let capabilities = file.keys("stt.capability");
+        let start = keys.token("decoder_start_token_id", vocabulary)?;
+        let no_timestamps = keys.token("no_timestamps_token_id", vocabulary)?;
         ensure!(
             start > 0 && start + 5 < no_timestamps,
             Model,
@@ -48,8 +49,8 @@ impl Tokens {
                 .map(|ids| ids.into_iter().filter(|&id| (id as usize) < vocabulary).collect())
         };
 
-        let (multilingual, names) =
-            (can.or("lang_detect", true)?, file.keys("tokenizer.ggml").get::<Vec<&str>>("tokens")?);
+        let multilingual = capabilities.or("lang_detect", true)?;
+        let names = file.keys("tokenizer.ggml").get::<Vec<&str>>("tokens")?;
         let codes = (start + 1..no_timestamps - 5).filter_map(|id| {
             Some((names.get(id as usize)?.strip_prefix("<|")?.strip_suffix("|>")?.to_owned(), id))
         });
@@ -69,19 +70,19 @@ impl Tokens {
             transcribe: token("transcribe_token_id", no_timestamps - 4)?,
             translate: Some(token("translate_token_id", no_timestamps - 5)?)
                 .filter(|_| multilingual)
-                .filter(|_| can.or("translate", true).unwrap_or(false)),
+                .filter(|_| capabilities.or("translate", true).unwrap_or(false)),
             languages,
             never: list("suppress_tokens")?,
             never_first: list("begin_suppress_tokens")?,
         })
     }
 
-    /// The rules for a transcript. If it is timed, `frames` is the latest that a timestamp can be.
-    pub fn transcript_rules(&self, frames: Option<usize>) -> Vec<Rc<dyn Rules>> {
-        let mut rules: Vec<Rc<dyn Rules>> =
-            vec![Rc::new(Suppress { never: self.never.clone(), never_first: self.never_first.clone() })];
+    /// The rules for a transcript. If it is timed, `frames` is the latest that a timestamp capabilities be.
+    pub fn processors(&self, frames: Option<usize>) -> Vec<Arc<dyn LogitsProcessor>> {
+        let mut rules: Vec<Arc<dyn LogitsProcessor>> =
+            vec![Arc::new(Suppress { never: self.never.clone(), never_first: self.never_first.clone() })];
         if let Some(frames) = frames {
-            rules.push(Rc::new(Timestamps {
+            rules.push(Arc::new(TimestampRules {
                 end: self.end as usize,
                 first_time: self.first_time as usize,
                 frames,
@@ -98,7 +99,7 @@ struct Suppress {
     never_first: Vec<u32>,
 }
 
-impl Rules for Suppress {
+impl LogitsProcessor for Suppress {
     fn apply(&self, generated: &[u32], logits: &mut [f32]) {
         let first = self.never_first.iter().filter(|_| generated.is_empty());
         self.never.iter().chain(first).for_each(|&token| logits[token as usize] = NEVER);
@@ -106,39 +107,38 @@ impl Rules for Suppress {
 }
 
 /// Keeps the output to `start text end` triples, with times that never go back.
-struct Timestamps {
+struct TimestampRules {
     end: usize,
     first_time: usize,
     frames: usize,
 }
 
-impl Rules for Timestamps {
+impl LogitsProcessor for TimestampRules {
     fn apply(&self, generated: &[u32], logits: &mut [f32]) {
-        let (words, times) = logits.split_at_mut(self.first_time);
-        words[self.first_time - 1] = NEVER; // <|notimestamps|>
+        let (text_logits, time_logits) = logits.split_at_mut(self.first_time);
+        text_logits[self.first_time - 1] = NEVER; // <|notimestamps|>
         let time = |token: &u32| (*token as usize).checked_sub(self.first_time);
         let latest = generated.iter().rev().find_map(time).unwrap_or(0);
         let allowed = match generated {
             [] => {
-                words.fill(NEVER);
+                text_logits.fill(NEVER);
                 0..LATEST_FIRST_TIME + 1
             }
             // A segment has ended: the next starts, or all ends.
             [.., text, last] if time(text).is_none() && time(last).is_some() => {
-                words[..self.end].fill(NEVER);
+                text_logits[..self.end].fill(NEVER);
                 latest..self.frames + 1
             }
             // A segment has started.
             [.., last] if time(last).is_some() => 0..0,
             _ => latest + 1..self.frames + 1,
         };
-        let [from, to] = [allowed.start, allowed.end].map(|index| index.min(times.len()));
-        times[..from].fill(NEVER);
-        times[to..].fill(NEVER);
+        let [from, to] = [allowed.start, allowed.end].map(|index| index.min(time_logits.len()));
+        time_logits[..from].fill(NEVER);
+        time_logits[to..].fill(NEVER);
         // Probability is spread over many times, so it is their sum that competes with the best word.
-        let isa = Isa::best();
-        if isa.argmax(words).is_some_and(|best| isa.log_sum_exp(times) > words[best]) {
-            words.fill(NEVER);
+        if argmax(text_logits).is_some_and(|best| log_sum_exp(time_logits) > text_logits[best]) {
+            text_logits.fill(NEVER);
         }
     }
 }

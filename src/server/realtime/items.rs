@@ -52,7 +52,8 @@ impl Items {
 
     /// For a new stream, whose times start at zero.
     pub fn restart(&mut self, detects_turns: bool) {
-        let (heard, number) = (self.heard, self.number + u64::from(self.open.has_speech));
+        let heard = self.heard;
+        let number = self.number + u64::from(self.open.has_speech);
         *self = Self { detects_turns, number, heard, offset: heard, opened: heard, open: Item::default() };
     }
 
@@ -66,8 +67,8 @@ impl Items {
     ) -> Vec<Value> {
         self.heard += seconds;
         let offset = self.offset;
-        let (mut replies, mut events) =
-            (Vec::new(), events.into_iter().map(|event| later(event, offset)).peekable());
+        let mut replies = Vec::new();
+        let mut events = events.into_iter().map(|event| later(event, offset)).peekable();
         while let Some(event) = events.next() {
             let end = match event {
                 StreamEvent::Started { time } => {
@@ -116,8 +117,8 @@ impl Items {
     pub fn complete(&mut self) -> Vec<Value> {
         let previous = self.number.checked_sub(1).map(|number| format!("item_{number}"));
         let committed = self.event("input_audio_buffer.committed", json!({ "previous_item_id": previous }));
-        let (Item { text, segments, gaps, .. }, seconds) =
-            (std::mem::take(&mut self.open), self.heard - self.opened);
+        let Item { text, segments, gaps, .. } = std::mem::take(&mut self.open);
+        let seconds = self.heard - self.opened;
         let (outcome, mut fields) = match gaps.first() {
             None => {
                 ("completed", json!({ "usage": { "type": "duration", "seconds": thousandths(seconds) } }))
@@ -127,10 +128,12 @@ impl Items {
                 json!({ "error": { "type": "transcription_error", "code": "transcript_incomplete", "message": gap.to_string() } }),
             ),
         };
-        (fields["content_index"], fields["transcript"], fields["segments"]) =
-            (0.into(), text.into(), segments.into());
+        fields["content_index"] = 0.into();
+        fields["transcript"] = text.into();
+        fields["segments"] = segments.into();
         let result = self.event(&format!("{TRANSCRIPTION}.{outcome}"), fields);
-        (self.number, self.opened) = (self.number + 1, self.heard);
+        self.number = self.number + 1;
+        self.opened = self.heard;
         vec![committed, result]
     }
 
@@ -149,7 +152,8 @@ impl Items {
     }
 
     fn event(&self, kind: &str, mut fields: Value) -> Value {
-        (fields["type"], fields["item_id"]) = (kind.into(), format!("item_{}", self.number).into());
+        fields["type"] = kind.into();
+        fields["item_id"] = format!("item_{}", self.number).into();
         fields
     }
 }

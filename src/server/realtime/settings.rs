@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::server::transcriptions::hinted;
 use crate::server::{ApiError, App};
-use crate::{ScheduledStream, StreamOptions, Timestamps};
+use crate::{Stream, StreamOptions, Timestamps};
 
 pub struct Settings {
     pub session: Value,
@@ -50,17 +50,18 @@ impl Settings {
     fn resolved(app: &App, mut session: Value) -> Result<Self, ApiError> {
         let transcription = &mut session["audio"]["input"]["transcription"];
         let name = transcription["model"].as_str().unwrap_or_default();
-        let first_live = app.models.iter().position(|model| !model.1.tells_speakers());
+        let first_live = app.models.iter().position(|model| model.session.model().capabilities().streams);
         let model = Some(app.model(Some(name))?)
-            .filter(|&found| app.models[found].0.eq_ignore_ascii_case(name))
+            .filter(|&found| app.models[found].id.eq_ignore_ascii_case(name))
             .or(first_live)
             .unwrap_or(0);
-        merge(transcription, &json!({ "model": app.models[model].0 }));
+        merge(transcription, &json!({ "model": app.models[model].id }));
         Ok(Self { session, model })
     }
 
-    pub fn open(&self, app: &App) -> Result<ScheduledStream, ApiError> {
-        let (hints, model) = (&self.input()["transcription"], &app.models[self.model].1);
+    pub fn open(&self, app: &App) -> Result<Stream, ApiError> {
+        let hints = &self.input()["transcription"];
+        let session = &app.models[self.model].session;
         if !["audio/pcm", "audio/pcmu", "audio/pcma"].contains(&self.encoding()) {
             return Err(ApiError::invalid(
                 "session.audio.input.format",
@@ -73,15 +74,14 @@ impl Settings {
             .flatten()
             .filter_map(|word| Some(word.as_str()?.to_owned()));
         let mut options =
-            hinted(model, hints["language"].as_str(), hints["prompt"].as_str(), keywords.collect());
+            hinted(session.model(), hints["language"].as_str(), hints["prompt"].as_str(), keywords.collect());
         options.timestamps = if self.includes("words") { Timestamps::Word } else { Timestamps::Auto };
         let stream = StreamOptions {
             sample_rate: self.rate(),
             ends_at_pauses: self.detects_turns(),
             ..StreamOptions::default()
         };
-        stream.check(model, &options)?;
-        Ok(app.scheduler.stream(self.model, options, stream)?)
+        Ok(session.stream(&options, &stream)?)
     }
 
     fn input(&self) -> &Value {

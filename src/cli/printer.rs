@@ -1,0 +1,214 @@
+//! Printing events in each format. Two of the formats are transcribe.cpp's.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use transcribe::output::{self, TextWriter, label, without_nulls};
+use transcribe::{Error, Event, Model, Options, SAMPLE_RATE, Segment, Timestamps, Timings, Transcript};
+
+use crate::format::Format;
+use crate::inputs::Input;
+
+/// What is being run.
+pub struct Setting<'a> {
+    pub model: &'a Model,
+    pub model_path: &'a Path,
+    pub inputs: &'a [Input],
+    pub options: &'a Options,
+    pub load_time: Duration,
+}
+
+impl Setting<'_> {
+    /// transcribe.cpp lists segments only when the model has timed them.
+    fn is_timed(&self) -> bool {
+        self.model.tells_speakers()
+            || self.options.separate_channels
+            || self.model.times_segments() && self.options.timestamps != Timestamps::None
+    }
+}
+
+pub struct Printer<'a, W> {
+    format: Format,
+    setting: &'a Setting<'a>,
+    pub out: W,
+    text: TextWriter,
+    /// Give each segment a line, since a progress bar would wipe out an unfinished one.
+    pub whole_lines: bool,
+}
+
+/// In milliseconds, to one decimal.
+pub fn milliseconds(time: Duration) -> f64 {
+    (time.as_secs_f64() * 1e4).round() / 10.0
+}
+
+impl<'a, W: Write> Printer<'a, W> {
+    pub fn new(format: Format, setting: &'a Setting, mut out: W) -> io::Result<Self> {
+        if format == Format::BatchJsonl {
+            writeln!(
+                out,
+                "{}",
+                json!({ "type": "batch_header", "load_ms": milliseconds(setting.load_time) })
+            )?;
+        }
+        Ok(Self { format, setting, out, text: TextWriter::default(), whole_lines: false })
+    }
+
+    pub fn print(&mut self, index: usize, event: &Event) -> io::Result<()> {
+        match event {
+            Event::Segment(segment) if self.format == Format::Text && self.whole_lines => {
+                writeln!(self.out, "{}{}", label(segment), segment.text)?
+            }
+            Event::Segment(segment) if self.format == Format::Text => {
+                write!(self.out, "{}", self.text.next(segment))?
+            }
+            Event::Finished(Ok(transcript)) => self.finish(index, Some(transcript), None)?,
+            Event::Finished(Err(error @ Error::Incomplete(part))) => {
+                self.finish(index, Some(part), Some(error))?
+            }
+            Event::Finished(Err(error)) => self.finish(index, None, Some(error))?,
+            _ => {}
+        }
+        self.out.flush()
+    }
+
+    fn finish(
+        &mut self,
+        index: usize,
+        transcript: Option<&Transcript>,
+        error: Option<&Error>,
+    ) -> io::Result<()> {
+        let file = self.setting.inputs[index].path.to_string_lossy();
+        let count = self.setting.inputs.len();
+        self.text = TextWriter::default();
+        match self.format {
+            // With several inputs, even a failed one keeps its line.
+            Format::Text if !self.whole_lines && (transcript.is_some() || count > 1) => writeln!(self.out),
+            Format::Text => Ok(()),
+            Format::Srt => write!(self.out, "{}", transcript.map(output::srt).unwrap_or_default()),
+            Format::Vtt => write!(self.out, "{}", transcript.map(output::vtt).unwrap_or_default()),
+            Format::Rttm => {
+                let name =
+                    self.setting.inputs[index].relative.file_stem().unwrap_or_default().to_string_lossy();
+                write!(
+                    self.out,
+                    "{}",
+                    transcript.map(|transcript| output::rttm(&name, transcript)).unwrap_or_default()
+                )
+            }
+            Format::Json => self.object(
+                &file,
+                output::json(transcript.unwrap_or(&Transcript::default())),
+                error.map(Error::to_string),
+            ),
+            Format::BatchJsonl => self.object(
+                &file,
+                transcript.map_or(json!({ "text": "" }), |transcript| batch_row(transcript, self.setting)),
+                error.map(status),
+            ),
+            Format::Report if count == 1 => self.report(&file, transcript, error),
+            Format::Report => {
+                let note = match (transcript, error) {
+                    (None, Some(error)) => format!("  ERROR: {}", status(error)),
+                    (Some(_), Some(_)) => "  (truncated)".into(),
+                    _ => String::new(),
+                };
+                writeln!(self.out, "[{}/{count}] {file}{note}", index + 1)?;
+                transcript.map_or(Ok(()), |transcript| writeln!(self.out, "  text: {}", transcript.text))
+            }
+        }
+    }
+
+    fn object(&mut self, file: &str, mut fields: Value, error: Option<String>) -> io::Result<()> {
+        if let Some(fields) = fields.as_object_mut() {
+            fields.shift_insert(0, "file".into(), file.into());
+            fields.extend(error.map(|error| ("error".into(), error.into())));
+        }
+        writeln!(self.out, "{fields}")
+    }
+
+    fn report(
+        &mut self,
+        file: &str,
+        transcript: Option<&Transcript>,
+        error: Option<&Error>,
+    ) -> io::Result<()> {
+        let out = &mut self.out;
+        let Setting { model, model_path, options, .. } = self.setting;
+        writeln!(out, "audio: {file}")?;
+        if let Some(Transcript { duration, .. }) = transcript {
+            writeln!(out, "  samples:    {:.0}", duration * f64::from(SAMPLE_RATE))?;
+            writeln!(out, "  duration:   {duration:.3} s\n  rate:       {SAMPLE_RATE} Hz")?;
+        }
+        writeln!(
+            out,
+            "model: {} -> ok\n  backend:    {} ({})",
+            model_path.display(),
+            model.backend().name(),
+            model.kernels()
+        )?;
+        writeln!(
+            out,
+            "  name:       {}\n  license:    {}",
+            model.name(),
+            model.license().unwrap_or("not stated")
+        )?;
+        writeln!(out, "run: {}", error.map_or("ok".into(), status))?;
+        let Some(transcript) = transcript else { return Ok(()) };
+        writeln!(out, "text: {}", if transcript.text.is_empty() { "(empty)" } else { &transcript.text })?;
+        for gap in &transcript.gaps {
+            writeln!(out, "  note: {gap}")?;
+        }
+        if let Some(language) =
+            transcript.language.as_ref().filter(|_| options.language.is_none() && model.languages().len() > 1)
+        {
+            writeln!(out, "detected-language: {language}")?;
+        }
+        if self.setting.is_timed() {
+            writeln!(out, "segments: {}", transcript.segments.len())?;
+            for segment @ Segment { start, end, text, .. } in &transcript.segments {
+                writeln!(out, "  [{start:7.2} -> {end:7.2}] {}{text}", label(segment))?;
+            }
+        }
+        let Timings { mel, encode, decode, .. } = transcript.timings;
+        let spent = milliseconds(mel + encode + decode);
+        let duration = transcript.duration;
+        writeln!(
+            out,
+            "  realtime:   {:.0}x ({spent:.1} ms for {duration:.1} s)",
+            1e3 * duration / spent.max(0.1)
+        )
+    }
+}
+
+/// An error in the words that scripts written for transcribe.cpp look for.
+fn status(error: &Error) -> String {
+    match error {
+        Error::Incomplete(transcript) => format!("output truncated: {}", transcript.describe_gaps()),
+        Error::Audio(reason) => format!("wav: {reason}"),
+        other => other.to_string(),
+    }
+}
+
+fn batch_row(transcript: &Transcript, setting: &Setting) -> Value {
+    let mut row = json!({ "text": transcript.text });
+    let time = |seconds: f64| (seconds * 1e3).round() as u64;
+    if setting.is_timed() {
+        let segment = |segment: &Segment| json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "speaker_id": segment.speaker, "text": segment.text });
+        row["segments"] = transcript.segments.iter().map(segment).map(without_nulls).collect();
+    }
+    let turn = |segment: &Segment| {
+        Some(
+            json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "speaker_id": segment.speaker? }),
+        )
+    };
+    let turns: Vec<_> = transcript.segments.iter().filter_map(turn).collect();
+    row["speakers"] = Some(turns).filter(|turns| !turns.is_empty()).into();
+    row["raw_text"] = transcript.raw_text.clone().filter(|raw| *raw != transcript.text).into();
+    let Timings { mel, encode, decode, .. } = transcript.timings;
+    for (name, time) in [("mel_ms", mel), ("encode_ms", encode), ("decode_ms", decode)] {
+        row[name] = milliseconds(time).into();
+    }
+    without_nulls(row)
+}

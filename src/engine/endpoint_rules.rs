@@ -1,0 +1,68 @@
+//! Where a stream is cut. The endpointer asks after each tick, with the audio that is not yet final.
+
+use std::ops::Range;
+
+use crate::audio::{Chunk, FRAME, LONG_PAUSE, samples};
+use crate::models::LOOKAHEAD;
+
+/// A pause this long ends an utterance at once.
+const FINAL_PAUSE: usize = samples(0.7);
+/// The next word may have begun unnoticed, so the next utterance shares this much of that pause.
+const SHARED: usize = 4 * FRAME;
+/// Lengths of an utterance in seconds, with a shorter pause that then ends it. Such a cut is made
+/// [`LOOKAHEAD`] later, when it can be told whether the sentence goes on.
+const SHORT_PAUSES: [(f64, f64); 2] = [(10.0, 0.35), (12.0, 0.15)];
+/// An utterance is cut at this length, within its last `RECENT`, which holds no committed words.
+const LONGEST: usize = samples(20.0);
+const RECENT: usize = LOOKAHEAD + 4 * FRAME;
+
+/// Both count the samples of the buffer.
+pub struct Cut {
+    pub end: usize,
+    /// Where the next chunk starts.
+    pub next: usize,
+}
+
+impl Cut {
+    pub fn at(index: usize) -> Self {
+        Self { end: index, next: index }
+    }
+}
+
+/// Where the open utterance ends, if it has.
+pub fn utterance_end(buffer: &Chunk, ends_at_pauses: bool) -> Option<Cut> {
+    if ends_at_pauses && buffer.speech().trailing_pause() >= FINAL_PAUSE {
+        return Some(Cut { end: buffer.len(), next: analysed(buffer) - SHARED });
+    }
+    // A caller who ends utterances itself gets only the last resort.
+    let rules = if ends_at_pauses { &SHORT_PAUSES[..] } else { &SHORT_PAUSES[1..] };
+    let is_enough = |pause: &Range<usize>| {
+        rules.iter().any(|&(length, least)| pause.start >= samples(length) && pause.len() >= samples(least))
+    };
+    let is_due = |pause: &Range<usize>| (LOOKAHEAD..RECENT).contains(&(buffer.len() - pause.end));
+    match buffer.speech().pauses().into_iter().filter(is_due).find(is_enough) {
+        Some(pause) => Some(Cut::at(buffer.cut_in(pause))),
+        None => (buffer.len() >= LONGEST).then(|| forced(buffer)),
+    }
+}
+
+/// The best cut in the latest audio.
+pub fn forced(buffer: &Chunk) -> Cut {
+    Cut::at(buffer.cut_within(buffer.len().saturating_sub(RECENT)..buffer.len() - SHARED))
+}
+
+/// While there is no sure speech: where audio ends that can be dealt with. That is silence, a
+/// doubtful sound that is over, or one that is `longest` samples long.
+pub fn background_end(buffer: &Chunk, longest: usize) -> Option<Cut> {
+    let settled = analysed(buffer).checked_sub(LONG_PAUSE / FRAME * FRAME)?;
+    match buffer.speech().doubtful_sounds().first() {
+        None => Some(Cut::at(settled)),
+        Some(sound) if sound.end <= settled => Some(Cut::at(sound.end)),
+        Some(_) => (buffer.len() >= longest).then(|| Cut::at(buffer.cut_within(settled / 2..settled))),
+    }
+}
+
+/// How many samples the VAD has seen.
+fn analysed(buffer: &Chunk) -> usize {
+    buffer.frames.len() * FRAME
+}

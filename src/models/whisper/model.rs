@@ -1,0 +1,94 @@
+//! Whisper's weights, and the graphs of its encoder and its decoder.
+//!
+//! Reference: <https://github.com/openai/whisper/blob/main/whisper/model.py>
+
+use super::encoder::AudioEncoder;
+use super::tokens::Tokens;
+use crate::decode::{AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, WindowEncoder};
+use crate::error::Result;
+use crate::gguf::Gguf;
+use crate::graph::{Runner, Tensor};
+use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear, Loader};
+
+pub struct Whisper {
+    pub encoder: AudioEncoder,
+    embedding: Embedding,
+    positions: Embedding,
+    decoder: CrossDecoder,
+    head: Linear,
+    pub shape: DecoderShape,
+    pub tokens: Tokens,
+    /// The layers and heads whose attention follows the speech, if the file names them.
+    pub alignment_heads: Vec<[usize; 2]>,
+}
+
+impl Whisper {
+    pub fn load<'a>(file: &Gguf, loader: &'a Loader<'a>) -> Result<Self> {
+        let keys = file.keys("stt.whisper");
+        let dec = loader.at("dec");
+        keys.only("decoder.tie_word_embeddings", true)?;
+        keys.only("decoder.scale_embedding", false)?;
+        let encoder = AudioEncoder::load(file, keys.at("encoder"), loader)?;
+        let decoder = CrossDecoder::load(&dec, BlockShape::read(keys.at("decoder"), true)?)?;
+        let BlockShape { layers, width, heads, .. } = decoder.shape;
+        let vocabulary = keys.size("decoder.vocab_size")?;
+        let max_positions = keys.size("decoder.max_target_positions")?;
+        let (embedding, head) = Embedding::load_tied(dec.at("token_embd"), vocabulary, width)?;
+        let positions = Embedding::load(dec.at("pos_emb"), max_positions, width)?;
+        let mut tokens = Tokens::read(file, vocabulary)?;
+        let encoder_layers = keys.size("encoder.n_layers")?;
+        // Turbo's decoder was cut down and retrained to transcribe only, yet its files say that it translates.
+        tokens.translate.take_if(|_| layers < encoder_layers);
+        let shape = DecoderShape {
+            layers,
+            heads,
+            positions: max_positions,
+            vocabulary,
+            end_token: tokens.end,
+            gated_step: 20,
+            gates_whole_prompt: true,
+        };
+        let pairs = keys.or("alignment_heads", Vec::<u32>::new())?;
+        let pairs = pairs.as_chunks::<2>().0.iter().map(|pair| pair.map(|index| index as usize));
+        let alignment_heads = pairs.filter(|&[layer, head]| layer < layers && head < heads.queries).collect();
+        Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens, alignment_heads })
+    }
+
+    /// The size of one window's keys and values for cross-attention, at two bytes each.
+    pub fn encoded_bytes(&self) -> usize {
+        4 * self.decoder.shape.layers * self.decoder.shape.width * self.encoder.frames
+    }
+}
+
+impl WindowEncoder for Whisper {
+    fn encode(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>> {
+        let graph = runner.graph();
+        let frames = self.encoder.frames;
+        let count = windows.len();
+        let embed = |AudioWindow { mel, .. }| {
+            self.encoder.embed(graph.input(mel.values, mel.width).tap("enc.mel.in")).tap("enc.embed.out")
+        };
+        let Some(x) = windows.into_iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
+        let x = self.encoder.transform(x, runner)?.tap("enc.final");
+        let (caches, at) = runner.sequences(x, count, self.shape.heads, self.shape.layers)?;
+        self.decoder.store_keys_values(x, at);
+        runner.run(&graph, &[])?;
+        Ok(caches.into_iter().map(|cache| Encoded::Attended { cache, frames }).collect())
+    }
+}
+
+impl Decoder for Whisper {
+    fn shape(&self) -> DecoderShape {
+        self.shape
+    }
+
+    fn forward<'g>(&self, input: &DecoderInput<'g>) -> Tensor<'g> {
+        let tokens = self.embedding.forward(input.at.graph, &input.tokens).tap("dec.token_emb");
+        let positions = self.positions.forward(input.at.graph, &input.at.indices()).tap("dec.pos_emb");
+        self.decoder.forward((tokens + positions).tap("dec.embed_sum"), input.at, input.audio)
+    }
+
+    fn logits<'g>(&self, hidden: Tensor<'g>) -> Tensor<'g> {
+        self.head.forward(hidden)
+    }
+}
