@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from cores import cores
 from everyday import everyday
 from film import film
 from moss import moss
 from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
-from serving import server, soak
+from serving import fairness, server, soak
 from streaming import streaming
 from table import profile, table
 from wer import read_manifest, wer
@@ -51,6 +52,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
     for suite in (
         table,
         profile,
+        cores,
         moonshine_parity,
         whisper_parity,
         everyday,
@@ -62,6 +64,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         moss,
         wheel,
         server,
+        fairness,
         soak,
     )
 }

@@ -12,12 +12,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 import soundfile
-from recordings import RATE, clips_near, joined_chapters
+from recordings import RATE, clips_near, joined_chapters, looped_chapters
 from runners import Runners
 from wer import read_manifest
 
@@ -57,14 +58,8 @@ def times_ms(action: Callable[[], httpx.Response], count: int, pause: float = 0)
 
 def server(runners: Runners, speech: Path) -> None:
     files, clip = read_manifest(speech / "test-clean.tsv"), next(iter(clips_near(speech, 11)))
-    short, medium = (wav(soundfile.read(file)[0]) for file in (next(iter(clips_near(speech, 3))), clip))
-    hour = wav(
-        np.resize(
-            np.concatenate([soundfile.read(f, dtype="int16")[0] for f in joined_chapters(speech, runners.scratch)]),
-            3600 * RATE,
-        )
-    )
-    with serve(runners, [TINY, "random-moss-full-Q8_0"]) as (client, _):
+    medium = wav(soundfile.read(clip)[0])
+    with serve(runners, [TINY]) as (client, _):
 
         def post(audio: bytes) -> httpx.Response:
             return client.post(URL, files={"file": audio})
@@ -80,15 +75,30 @@ def server(runners: Runners, speech: Path) -> None:
         served, batched = time.perf_counter() - started, runners.ours_batched(TINY, files).total_ms / 1000
         print(f"test-clean from 16 clients: {served:.2f} s; the command line's batch: {batched:.2f} s")
 
-        print(f"A 3 s clip, idle: {statistics.median(times_ms(lambda: post(short), 21)):.1f} ms")
-        for model in ("moonshine-tiny", "random-moss-full"):
-            with client.stream("POST", URL, files={"file": hour}, data={"model": model, "stream": "true"}):
-                clips, health = (
-                    times_ms(lambda: post(short), 20, 0.1),
-                    times_ms(lambda: client.get("/health"), 20, 0.02),
-                )
-            slowest = f"at most {max(clips):.0f}; /health at most {max(health):.0f}"
-            print(f"  beside an hour on {model}: {statistics.median(clips):.0f} ms, {slowest}")
+
+def fairness(runners: Runners, speech: Path) -> None:
+    """How long a short clip takes alone, and while an hour's recording runs."""
+    short = wav(soundfile.read(next(iter(clips_near(speech, 3))))[0])
+    hour = next(iter(looped_chapters(speech, runners.scratch, 3600))).read_bytes()
+    print("\n| A 3 s clip on | Beside an hour on | Alone, ms | Median | Slowest | `/health`, slowest |")
+    print("|---|---|--:|--:|--:|--:|")
+    for own, other in (
+        ("moonshine-tiny", "moonshine-tiny"),
+        ("whisper-tiny", "whisper-tiny"),
+        ("whisper-small", "whisper-small"),
+        ("moonshine-tiny", "whisper-small"),
+        ("moonshine-tiny", "random-moss-full"),
+    ):
+        with serve(runners, [f"{model}-Q8_0" for model in sorted({own, other})]) as (client, _):
+            post_short = partial(client.post, URL, files={"file": short}, data={"model": own})
+            # The pause leaves the hour at least half of the time; with less, it would claim its share.
+            pause = max(0.1, 1.2 * times_ms(post_short, 2)[1] / 1000)
+            alone = statistics.median(times_ms(post_short, 9, pause))
+            with client.stream("POST", URL, files={"file": hour}, data={"model": other, "stream": "true"}):
+                beside = times_ms(post_short, 20, pause)
+                health = times_ms(partial(client.get, "/health"), 20, 0.02)
+        times = f"{alone:.0f} | {statistics.median(beside):.0f} | {max(beside):.0f} | {max(health):.0f}"
+        print(f"| {own} | {other} | {times} |", flush=True)
 
 
 def soak(runners: Runners, speech: Path, minutes: float = 10) -> None:

@@ -23,7 +23,7 @@ pub struct Options {
     pub initial_prompt: Option<String>,
     /// Give the prompt to every chunk of the recording, and not only to the first.
     pub prompt_every_window: bool,
-    /// Give Whisper the transcript so far. Chunks are then read in turn, which is slower.
+    /// Give Whisper the transcript so far. Chunks are then transcribed one after the other, which is slower.
     pub condition_on_previous: bool,
     /// Names and terms to expect.
     pub vocabulary: Vec<String>,

@@ -164,7 +164,7 @@ impl Transcript {
                 *seconds.entry(language).or_insert(0.0) += segment.end - segment.start;
             }
         }
-        seconds.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|most| most.0.clone())
+        seconds.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(language, _)| language.clone())
     }
 
     /// Appends a segment, and its text.

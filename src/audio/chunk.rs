@@ -120,7 +120,7 @@ impl Chunk {
         };
         let cuts = (range.start.div_ceil(FRAME)..=range.end / FRAME).rev().map(|frame| frame * FRAME);
         let best = cuts.map(|cut| (power(cut), cut)).min_by(|a, b| a.0.total_cmp(&b.0));
-        best.map_or(range.end / FRAME * FRAME, |best| best.1)
+        best.map_or(range.end / FRAME * FRAME, |(_, cut)| cut)
     }
 
     /// Brings its loudest frame to the usual level.
@@ -131,7 +131,7 @@ impl Chunk {
         }
     }
 
-    /// Turns up speech that is far quieter than the rest: the models read it well enough alone, but pass
+    /// Turns up speech that is far quieter than the rest: the models transcribe it well enough alone, but pass
     /// over it beside louder speech. Any other audio stays as it is.
     pub fn level(&mut self) {
         let peak = self.speech().peak(0..self.len());

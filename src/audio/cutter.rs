@@ -124,3 +124,67 @@ impl Iterator for Cutter {
         Some(std::mem::replace(&mut self.rest, rest))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::audio::SAMPLE_RATE;
+    use crate::testing::seeded;
+
+    const LENGTHS: ChunkLengths =
+        ChunkLengths { shortest: samples(4.0), longest: samples(8.0), whole: samples(12.0), overlap: 0 };
+
+    /// The sample's first clause, with so many seconds of silence after each time.
+    fn clauses(pauses: &[f64]) -> Vec<f32> {
+        let clip = Audio::open("samples/harbour.wav").unwrap().into_samples().unwrap();
+        let with_pause =
+            |&pause: &f64| [&clip[samples(0.2)..samples(2.8)], &vec![0.0; samples(pause)]].concat();
+        pauses.iter().flat_map(with_pause).collect()
+    }
+
+    fn cutter(pcm: &[f32], lengths: ChunkLengths) -> Cutter {
+        Cutter::new(Audio::from_samples(pcm, SAMPLE_RATE).unwrap(), lengths)
+    }
+
+    #[test]
+    fn a_cut_falls_in_the_longest_pause_and_a_short_recording_stays_whole() {
+        let pcm = clauses(&[0.2, 0.9, 0.2, 0.2, 0.2, 0.2]);
+        let first = cutter(&pcm, LENGTHS).next().unwrap();
+        assert!((5.4..6.3).contains(&first.end()), "{}", first.end());
+
+        let mut short = cutter(&pcm[..LENGTHS.whole], LENGTHS);
+        while short.read_more(usize::MAX) {}
+        assert_eq!(short.only_chunk_len(), Some(LENGTHS.whole));
+        assert_eq!(short.count(), 1);
+    }
+
+    #[test]
+    fn it_reads_no_further_than_it_is_asked_to_or_a_cut_needs() {
+        let mut cutter = cutter(&clauses(&[0.5; 20]), LENGTHS);
+        while cutter.read_more(samples(2.0)) {}
+        assert!((samples(2.0)..samples(3.5)).contains(&cutter.rest.len()));
+        assert_eq!((cutter.only_chunk_len(), cutter.expected_len()), (None, LENGTHS.whole));
+        cutter.next();
+        assert!(cutter.rest.end() < 16.0 && !cutter.is_finished());
+    }
+
+    proptest! {
+        #![proptest_config(seeded(20))]
+
+        #[test]
+        fn chunks_hold_every_sample_in_its_place(pauses in prop::collection::vec(0.0..4.0f64, 0..12), overlap in prop::sample::select(vec![0, 32 * FRAME])) {
+            let pcm = clauses(&pauses);
+            let mut reached = 0usize;
+            for chunk in cutter(&pcm, ChunkLengths { overlap, ..LENGTHS }) {
+                prop_assert_eq!(chunk.offset, reached.saturating_sub(overlap));
+                prop_assert!(chunk.len() <= LENGTHS.whole && chunk.offset + chunk.len() > reached);
+                prop_assert!(chunk.frames.len() >= chunk.len() / FRAME);
+                prop_assert!(pcm[chunk.offset..].starts_with(&chunk.samples));
+                reached = chunk.offset + chunk.len();
+            }
+            prop_assert_eq!(reached, pcm.len());
+        }
+    }
+}

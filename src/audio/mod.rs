@@ -1,4 +1,7 @@
 //! Recordings as 16 kHz mono samples, the speech that the VAD finds in them, and cutting them into chunks.
+//!
+//! A front end pulls samples from [`Audio`], through a [`Cutter`]. Only opening a recording can fail;
+//! later damage reads as silence, and is listed as gaps.
 
 mod channels;
 mod chunk;

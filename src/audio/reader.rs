@@ -26,6 +26,8 @@ pub struct Audio {
     origin: Origin,
     duration: Option<f64>,
     track: Option<Track>,
+    /// Whether a read can wait for ever, as on a pipe.
+    pub(crate) can_stall: bool,
     channels: usize,
     mixer: Mixer,
     resampler: Resampler,
@@ -55,9 +57,11 @@ impl Audio {
 
     /// Reads one track of a file. If it has several, a notice says which.
     pub fn from_media(media: Media, track: &TrackChoice) -> Result<Self> {
+        let can_stall = media.is_pipe();
         let (Sound { runs, duration, channels, rate }, track) = media.sound(track)?;
         Ok(Self {
             track: Some(track),
+            can_stall,
             ..Self::new(Origin::Whole(runs), duration, channels, Resampler::new(rate)?)
         })
     }
@@ -95,6 +99,7 @@ impl Audio {
             origin,
             duration,
             track: None,
+            can_stall: false,
             channels,
             mixer: Mixer::default(),
             resampler,
@@ -126,7 +131,11 @@ impl Audio {
     pub(crate) fn split_channels(self) -> Result<Vec<Self>> {
         let Origin::Whole(source) = self.origin else { return Ok(vec![self]) };
         let own = |channel| {
-            Ok(Self::new(Origin::Channel(channel), self.duration, 1, Resampler::new(self.resampler.rate)?))
+            let resampler = Resampler::new(self.resampler.rate)?;
+            Ok(Self {
+                can_stall: self.can_stall,
+                ..Self::new(Origin::Channel(channel), self.duration, 1, resampler)
+            })
         };
         Channel::split(source, self.channels).into_iter().map(own).collect()
     }
@@ -176,7 +185,9 @@ impl Audio {
             }
             Some(Decoded::Run(_)) => Ok(()),
             Some(Decoded::Hole(seconds, reason)) => {
-                reason.into_iter().for_each(|reason| self.note_damage(seconds, reason));
+                if let Some(reason) = reason {
+                    self.note_damage(seconds, reason);
+                }
                 self.silence = samples(seconds);
                 self.resampler.restart(self.resampler.rate, output)
             }

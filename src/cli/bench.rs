@@ -30,8 +30,8 @@ fn stream(session: &mut Session, options: &Options, samples: &[f32], chunk_ms: u
         let started = Instant::now();
         let events = if chunk.is_empty() { stream.finish() } else { stream.feed(chunk) }?;
         let spent = started.elapsed();
-        run.time = run.time + spent;
-        run.transcript.duration = run.transcript.duration + chunk.len() as f64 / rate;
+        run.time += spent;
+        run.transcript.duration += chunk.len() as f64 / rate;
         clock = run.transcript.duration.max(clock) + spent.as_secs_f64();
         for event in events {
             run.events.push(
@@ -99,9 +99,8 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
         milliseconds(runs.iter().map(of).sum::<Duration>() / runs.len() as u32)
     };
     let stage = |of: fn(&Timings) -> Duration| mean(&|run| of(&run.transcript.timings));
-    let (spent, heard) = runs
-        .iter()
-        .fold((0.0, 0.0), |sum, run| (sum.0 + run.time.as_secs_f64(), sum.1 + run.transcript.duration));
+    let spent: f64 = runs.iter().map(|run| run.time.as_secs_f64()).sum();
+    let duration: f64 = runs.iter().map(|run| run.transcript.duration).sum();
     let summary = json!({
         "model": session.model().name(),
         "backend": session.model().backend().name(),
@@ -118,7 +117,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
         "decode_ms": stage(|timings| timings.decode),
         "tokens": runs.iter().map(|run| run.transcript.timings.tokens).sum::<usize>() / runs.len(),
         "reused_tokens": runs.iter().map(|run| run.transcript.timings.reused_tokens).sum::<usize>() / runs.len(),
-        "real_time_factor": (spent / heard * 1e5).round() / 1e5,
+        "real_time_factor": (spent / duration * 1e5).round() / 1e5,
         "peak_memory_mb": peak_memory_mb(),
     });
     if args.json {

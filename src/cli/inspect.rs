@@ -15,8 +15,8 @@ pub fn inspect(path: &Path, list_tensors: bool) -> anyhow::Result<()> {
     let mut types = BTreeMap::new();
     for tensor in file.tensors() {
         let (count, bytes) = types.entry(tensor.dtype.to_string()).or_insert((0, 0));
-        *count = *count + 1;
-        *bytes = *bytes + tensor.size();
+        *count += 1;
+        *bytes += tensor.size();
     }
     for (dtype, (count, bytes)) in types {
         writeln!(out, "  {dtype:<10} {:.1} MB in {count} tensors", bytes as f64 / 1e6)?;

@@ -1,4 +1,5 @@
-//! `transcribe-cli`: a thin layer over the library.
+//! `transcribe-cli`: a thin layer over the library. Each subcommand has a file, and `run` is the
+//! main command. Their errors end here, as one line on stderr and the exit status.
 
 mod args;
 mod bench;

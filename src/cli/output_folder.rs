@@ -101,7 +101,12 @@ impl OutputFolder {
     }
 
     fn recognise(&self, input: &Input) -> Recording {
-        let track = self.track.as_ref().map(|track| format!(" {track:?}")).unwrap_or_default();
+        // These spellings are stored, so they must not change.
+        let track = match &self.track {
+            Some(TrackChoice::Number(number)) => format!(" Number({number})"),
+            Some(TrackChoice::Language(code)) => format!(" Language({code:?})"),
+            _ => String::new(),
+        };
         let place = Sha256::digest(text(&input.path.canonicalize().unwrap_or_default()));
         let fingerprint = fingerprint(&input.path).ok().map(|hash| hash + &track);
         Recording { input: text(&input.relative), place: format!("{place:x}"), fingerprint }

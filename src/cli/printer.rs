@@ -12,7 +12,7 @@ use crate::format::Format;
 use crate::inputs::Input;
 
 /// What is being run.
-pub struct Setting<'a> {
+pub struct RunInfo<'a> {
     pub model: &'a Model,
     pub model_path: &'a Path,
     pub inputs: &'a [Input],
@@ -20,7 +20,7 @@ pub struct Setting<'a> {
     pub load_time: Duration,
 }
 
-impl Setting<'_> {
+impl RunInfo<'_> {
     /// transcribe.cpp lists segments only when the model has timed them.
     fn is_timed(&self) -> bool {
         self.model.tells_speakers()
@@ -31,7 +31,7 @@ impl Setting<'_> {
 
 pub struct Printer<'a, W> {
     format: Format,
-    setting: &'a Setting<'a>,
+    run: &'a RunInfo<'a>,
     pub out: W,
     text: TextWriter,
     /// Give each segment a line, since a progress bar would wipe out an unfinished one.
@@ -44,15 +44,11 @@ pub fn milliseconds(time: Duration) -> f64 {
 }
 
 impl<'a, W: Write> Printer<'a, W> {
-    pub fn new(format: Format, setting: &'a Setting, mut out: W) -> io::Result<Self> {
+    pub fn new(format: Format, run: &'a RunInfo, mut out: W) -> io::Result<Self> {
         if format == Format::BatchJsonl {
-            writeln!(
-                out,
-                "{}",
-                json!({ "type": "batch_header", "load_ms": milliseconds(setting.load_time) })
-            )?;
+            writeln!(out, "{}", json!({ "type": "batch_header", "load_ms": milliseconds(run.load_time) }))?;
         }
-        Ok(Self { format, setting, out, text: TextWriter::default(), whole_lines: false })
+        Ok(Self { format, run, out, text: TextWriter::default(), whole_lines: false })
     }
 
     pub fn print(&mut self, index: usize, event: &Event) -> io::Result<()> {
@@ -79,8 +75,8 @@ impl<'a, W: Write> Printer<'a, W> {
         transcript: Option<&Transcript>,
         error: Option<&Error>,
     ) -> io::Result<()> {
-        let file = self.setting.inputs[index].path.to_string_lossy();
-        let count = self.setting.inputs.len();
+        let file = self.run.inputs[index].path.to_string_lossy();
+        let count = self.run.inputs.len();
         self.text = TextWriter::default();
         match self.format {
             // With several inputs, even a failed one keeps its line.
@@ -89,8 +85,7 @@ impl<'a, W: Write> Printer<'a, W> {
             Format::Srt => write!(self.out, "{}", transcript.map(output::srt).unwrap_or_default()),
             Format::Vtt => write!(self.out, "{}", transcript.map(output::vtt).unwrap_or_default()),
             Format::Rttm => {
-                let name =
-                    self.setting.inputs[index].relative.file_stem().unwrap_or_default().to_string_lossy();
+                let name = self.run.inputs[index].relative.file_stem().unwrap_or_default().to_string_lossy();
                 write!(
                     self.out,
                     "{}",
@@ -104,7 +99,7 @@ impl<'a, W: Write> Printer<'a, W> {
             ),
             Format::BatchJsonl => self.object(
                 &file,
-                transcript.map_or(json!({ "text": "" }), |transcript| batch_row(transcript, self.setting)),
+                transcript.map_or(json!({ "text": "" }), |transcript| batch_row(transcript, self.run)),
                 error.map(status),
             ),
             Format::Report if count == 1 => self.report(&file, transcript, error),
@@ -135,7 +130,7 @@ impl<'a, W: Write> Printer<'a, W> {
         error: Option<&Error>,
     ) -> io::Result<()> {
         let out = &mut self.out;
-        let Setting { model, model_path, options, .. } = self.setting;
+        let RunInfo { model, model_path, options, .. } = self.run;
         writeln!(out, "audio: {file}")?;
         if let Some(Transcript { duration, .. }) = transcript {
             writeln!(out, "  samples:    {:.0}", duration * f64::from(SAMPLE_RATE))?;
@@ -165,7 +160,7 @@ impl<'a, W: Write> Printer<'a, W> {
         {
             writeln!(out, "detected-language: {language}")?;
         }
-        if self.setting.is_timed() {
+        if self.run.is_timed() {
             writeln!(out, "segments: {}", transcript.segments.len())?;
             for segment @ Segment { start, end, text, .. } in &transcript.segments {
                 writeln!(out, "  [{start:7.2} -> {end:7.2}] {}{text}", label(segment))?;
@@ -191,10 +186,10 @@ fn status(error: &Error) -> String {
     }
 }
 
-fn batch_row(transcript: &Transcript, setting: &Setting) -> Value {
+fn batch_row(transcript: &Transcript, run: &RunInfo) -> Value {
     let mut row = json!({ "text": transcript.text });
     let time = |seconds: f64| (seconds * 1e3).round() as u64;
-    if setting.is_timed() {
+    if run.is_timed() {
         let segment = |segment: &Segment| json!({ "t0_ms": time(segment.start), "t1_ms": time(segment.end), "speaker_id": segment.speaker, "text": segment.text });
         row["segments"] = transcript.segments.iter().map(segment).map(without_nulls).collect();
     }

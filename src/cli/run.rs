@@ -12,7 +12,7 @@ use crate::args::{Misuse, RunArgs};
 use crate::format::Format;
 use crate::inputs::{self, Input};
 use crate::live::{Display, Streaming};
-use crate::printer::{Printer, Setting};
+use crate::printer::{Printer, RunInfo};
 use crate::progress::Progress;
 use crate::saving::Destination;
 
@@ -71,7 +71,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
         ensure!(!options.cancel.is_cancelled(), Error::Cancelled);
     }
 
-    let setting = Setting {
+    let run = RunInfo {
         model: &model,
         model_path: args.engine.model()?,
         inputs: &inputs,
@@ -80,7 +80,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     };
     let chunk_ms =
         if microphone.is_some() && args.stream_chunk_ms == 0 { LIVE_CHUNK_MS } else { args.stream_chunk_ms };
-    let mut results = Results::new(&setting, printed, destination, chunk_ms > 0)?;
+    let mut results = Results::new(&run, printed, destination, chunk_ms > 0)?;
     let recordings = inputs.iter().map(|input| microphone.take().map_or_else(|| open(input), Ok));
     let finished = if chunk_ms > 0 {
         let display = results.screen.as_ref().map_or(Display::Nothing, |_| Display::for_format(printed));
@@ -163,37 +163,38 @@ fn each_event(
 
 /// Takes events to the screen and to files.
 struct Results<'a> {
-    setting: &'a Setting<'a>,
+    run: &'a RunInfo<'a>,
     screen: Option<Printer<'a, Stdout>>,
     saved: Option<(Destination, Printer<'a, Vec<u8>>)>,
     progress: Progress,
-    whole: usize,
+    /// How many inputs were transcribed whole, and saved.
+    whole_inputs: usize,
     any_transcript: bool,
 }
 
 impl<'a> Results<'a> {
     fn new(
-        setting: &'a Setting,
+        run: &'a RunInfo,
         printed: Format,
         destination: Option<Destination>,
         is_live: bool,
     ) -> Result<Self> {
-        let progress = Progress::new(setting.inputs.len(), is_live);
+        let progress = Progress::new(run.inputs.len(), is_live);
         let prints = destination.as_ref().is_none_or(|destination| !destination.is_folder());
-        let mut screen = prints.then(|| Printer::new(printed, setting, io::stdout())).transpose()?;
-        screen.iter_mut().for_each(|screen| {
-            screen.whole_lines = progress.shares_screen() || is_live && io::stdout().is_terminal()
-        });
+        let mut screen = prints.then(|| Printer::new(printed, run, io::stdout())).transpose()?;
+        if let Some(screen) = &mut screen {
+            screen.whole_lines = progress.shares_screen() || is_live && io::stdout().is_terminal();
+        }
         let buffer = destination
             .as_ref()
-            .map(|destination| Printer::new(destination.format, setting, Vec::new()))
+            .map(|destination| Printer::new(destination.format, run, Vec::new()))
             .transpose()?;
         Ok(Self {
-            setting,
+            run,
             screen,
             saved: destination.zip(buffer),
             progress,
-            whole: 0,
+            whole_inputs: 0,
             any_transcript: false,
         })
     }
@@ -220,28 +221,31 @@ impl<'a> Results<'a> {
         let has_transcript = matches!(result, Ok(_) | Err(Error::Incomplete(_)));
         self.any_transcript |= has_transcript;
         let mut problems = Vec::from_iter(result.as_ref().err().map(Error::to_string));
-        if let Some((destination, buffer)) = self.saved.as_mut().filter(|saved| saved.0.is_folder()) {
+        if let Some((destination, buffer)) =
+            self.saved.as_mut().filter(|(destination, _)| destination.is_folder())
+        {
             let bytes = std::mem::take(&mut buffer.out);
             let saved = self
                 .progress
                 .suspend(|| has_transcript.then(|| destination.save(index, &bytes, result.is_ok())));
             problems.extend(saved.and_then(Result::err).map(|error| format!("{error:#}")));
         }
-        self.whole += usize::from(problems.is_empty());
+        if problems.is_empty() {
+            self.whole_inputs += 1;
+        }
         for problem in problems {
-            self.progress.suspend(|| {
-                tracing::error!("error: {}: {problem}", self.setting.inputs[index].path.display())
-            });
+            self.progress
+                .suspend(|| tracing::error!("error: {}: {problem}", self.run.inputs[index].path.display()));
         }
         Ok(())
     }
 
     /// Whether every input was transcribed whole.
     fn finish(self) -> Result<bool> {
-        let is_whole = self.whole == self.setting.inputs.len();
+        let is_whole = self.whole_inputs == self.run.inputs.len();
         drop(self.progress);
         if let Some((destination, buffer)) =
-            self.saved.filter(|saved| !saved.0.is_folder() && self.any_transcript)
+            self.saved.filter(|(destination, _)| !destination.is_folder() && self.any_transcript)
         {
             destination.save(0, &buffer.out, is_whole)?;
         }

@@ -3,13 +3,17 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
+use transcribe::Error;
 use transcribe::gates::{Goldens, Verdict};
 
 use crate::args::GatesArgs;
 
 pub fn gates(args: &GatesArgs) -> Result<()> {
     let model = crate::args::resolve(args.engine.model()?)?;
-    let goldens = Goldens::open(&args.dir, args.audio.as_deref(), args.tolerances.as_deref())?;
+    let goldens = match Goldens::open(&args.dir, args.audio.as_deref(), args.tolerances.as_deref()) {
+        Err(Error::Audio(reason)) if args.audio.is_none() => bail!("{reason}; pass --audio"),
+        opened => opened?,
+    };
     let report = goldens.check(&model, args.engine.machine.placement()?, &args.engine.machine.options())?;
     let out = &mut io::stdout().lock();
     writeln!(out, "{:<26} {:>9} {:>9}  {:>10} {:>9}", "gate", "max error", "bound", "mean error", "bound")?;

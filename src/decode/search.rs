@@ -213,12 +213,12 @@ fn sample(logits: &[f32], best: usize, temperature: f32, draw: f32) -> usize {
     let likely = (0..logits.len()).filter(|&token| logits[token] >= logits[best] - 20.0 * temperature);
     let weights: Vec<_> =
         likely.map(|token| (token, ((logits[token] - logits[best]) / temperature).exp())).collect();
-    let mut left = draw * weights.iter().map(|weight| weight.1).sum::<f32>();
+    let mut left = draw * weights.iter().map(|(_, weight)| weight).sum::<f32>();
     let drawn = weights.into_iter().find(|(_, weight)| {
         left -= weight;
         left < 0.0
     });
-    drawn.map_or(best, |drawn| drawn.0)
+    drawn.map_or(best, |(token, _)| token)
 }
 
 /// The indices of the `count` largest finite values, largest first.

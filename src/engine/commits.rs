@@ -16,8 +16,13 @@ const PHRASE_LETTERS: usize = 16;
 pub struct Commits {
     /// Each word has the space before it, if there is one.
     committed: Vec<String>,
-    /// With the time since which it, and all before it, have stood.
-    tentative: Vec<(String, f64)>,
+    tentative: Vec<Tentative>,
+}
+
+struct Tentative {
+    word: String,
+    /// Since when it, and all before it, have stood.
+    since: f64,
 }
 
 /// Case and punctuation come and go as a sentence grows.
@@ -43,21 +48,28 @@ impl Commits {
         let sure =
             if hypothesis.gaps.is_empty() { (covered..new.len()).take_while(is_sure).count() } else { 0 };
         new.drain(..covered);
-        let agreed =
-            new.iter().zip(&self.tentative).take_while(|(new, old)| letters(new).eq(letters(&old.0))).count();
+        let agreed = new
+            .iter()
+            .zip(&self.tentative)
+            .take_while(|(new, old)| letters(new).eq(letters(&old.word)))
+            .count();
         self.tentative = new
             .into_iter()
             .enumerate()
-            .map(|(i, word)| (word, if i < agreed { self.tentative[i].1 } else { time }))
+            .map(|(i, word)| Tentative {
+                word,
+                since: if i < agreed { self.tentative[i].since } else { time },
+            })
             .collect();
-        let stable = self.tentative.iter().take_while(|word| time - word.1 >= STABLE_SECONDS).count();
+        let stable =
+            self.tentative.iter().take_while(|tentative| time - tentative.since >= STABLE_SECONDS).count();
         let settled = stable.saturating_sub(WORDS_AFTER).min(sure);
-        self.committed.extend(self.tentative.drain(..settled).map(|word| word.0));
+        self.committed.extend(self.tentative.drain(..settled).map(|tentative| tentative.word));
         Some(self.texts()).filter(|texts| *texts != before)
     }
 
     fn texts(&self) -> (String, String) {
-        let tentative: String = self.tentative.iter().map(|word| word.0.as_str()).collect();
+        let tentative: String = self.tentative.iter().map(|tentative| tentative.word.as_str()).collect();
         let tentative = if self.committed.is_empty() { tentative.trim_start().to_owned() } else { tentative };
         (self.committed.concat().trim_start().to_owned(), tentative)
     }
@@ -96,13 +108,14 @@ impl Commits {
         let committed: Vec<_> = self.committed.iter().flat_map(|word| letters(word)).collect();
         // The edit distances from each start of the committed letters to the hypothesis so far.
         let mut distances = Vec::from_iter((0..=committed.len()).map(|count| CHANGE * count));
+        // The least distance, and the number of words that have it.
         let mut best = (CHANGE * committed.len(), 0);
         for (i, word) in words.iter().enumerate() {
             for letter in letters(word) {
                 let mut diagonal = distances[0];
                 distances[0] += 1;
                 for j in 0..committed.len() {
-                    let changed = diagonal + CHANGE * usize::from(committed[j] != letter);
+                    let changed = diagonal + if committed[j] == letter { 0 } else { CHANGE };
                     diagonal = distances[j + 1];
                     distances[j + 1] = changed.min(diagonal + CHANGE).min(distances[j] + CHANGE);
                 }

@@ -46,23 +46,21 @@ pub enum Reply {
     },
 }
 
-pub fn start(
+/// The work of a stream's thread.
+pub fn run(
     dispatcher: Dispatcher,
     options: StreamOptions,
     mut commands: UnboundedReceiver<Command>,
     replies: UnboundedSender<Reply>,
-) -> Result<()> {
-    let work = move || {
-        let stopped = match catch_panic(|| Endpointer::new(dispatcher, options, replies.clone())) {
-            Err(error) => Reply::Stopped { final_until: None, error },
-            Ok(mut endpointer) => {
-                let Err(error) = catch_panic(|| endpointer.run(&mut commands)) else { return };
-                Reply::Stopped { final_until: Some(endpointer.buffer.start()), error }
-            }
-        };
-        let _ = replies.unbounded_send(stopped);
+) {
+    let stopped = match catch_panic(|| Endpointer::new(dispatcher, options, replies.clone())) {
+        Err(error) => Reply::Stopped { final_until: None, error },
+        Ok(mut endpointer) => {
+            let Err(error) = catch_panic(|| endpointer.take_commands(&mut commands)) else { return };
+            Reply::Stopped { final_until: Some(endpointer.buffer.start()), error }
+        }
     };
-    std::thread::Builder::new().name("endpointer".into()).spawn(work).map(drop).map_err(Error::no_thread)
+    let _ = replies.unbounded_send(stopped);
 }
 
 struct Endpointer {
@@ -115,7 +113,7 @@ impl Endpointer {
         })
     }
 
-    fn run(&mut self, commands: &mut UnboundedReceiver<Command>) -> Result<()> {
+    fn take_commands(&mut self, commands: &mut UnboundedReceiver<Command>) -> Result<()> {
         while let Some(command) = self.dispatcher.wait_for(commands.next())? {
             self.dispatcher.check_cancelled()?;
             match command {

@@ -1,13 +1,19 @@
 //! Faults that models make only now and then, forced on real decoders through their logits.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
-use crate::audio::{Cutter, samples};
-use crate::decode::{DecodeLoop, InOrder, Rules};
-use crate::kernels::Isa;
-use crate::models::Context;
-use crate::{Audio, Error, Model, Options, Timestamps, Transcript};
+use futures_util::future::LocalBoxFuture;
+
+use super::Instruments;
+use super::time_slicer::TimeSlicer;
+use crate::audio::{ChunkLengths, samples};
+use crate::compute::Compute;
+use crate::decode::logits::{LogitsProcessor, argmax};
+use crate::ggml::DType;
+use crate::graph::{Lowering, Runner};
+use crate::models::{Capabilities, ChunkResult, Family, Input, Recognizer, Settings};
+use crate::{Audio, Error, GapKind, Model, Options, Result, Session, SessionOptions, Timestamps, Transcript};
 
 const FIRST: &str = "The morning train left the station at seven and followed the river down to the sea.";
 const SECOND: &str =
@@ -17,13 +23,13 @@ const SECOND: &str =
 struct Script {
     answers: Vec<Vec<u32>>,
     end_token: u32,
-    decodes: Cell<usize>,
+    decodes: AtomicUsize,
 }
 
-impl Rules for Script {
+impl LogitsProcessor for Script {
     fn apply(&self, generated: &[u32], logits: &mut [f32]) {
-        self.decodes.update(|count| count + usize::from(generated.is_empty()));
-        if let Some(answer) = self.answers.get(self.decodes.get() - 1) {
+        self.decodes.fetch_add(usize::from(generated.is_empty()), Ordering::Relaxed);
+        if let Some(answer) = self.answers.get(self.decodes.load(Ordering::Relaxed) - 1) {
             logits.fill(f32::NEG_INFINITY);
             logits[answer.get(generated.len()).copied().unwrap_or(self.end_token) as usize] = 0.0;
         }
@@ -40,11 +46,10 @@ fn clip() -> Vec<f32> {
 
 /// The longest token each time, since Moonshine's file cannot encode.
 fn spell(model: &Model, text: &str) -> Vec<u32> {
-    let tokenizer = &model.0.tokenizer;
+    let tokenizer = model.tokenizer();
     let mut rest = text.as_bytes();
     let next = || {
-        let tokens =
-            (0..model.0.family.shape().vocabulary as u32).filter(|&token| !tokenizer.is_special(token));
+        let tokens = (0..tokenizer.size() as u32).filter(|&token| !tokenizer.is_special(token));
         let fitting = tokens.filter(|&token| !rest.is_empty() && rest.starts_with(tokenizer.bytes(token)));
         let token = fitting.max_by_key(|&token| tokenizer.bytes(token).len())?;
         rest = &rest[tokenizer.bytes(token).len()..];
@@ -53,16 +58,24 @@ fn spell(model: &Model, text: &str) -> Vec<u32> {
     std::iter::from_fn(next).collect()
 }
 
+fn steered(model: &Model, steering: Arc<dyn LogitsProcessor>) -> Session {
+    let instruments = Instruments { steering: Some(steering), ..Instruments::default() };
+    model.session().unwrap().with_instruments(instruments).unwrap()
+}
+
 /// The transcript with its gaps, and how many decodes it took.
 fn scripted(model: &Model, pcm: &[f32], options: Options, answers: &[&str]) -> (Transcript, usize) {
     let answers = answers.iter().map(|answer| spell(model, answer)).collect();
-    let script =
-        Rc::new(Script { answers, end_token: model.0.family.shape().end_token, decodes: Cell::new(0) });
+    let is_end = |&token: &u32| [&b"</s>"[..], b"<|endoftext|>"].contains(&model.tokenizer().bytes(token));
+    let all_tokens = || 0..model.tokenizer().size() as u32;
+    let end_token = all_tokens()
+        .find(|&token| model.tokenizer().bytes(token) == b"<|im_end|>")
+        .or(all_tokens().find(is_end));
+    let script = Arc::new(Script { answers, end_token: end_token.unwrap(), decodes: AtomicUsize::new(0) });
     let audio = Audio::from_samples(pcm, 16_000).unwrap();
     let options = Options { beam_size: 1, language: Some("en".into()), ..options };
-    let rules: Rc<dyn Rules> = script.clone();
-    let result = model.session().unwrap().transcribe_by(audio, &options, &[rules]);
-    (result.or_else(Error::into_partial).unwrap(), script.decodes.get())
+    let result = steered(model, script.clone()).transcribe(audio, &options);
+    (result.or_else(Error::into_partial).unwrap(), script.decodes.load(Ordering::Relaxed))
 }
 
 fn untimed() -> Options {
@@ -79,7 +92,7 @@ fn reasons(transcript: &Transcript) -> Vec<&str> {
 }
 
 #[test]
-fn a_reading_that_stops_skips_or_loops_is_made_whole() {
+fn an_attempt_that_stops_skips_or_loops_is_made_whole() {
     let whole = format!(" {FIRST} {SECOND}");
     let faults = [
         ("no text", String::new()),
@@ -103,20 +116,20 @@ fn a_reading_that_stops_skips_or_loops_is_made_whole() {
                 model.name()
             );
         }
-        assert_eq!(scripted(&model, &clip(), untimed(), &[&whole]).1, 1, "a sound reading is read again");
+        assert_eq!(scripted(&model, &clip(), untimed(), &[&whole]).1, 1, "a sound attempt is made again");
     }
 }
 
 #[test]
 fn an_unlikely_text_is_searched_for_again() {
     /// Makes this the third token of the first decode.
-    struct Slip(Cell<Option<u32>>);
-    impl Rules for Slip {
+    struct Slip(Mutex<Option<u32>>);
+    impl LogitsProcessor for Slip {
         fn apply(&self, generated: &[u32], logits: &mut [f32]) {
             if generated.len() == 2
-                && let Some(token) = self.0.take()
+                && let Some(token) = self.0.lock().unwrap().take()
             {
-                logits[token as usize] = logits[Isa::best().argmax(logits).unwrap()] + 0.1;
+                logits[token as usize] = logits[argmax(logits).unwrap()] + 0.1;
             }
         }
     }
@@ -124,9 +137,8 @@ fn an_unlikely_text_is_searched_for_again() {
         let read = |beam_size| {
             let audio = Audio::from_samples(&clip()[..samples(2.95)], 16_000).unwrap();
             let options = Options { beam_size, language: Some("en".into()), ..untimed() };
-            let rules: Rc<dyn Rules> = Rc::new(Slip(Cell::new(spell(&model, " rain").pop())));
-            let transcript = model.session().unwrap().transcribe_by(audio, &options, &[rules]).unwrap();
-            transcript.text
+            let slip = Slip(Mutex::new(spell(&model, " rain").pop()));
+            steered(&model, Arc::new(slip)).transcribe(audio, &options).unwrap().text
         };
         let [searched, greedy] = [0, 1].map(read);
         assert!(searched.starts_with("The morning train left"), "{searched}");
@@ -134,27 +146,45 @@ fn an_unlikely_text_is_searched_for_again() {
     }
 }
 
-/// The words that a model gives for audio in which the VAD has found nothing surer than doubtful sound.
-fn read_as_doubtful(model: &Model, pcm: &[f32]) -> String {
-    let family = &*model.0.family;
-    let options = Options::default();
-    let audio = Audio::from_samples(pcm, 16_000).unwrap();
-    let mut chunk = Cutter::new(audio, family.cutting(&options)).next().unwrap();
-    chunk.frames.iter_mut().for_each(|frame| frame.probability = 0.75);
+/// A family, or its recognizer, for which the VAD finds nothing surer than doubtful sound.
+struct Doubting<T>(T);
 
-    let session = model.session().unwrap();
-    let decoding = DecodeLoop::new(family, &session.runner);
-    let context = Context::new(&options, &model.0.tokenizer, &decoding, &[]);
-    let mut reading = InOrder::default();
-    reading.start(family.read(&context, chunk, Default::default()));
-    while reading.running() > 0 {
-        decoding.step();
-        reading.poll();
+impl Family for Doubting<Arc<dyn Family>> {
+    fn capabilities(&self) -> Capabilities {
+        self.0.capabilities()
     }
-    let mut findings = context.found.take();
-    findings.append(reading.take().unwrap().unwrap());
-    assert_eq!(findings.gaps, []);
-    words(&Vec::from_iter(findings.segments.into_iter().map(|segment| segment.text)).join(" "))
+
+    fn vocabulary_size(&self) -> usize {
+        self.0.vocabulary_size()
+    }
+
+    fn chunk_lengths(&self, options: &Options) -> ChunkLengths {
+        self.0.chunk_lengths(options)
+    }
+
+    fn recognizer(self: Arc<Self>, settings: Arc<Settings>) -> Result<Box<dyn Recognizer>> {
+        Ok(Box::new(Doubting(self.0.clone().recognizer(settings)?)))
+    }
+}
+
+impl Recognizer for Doubting<Box<dyn Recognizer>> {
+    fn recognize<'a>(
+        &'a mut self,
+        mut input: Input,
+        compute: &'a mut Compute,
+    ) -> LocalBoxFuture<'a, Result<ChunkResult>> {
+        input.chunk.frames.iter_mut().for_each(|frame| frame.probability = 0.75);
+        self.0.recognize(input, compute)
+    }
+
+    fn fork(&mut self) -> Option<Box<dyn Recognizer>> {
+        None
+    }
+}
+
+fn words_if_doubtful(model: &Model, pcm: &[f32]) -> String {
+    let session = model.with_family(Arc::new(Doubting(model.family().clone()))).session().unwrap();
+    words(&session.transcribe(Audio::from_samples(pcm, 16_000).unwrap(), &Options::default()).unwrap().text)
 }
 
 #[test]
@@ -165,9 +195,9 @@ fn doubtful_sound_keeps_its_text_only_if_the_model_is_sure() {
         let model = load(name);
         let audio = Audio::from_samples(&speech[..], 16_000).unwrap();
         let sure = model.session().unwrap().transcribe(audio, &Options::default()).unwrap();
-        assert_eq!(read_as_doubtful(&model, &speech), words(&sure.text), "{name}");
+        assert_eq!(words_if_doubtful(&model, &speech), words(&sure.text), "{name}");
         let backwards = Vec::from_iter(speech.into_iter().rev());
-        assert_eq!(read_as_doubtful(&model, &backwards), "", "{name}");
+        assert_eq!(words_if_doubtful(&model, &backwards), "", "{name}");
     }
 }
 
@@ -177,7 +207,7 @@ fn what_every_retry_leaves_out_is_a_gap() {
         scripted(&load("moonshine-tiny"), &clip(), untimed(), &[&[FIRST][..], &[""; 999]].concat());
     assert_eq!(transcript.text, FIRST);
     assert!(
-        matches!(&transcript.gaps[..], [gap] if gap.start < 5.5 && gap.end > 10.0),
+        matches!(&transcript.gaps[..], [gap] if gap.kind == GapKind::Skipped && gap.start < 5.5 && gap.end > 10.0),
         "{:?}",
         transcript.gaps
     );
@@ -215,7 +245,35 @@ fn a_script_that_is_spelt_in_bytes_fits_the_token_cap() {
 
 #[test]
 fn a_cache_is_not_reserved_for_the_whole_context() {
-    assert!(load("random-moss").session().unwrap().runner.borrow().capacity(500, 131_072) < 2_000);
+    let runner = Runner::new(Lowering::Stock, DType::F16, 1, || Ok(1)).unwrap();
+    assert!(runner.capacity(500, 131_072) < 2_000);
+}
+
+#[test]
+fn more_threads_than_this_machine_has_change_nothing() {
+    let [one, many] = [1, 24].map(|threads| {
+        let time_slicer = Arc::new(TimeSlicer::new(threads));
+        let mut session =
+            Session::new(&load("moonshine-tiny"), &SessionOptions::default(), time_slicer).unwrap();
+        crate::gates::trace(&mut session, Audio::open("samples/harbour.wav").unwrap(), &Options::default())
+            .gates
+    });
+    assert!(one.len() > 20 && one == many);
+}
+
+#[test]
+fn sixteen_cores_give_the_text_of_one() {
+    for model in ["moonshine-tiny", "whisper-tiny"].map(load) {
+        let german = Audio::open("samples/german.flac").unwrap().into_samples().unwrap();
+        let pcm = [clip().repeat(5), german.repeat(4), clip().repeat(3)].concat();
+        let [one, many] = [1, 16].map(|cores| {
+            let session =
+                Session::new(&model, &SessionOptions::default(), Arc::new(TimeSlicer::new(cores))).unwrap();
+            let audio = Audio::from_samples(&pcm[..], 16_000).unwrap();
+            session.transcribe(audio, &Options::default()).or_else(Error::into_partial).unwrap().segments
+        });
+        assert!(one.len() > 5 && one == many);
+    }
 }
 
 mod moss {

@@ -3,7 +3,6 @@
 //!
 //! It tells the job's assembler what it does through [`Update`]s. An error ends it, and is the last one.
 
-use std::ops::Range;
 use std::time::Instant;
 
 use futures_channel::mpsc::{UnboundedSender, unbounded};
@@ -13,13 +12,14 @@ use futures_util::{FutureExt, StreamExt};
 
 use super::assembler::Update;
 use super::dispatcher::{Dispatcher, worker_stopped};
+use super::front_end_threads::FrontEndThreads;
 use super::slots::Slots;
 use super::time_slicer::Priority;
 use super::worker::Done;
 use crate::audio::{Audio, Chunk, Cutter, samples, seconds};
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Result, catch_panic};
 use crate::models::{Input, InputKind, LOOKAHEAD, Recognizer};
-use crate::transcript::{Gap, GapKind};
+use crate::transcript::{Gap, GapKind, Timings};
 
 /// A recording is urgent only if it is one chunk of at most this many samples.
 const LONGEST_URGENT: usize = samples(30.0);
@@ -32,6 +32,7 @@ type Outbox = UnboundedSender<BoxStream<'static, Update>>;
 /// Starts the front end. Returns the updates of each of `channels`, which are the recording's separate
 /// channels or its one mix. `priority` is what it gets if it is short.
 pub fn start(
+    threads: &FrontEndThreads,
     dispatcher: Dispatcher,
     channels: Vec<Audio>,
     priority: Priority,
@@ -43,7 +44,7 @@ pub fn start(
             outboxes.iter().for_each(|outbox| send(outbox, Update::Stopped(error.clone())));
         }
     };
-    std::thread::Builder::new().name("front end".into()).spawn(work).map_err(Error::no_thread)?;
+    threads.run(work)?;
     Ok(inboxes.into_iter().map(|inbox| inbox.flatten().boxed()).collect())
 }
 
@@ -93,9 +94,11 @@ impl FrontEnd {
 
     /// False if no chunk follows this one.
     fn send_next_chunk(&self, channel: &mut Channel) -> Result<bool> {
-        // A chunk can be half an hour of samples, so only one slot's worth is read before it has its slots.
         let slot_len = self.dispatcher.model.capabilities().samples_per_slot.unwrap_or(usize::MAX);
-        self.read_ahead(&mut channel.cutter, slot_len)?;
+        // A chunk can be half an hour of samples, so only one slot's worth is read before it has its slots.
+        // But a reader that stalls must not hold any.
+        let limit = if channel.cutter.audio.can_stall { usize::MAX } else { slot_len };
+        self.read_ahead(&mut channel.cutter, limit)?;
         if channel.cutter.is_finished() {
             return Ok(false);
         }
@@ -109,8 +112,6 @@ impl FrontEnd {
 
         let Some(chunk) = channel.cutter.next() else { return Ok(false) };
         slots.keep(chunk.len().div_ceil(slot_len));
-        let damage = channel.cutter.audio.take_settled_damage();
-        send(channel.outbox, Update::Read { until: chunk.end(), gaps: damage });
         self.send_chunk(channel, recognizer, chunk, priority, slots)?;
         Ok(!self.dispatcher.settings.options.plain)
     }
@@ -132,40 +133,43 @@ impl FrontEnd {
         priority: Priority,
         slots: Slots,
     ) -> Result<()> {
-        let (to_next_chunk, next_recognizer) = oneshot::channel();
+        let (sender, next_recognizer) = oneshot::channel();
         channel.next_recognizer = next_recognizer;
-        let mut to_next_chunk = Some(to_next_chunk);
-        if let Some(fork) = recognizer.fork() {
-            to_next_chunk.take().map(|sender| sender.send(fork));
-        }
-
+        // Without a fork, the next chunk gets this recognizer once it is done.
+        let hand_back = match recognizer.fork() {
+            Some(fork) => {
+                let _ = sender.send(fork);
+                None
+            }
+            None => Some(sender),
+        };
         let (early_sender, early_results) = unbounded();
         let (done_sender, done) = oneshot::channel();
-        let span: Range<f64> = chunk.start()..chunk.end();
-        let done = done.map(|done| {
-            let (result, timings) = done.unwrap_or_else(|_| (Err(worker_stopped()), Default::default()));
-            Update::Done { span, result, timings }
-        });
-        let updates = early_results.map(Update::Early).chain(done.into_stream());
-        let _ = channel.outbox.unbounded_send(updates.boxed());
+        let on_done = move |Done { recognizer, result, timings }| {
+            drop(slots);
+            if let Some(sender) = hand_back {
+                let _ = sender.send(recognizer);
+            }
+            let _ = done_sender.send((result, timings));
+        };
 
+        let span = chunk.start()..chunk.end();
         let input = Input {
             chunk,
             following: channel.cutter.peek(LOOKAHEAD),
             kind: InputKind::Recording,
             report_early: Box::new(move |result| drop(early_sender.unbounded_send(result))),
         };
-        self.dispatcher.send(
-            recognizer,
-            input,
-            priority,
-            self.started,
-            move |Done { recognizer, result, timings }| {
-                drop(slots);
-                to_next_chunk.map(|sender| sender.send(recognizer));
-                let _ = done_sender.send((result, timings));
-            },
-        )
+        self.dispatcher.send(recognizer, input, priority, self.started, on_done)?;
+
+        let read = Update::Read { until: span.end, gaps: channel.cutter.audio.take_settled_damage() };
+        let done = done.map(|done| {
+            let (result, timings) = done.unwrap_or_else(|_| (Err(worker_stopped()), Timings::default()));
+            Update::Done { span, result, timings }
+        });
+        let updates = stream::iter([read]).chain(early_results.map(Update::Early)).chain(done.into_stream());
+        let _ = channel.outbox.unbounded_send(updates.boxed());
+        Ok(())
     }
 
     fn end(&self, mut channel: Channel) -> Result<()> {

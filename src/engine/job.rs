@@ -71,8 +71,8 @@ impl Job {
         let total = audio.duration();
         let channels = if options.separate_channels { audio.split_channels()? } else { vec![audio] };
         let assembler = Assembler::new(&pool.model, options, channels.len(), total);
-        let updates =
-            front_end::start(Dispatcher::new(pool, options, scope.token.clone()), channels, priority)?;
+        let dispatcher = Dispatcher::new(pool, options, scope.token.clone());
+        let updates = front_end::start(&pool.front_end_threads, dispatcher, channels, priority)?;
         let numbered =
             updates.into_iter().enumerate().map(|(i, updates)| updates.map(move |update| (i, update)));
         let running = Running {

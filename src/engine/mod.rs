@@ -20,6 +20,7 @@ mod endpointer;
 #[cfg(test)]
 mod fault_tests;
 mod front_end;
+mod front_end_threads;
 mod job;
 #[cfg(test)]
 mod job_tests;

@@ -7,6 +7,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Model;
+use super::front_end_threads::FrontEndThreads;
 use super::slots::BatchSlots;
 use super::time_slicer::{CoreShare, Priority, TimeSlicer};
 use super::worker::{Task, Worker};
@@ -34,6 +35,7 @@ pub struct WorkerPool {
     pub options: SessionOptions,
     pub instruments: Instruments,
     pub time_slicer: Arc<TimeSlicer>,
+    pub front_end_threads: FrontEndThreads,
     /// How many chunks of each priority may be on the workers.
     pub slot_count: usize,
     urgent_slots: Arc<BatchSlots>,
@@ -64,6 +66,7 @@ impl WorkerPool {
             options,
             instruments,
             time_slicer,
+            front_end_threads: FrontEndThreads::default(),
             slot_count,
             urgent_slots: Arc::new(BatchSlots::new(slot_count)),
             bulk_slots: Arc::new(BatchSlots::new(slot_count)),

@@ -1,4 +1,4 @@
-//! The handle on live speech. It sends audio to its [`Endpointer`]'s thread, and takes the replies.
+//! The handle on live speech. It sends audio to its [`endpointer`]'s thread, and takes the replies.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -61,7 +61,9 @@ impl Stream {
         let (commands, command_receiver) = unbounded();
         let (reply_sender, replies) = unbounded();
         let dispatcher = Dispatcher::new(pool, options, scope.token.clone());
-        endpointer::start(dispatcher, stream.clone(), command_receiver, reply_sender)?;
+        let stream_options = stream.clone();
+        pool.front_end_threads
+            .run(|| endpointer::run(dispatcher, stream_options, command_receiver, reply_sender))?;
         Ok(Self {
             scope: Some(scope),
             commands,

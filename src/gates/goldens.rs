@@ -53,9 +53,7 @@ impl Goldens {
     pub fn open(folder: &Path, audio: Option<&Path>, tolerances: Option<&Path>) -> Result<Self> {
         let coverage = Coverage::read(folder)?;
         let audio = audio.map(Path::to_owned).or_else(|| Some(folder.join(coverage.audio.as_ref()?)));
-        let audio = audio.ok_or_else(|| {
-            Error::Unsupported("these goldens do not name their clip, so it must be given".into())
-        })?;
+        let audio = audio.ok_or_else(|| Error::Audio("these goldens do not name their clip".into()))?;
         Ok(Self { references: coverage.references(folder, &audio, tolerances)?, coverage, audio })
     }
 

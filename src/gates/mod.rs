@@ -1,4 +1,7 @@
 //! Comparing a model's intermediate tensors with a reference's, one by one.
+//!
+//! The `gates` command and the tests call [`Goldens::check`]. A tensor that differs is a failed
+//! [`Verdict`], and no error.
 
 mod coverage;
 mod dump;

@@ -72,7 +72,7 @@ pub(super) struct Feeds<'c> {
 
 impl<'c> Feeds<'c> {
     pub fn get(&mut self, feed: Feed) -> Node<'c> {
-        if let Some((_, node)) = self.made.iter().find(|made| made.0 == feed) {
+        if let Some((_, node)) = self.made.iter().find(|(made, _)| *made == feed) {
             return *node;
         }
         let context = self.context;

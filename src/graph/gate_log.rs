@@ -39,7 +39,7 @@ impl GateLog {
 
     pub fn keep(&self, name: String, array: Array, mode: Taps) {
         let taps = &mut self.entries().taps;
-        match taps.iter_mut().find(|tap| tap.0 == name) {
+        match taps.iter_mut().find(|(known, _)| *known == name) {
             Some((_, earlier)) if mode == Taps::Append => earlier.values.extend(array.values),
             Some(_) => {}
             None => taps.push((name, array)),

@@ -40,7 +40,8 @@ impl Meter {
         let (mut end, Ok(mut measurements)) = (Instant::now(), self.0.lock()) else { return };
         while let Some((start, work)) = measurements.running.pop() {
             let total = measurements.totals.entry((is_step, work.name, work.arithmetic)).or_default();
-            total.time += std::mem::replace(&mut end, start) - start;
+            total.time += end - start;
+            end = start;
             total.operations += work.operations;
             total.bytes += work.bytes;
         }
@@ -48,8 +49,8 @@ impl Meter {
 
     pub fn count_step(&self, time: Duration) {
         if let Ok(mut measurements) = self.0.lock() {
-            measurements.steps = measurements.steps + 1;
-            measurements.step_time = measurements.step_time + time;
+            measurements.steps += 1;
+            measurements.step_time += time;
         }
     }
 

@@ -1,6 +1,7 @@
 //! What models are written in: a [`Tensor`] with a dozen coarse ops, recorded in a [`Graph`].
 //!
-//! A [`Runner`] lowers the record to ggml, either as stock ops or as our fused kernels.
+//! A [`Runner`] lowers the record to ggml, either as stock ops or as our fused kernels. A shape that
+//! does not fit, or a lack of memory, is an error of that run.
 
 mod cache_pool;
 mod device_weights;

@@ -123,7 +123,7 @@ impl Record {
 
     /// The nodes that are read after a run: the outputs, then the taps.
     pub fn results(&self) -> impl Iterator<Item = Id> {
-        self.outputs.iter().copied().chain(self.taps.iter().map(|tap| tap.1))
+        self.outputs.iter().copied().chain(self.taps.iter().map(|&(_, id)| id))
     }
 }
 

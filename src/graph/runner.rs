@@ -213,7 +213,7 @@ impl Runner {
             Lowering::Tuned(isa) => tuned::lower(&mut feeds, isa, self.meter.clone()),
             _ => stock::lower(&mut feeds, self.lowering.weights()),
         };
-        let feeds = feeds.made.into_iter().map(|made| made.0).collect();
+        let feeds = feeds.made.into_iter().map(|(feed, _)| feed).collect();
         if let Some(log) = &self.gate_log {
             log.entries().ops.extend(context.nodes().map(|node| node.describe()));
         }

@@ -144,7 +144,7 @@ impl<'c> Tuned<'_, 'c> {
             input: self.value(nodes[id].source(0)),
             conv,
             parts,
-            addend: residual.map(|residual| residual.1),
+            addend: residual.map(|(_, addend)| addend),
         };
         let stride = product.size()[0];
         let slot = self.emit(product);

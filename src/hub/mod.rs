@@ -1,4 +1,7 @@
 //! Published models by name, kept in the Hugging Face hub's standard cache.
+//!
+//! Call [`Hub::resolve`] before loading a model. A download that fails is an error, and is resumed by
+//! the next call.
 
 mod cache;
 mod catalogue;

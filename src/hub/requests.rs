@@ -13,7 +13,7 @@ const CONNECTING: Duration = Duration::from_secs(30);
 /// A request is made anew after this long, which is how a stalled one is noticed.
 const LONGEST_REQUEST: Duration = Duration::from_secs(120);
 const MOST_REDIRECTS: usize = 20;
-/// Besides the endpoint.
+/// The hosts that get the token, besides the endpoint.
 const HUB_ORIGINS: [&str; 2] = ["https://huggingface.co", "https://hf.co"];
 
 const RETRIES: u32 = 5;

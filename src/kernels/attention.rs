@@ -122,8 +122,8 @@ impl Kernel for Attend {
             while let Some(&(_, rows)) = self.sequences.get(sequence)
                 && task >= first_task + groups(rows) * layout.strips
             {
-                sequence = sequence + 1;
-                first_row = first_row + rows;
+                sequence += 1;
+                first_row += rows;
                 first_task += groups(rows) * layout.strips;
             }
             let (cache, rows) = &self.sequences[sequence];

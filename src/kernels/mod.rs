@@ -1,4 +1,7 @@
 //! Our CPU kernels. Each algorithm is written once, over the vector operations in `lanes`.
+//!
+//! The tuned lowering adds them to a graph with [`Isa::schedule`], and ggml's threads run them. A panic
+//! in one fails that graph's run.
 #![allow(unsafe_code)]
 
 /// Evaluates `$body` in a function of its own, compiled for the instruction set of `$lanes`.

@@ -54,7 +54,9 @@ impl Decoded {
                 Some(Self::Run(Run { samples: run.samples.split_off(kept.min(run.samples.len())), ..*run }))
             }
             Self::Hole(seconds, reason) => {
-                Some(Self::Hole(std::mem::replace(seconds, at) - at, reason.clone()))
+                let rest = *seconds - at;
+                *seconds = at;
+                Some(Self::Hole(rest, reason.clone()))
             }
             Self::Cut(..) => None,
         }

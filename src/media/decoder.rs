@@ -44,7 +44,7 @@ pub struct Decoder {
     has_pauses: bool,
     /// The latest damage, and the position until which holes are part of it.
     recent_damage: Option<(String, f64)>,
-    /// An MP4 file's, and by how much the current one moves its packets.
+    /// An MP4 file's fragments, and by how much the current one moves its packets.
     pub fragments: VecDeque<Fragment>,
     shift: f64,
     packets: u64,
@@ -91,12 +91,12 @@ impl Decoder {
         Ok(Self { files: Some(files), ..Self::new(demuxer, track, damage)? })
     }
 
-    /// Has holes of more than `slack` seconds between packets filled.
+    /// Fills holes of more than `slack` seconds between packets with silence.
     pub fn with_clock(self, clock: Clock, slack: f64) -> Self {
         Self { clock, timeline: Timeline::new(slack), ..self }
     }
 
-    /// Has every hole count as damage.
+    /// Counts every hole as damage.
     pub fn without_pauses(self) -> Self {
         Self { has_pauses: false, ..self }
     }
@@ -133,7 +133,8 @@ impl Decoder {
 
     /// `start` is that of a packet of any track. Only a file's first counts.
     fn set_clock(&mut self, start: f64) {
-        if !std::mem::replace(&mut self.is_clock_set, true) {
+        if !self.is_clock_set {
+            self.is_clock_set = true;
             self.timeline.restart(match self.clock {
                 Clock::FromZero => Some(0.0),
                 Clock::FromAnyTrack => Some(origin(start)),
@@ -162,7 +163,7 @@ impl Decoder {
         }
     }
 
-    /// Has a hole that follows soon, or the end, put down to `cause`.
+    /// Blames `cause` for a hole that follows soon, or for the end.
     fn suspect(&mut self, cause: String) {
         self.recent_damage = Some((cause, self.timeline.position + DAMAGE_REACH));
     }

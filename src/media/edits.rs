@@ -46,7 +46,9 @@ impl<I: Iterator<Item = Decoded>> Iterator for Edited<I> {
                 self.position += decoded.seconds();
             } else {
                 self.position = self.position.max(until);
-                self.edits.drain(..usize::from(is_played));
+                if is_played {
+                    self.edits.pop_front();
+                }
             }
             if is_played || matches!(decoded, Decoded::Cut(..)) {
                 return Some(decoded);

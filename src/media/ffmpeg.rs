@@ -1,4 +1,4 @@
-//! Having the `ffmpeg` on the PATH read what we cannot.
+//! Reading other formats through the `ffmpeg` on the PATH.
 //!
 //! It gets the input as its stdin, and may open only formats that name no other file. It writes PCM in
 //! Matroska, so that its times go through the same [`Decoder`] as any file's.

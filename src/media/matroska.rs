@@ -206,7 +206,7 @@ fn children(mut bytes: &[u8], id: u64) -> impl Iterator<Item = &[u8]> {
         let size = read_size(&mut bytes).ok()??;
         Some((id, bytes.split_off(..usize::try_from(size).ok()?)?))
     });
-    all.filter(move |child| child.0 == id).map(|child| child.1)
+    all.filter(move |(own_id, _)| *own_id == id).map(|(_, body)| body)
 }
 
 /// The element that lists the tracks of the first file.

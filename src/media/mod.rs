@@ -34,6 +34,8 @@ pub use tracks::{Track, TrackChoice};
 pub use wav::RawFormat;
 pub(crate) use wav::from_raw;
 
+use symphonia::core::io::MediaSource;
+
 use crate::error::{Error, Result, ensure};
 
 /// An audio or video file whose track has yet to be chosen, for [`Audio::from_media`](crate::Audio::from_media).
@@ -70,6 +72,11 @@ impl Media {
     /// Whether it starts as a known kind of audio or video file does.
     pub fn is_known_format(&self) -> bool {
         self.format().is_ok_and(|format| format != Format::Unknown)
+    }
+
+    /// Whether its bytes come as another program writes them.
+    pub(crate) fn is_pipe(&self) -> bool {
+        self.source.byte_len().is_none()
     }
 
     fn format(&self) -> Result<Format> {

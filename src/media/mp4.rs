@@ -15,7 +15,7 @@ const LARGEST_INDEX: u64 = 512 << 20;
 
 #[derive(Default)]
 pub struct Movie {
-    /// Of all kinds.
+    /// Audio, video and all others.
     tracks: Vec<MovieTrack>,
     /// Why the file is not whole.
     pub flaw: Option<&'static str>,
@@ -221,7 +221,7 @@ fn children<'a>(mut bytes: &'a [u8], name: &str) -> impl Iterator<Item = &'a [u8
         bytes = rest;
         Some((header.name, &own[header.len as usize..]))
     });
-    all.filter(move |child| child.0 == name.as_bytes()).map(|child| child.1)
+    all.filter(move |(own_name, _)| *own_name == name.as_bytes()).map(|(_, body)| body)
 }
 
 fn find<'a>(bytes: &'a [u8], path: &str) -> Option<&'a [u8]> {
@@ -237,7 +237,7 @@ fn wide(body: &[u8], at: usize) -> Option<u64> {
     if *body.first()? == 1 { field(body, at).map(u64::from_be_bytes) } else { word(body, at).map(u64::from) }
 }
 
-/// The word after a header's two dates, and the rest.
+/// The 32-bit field after a header's two dates, and the rest.
 fn after_dates(body: &[u8]) -> Option<(u32, &[u8])> {
     let at = if *body.first()? == 1 { 20 } else { 12 };
     Some((word(body, at)?, &body[at + 4..]))

@@ -1,4 +1,4 @@
-//! WAV streams whose sizes cannot be taken at their word: RF64, pipes, and recorders that never
+//! WAV streams whose sizes cannot be trusted: RF64, pipes, and recorders that never
 //! went back to fill them in. Their header is rewritten to say "unknown", and the end is found here.
 
 use std::io::{self, Cursor, Read};

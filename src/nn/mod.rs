@@ -1,4 +1,7 @@
 //! The layers that models are made of. Each loads its own weights, by name.
+//!
+//! A family's `load` calls theirs, and a missing or misshapen tensor gives `Error::Model`. `forward` only
+//! records ops.
 
 mod attention;
 mod blocks;

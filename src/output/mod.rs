@@ -1,4 +1,5 @@
-//! Transcripts as text, JSON, subtitles and RTTM.
+//! Transcripts as text, JSON, subtitles and RTTM, for the command line, the server and other
+//! programs. Nothing here can fail.
 
 mod subtitles;
 

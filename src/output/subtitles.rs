@@ -89,7 +89,9 @@ fn words_of(segment: &Segment) -> Vec<Word> {
         let mut start = word.start;
         let timed = parts.into_iter().map(move |part| {
             let end = start + pace * (columns(&part) + 1) as f64;
-            Word { word: part, start: std::mem::replace(&mut start, end), end, confidence: 1.0 }
+            let word = Word { word: part, start, end, confidence: 1.0 };
+            start = end;
+            word
         });
         timed.collect::<Vec<_>>()
     };

@@ -22,7 +22,7 @@ pub struct App {
     pub live: Arc<Semaphore>,
     pub metrics: Metrics,
     pub stopping: CancellationToken,
-    /// What a stop waits for.
+    /// The connections and live sessions that a shutdown waits for.
     pub running: TaskTracker,
 }
 

@@ -73,7 +73,7 @@ pub async fn require_key(State(app): Shared, request: Request, next: Next) -> Re
     let protocol = text(&request, header::SEC_WEBSOCKET_PROTOCOL)
         .and_then(|names| names.split(',').find_map(|name| name.trim().strip_prefix(KEY_PROTOCOL)));
     // Hashes are compared, so the time that it takes tells nothing about the key.
-    let given = bearer.map(|bearer| bearer.1.trim()).or(protocol).map(Sha256::digest);
+    let given = bearer.map(|(_, token)| token.trim()).or(protocol).map(Sha256::digest);
     if app.config.api_key.as_ref().is_some_and(|key| given != Some(Sha256::digest(key.trim()))) {
         return Err(ApiError::new(
             StatusCode::UNAUTHORIZED,

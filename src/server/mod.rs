@@ -1,4 +1,7 @@
 //! An HTTP server that speaks OpenAI's transcription API, with a web page. `docs/server.md` describes it.
+//!
+//! [`serve`] runs it. Each request is a job or a stream of its model's session, and an error becomes
+//! a response in OpenAI's shape.
 
 mod app;
 mod config;

@@ -132,11 +132,8 @@ impl Deltas {
     }
 
     pub fn next(&mut self, segment: &Segment) -> Vec<Value> {
-        let delta = format!(
-            "{}{}",
-            separator(&std::mem::replace(&mut self.last, segment.text.clone()), &segment.text),
-            segment.text
-        );
+        let delta = format!("{}{}", separator(&self.last, &segment.text), segment.text);
+        self.last.clone_from(&segment.text);
         let turn = (self.shape.format == Format::DiarizedJson).then(|| turn((self.count, segment)));
         let id = turn.as_ref().map(|turn| turn["id"].clone());
         self.count += 1;

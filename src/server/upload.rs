@@ -32,8 +32,8 @@ impl Fields {
     pub fn all(&self, name: &str) -> impl DoubleEndedIterator<Item = &str> {
         self.0
             .iter()
-            .filter(move |field| field.0 == name)
-            .map(|field| field.1.trim())
+            .filter(move |(own_name, _)| own_name == name)
+            .map(|(_, value)| value.trim())
             .filter(|value| !value.is_empty())
     }
 

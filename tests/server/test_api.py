@@ -45,14 +45,16 @@ def test_diarized_json_and_a_prompt_that_is_only_hotwords(server, tmp_path):
         except openai.UnprocessableEntityError as error:
             return error.body["partial"]["raw_text"]
 
-    assert outcome(prompt="Ada, Bo") == outcome(keywords=["Ada", "Bo"])
+    assert outcome(prompt="Ada, Bo") == outcome(keywords=["Ada", "Bo"]) != outcome()
 
 
 def test_translation_language_prompt_and_keywords(server):
     audio, german = server.client.audio, ROOT / "samples/german.flac"
     assert words(audio.translations.create(file=german, model=WHISPER).text).startswith("good morning")
     assert audio.translations.create(file=german, model=WHISPER, response_format="verbose_json").segments
-    assert audio.transcriptions.create(file=german, model=WHISPER, language="de-DE").text.startswith("Guten Morgen")
+    for tag, language in [(openai.omit, "de"), ("nl-NL", "nl")]:
+        answer = audio.transcriptions.create(file=german, model=WHISPER, language=tag, response_format="verbose_json")
+        assert answer.language == language
     prompt = "Our favourite harbour is the old harbour, the colour of its neighbour."
     assert "harbour" in audio.transcriptions.create(file=CLIP, model=WHISPER, prompt=prompt, temperature=0).text
     assert "harbor" in audio.transcriptions.create(file=CLIP, model=WHISPER).text, "the prompt carried over"

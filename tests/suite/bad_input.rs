@@ -1,7 +1,8 @@
 //! Bad models and bad audio give one clear line, never a panic, an abort or a hang.
 
 use gguf_rs_lib::prelude::MetadataValue;
-use transcribe::{Audio, Kernels, Model, Options};
+
+use transcribe::{Audio, Error, Kernels, Model, Options};
 
 use crate::common::*;
 
@@ -104,11 +105,15 @@ fn unreadable_audio() {
 
 #[test]
 fn ten_milliseconds_give_a_result() {
-    let folder = Folder::new();
-    for len in [1, 160, 894, 895] {
-        let blip = folder.wav("blip.wav", &clip()[20_000..][..len]);
-        for kernels in ["tuned", "ggml"] {
-            assert_eq!(cli(["-m", &tiny(), &blip, "--kernels", kernels]).succeeded().lines().count(), 1);
+    // By default the VAD keeps such a blip from the model; plain decoding does not.
+    let plain = Options { plain: true, ..Options::default() };
+    for kernels in [Kernels::Tuned, Kernels::Ggml] {
+        let session = Model::load_with(tiny(), kernels).unwrap().session().unwrap();
+        for len in [1, 160, 894, 895] {
+            let blip = || Audio::from_samples(&clip()[20_000..][..len], 16_000).unwrap();
+            assert_eq!(session.transcribe(blip(), &Options::default()).unwrap().text, "");
+            let timings = session.transcribe(blip(), &plain).or_else(Error::into_partial).unwrap().timings;
+            assert!(!timings.encode.is_zero() && timings.first_token.is_some(), "{len} samples");
         }
     }
 }

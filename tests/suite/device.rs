@@ -73,8 +73,9 @@ fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
         let (texts, ops) = batch(name, &[&clip, &clip], &options);
         assert_eq!(texts, [WORDS, WORDS]);
         assert_eq!(count(&ops, "FLASH_ATTN_EXT"), count(&ops, &format!("FLASH_ATTN_EXT [{head}, 8,")));
+        assert!(count(&ops, "ARGMAX [2,") > 0, "the two clips never share a step");
         // Forty steps take three graphs: the prompt's, and one on each side of the step that is a gate.
-        assert_eq!((count(&ops, "ARGMAX"), count(&ops, "ARGMAX [2,")), (3, 3));
+        assert_eq!(count(&batch(name, &[&clip], &options).1, "ARGMAX"), 3);
     }
 }
 
@@ -82,12 +83,14 @@ fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
 fn windows_are_encoded_together() {
     let clip = clip();
     let options = Options { timestamps: Timestamps::Word, ..Options::default() };
-    let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip, &clip[..80_000], &clip], &options);
+    let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip, &clip[..80_000], &clip, &clip], &options);
     assert!(
         texts[0] == WORDS && texts[2] == WORDS && texts[1].starts_with(&WORDS[..60]) && texts[1].len() < 90,
         "{texts:?}"
     );
-    assert!(count(&ops, "MUL_MAT [384, 4500,") > 0);
+    // The worker starts on the windows that it has, and the others arrive meanwhile.
+    let windows_at_once = |windows: usize| count(&ops, &format!("MUL_MAT [1536, {},", windows * 1500));
+    assert!((2..=4).map(windows_at_once).sum::<usize>() > 0);
 
     let limited = Options { plain: true, max_tokens: Some(4), ..Options::default() };
     assert!(count(&batch("random-moss-Q8_0", &[&clip.repeat(10)], &limited).1, "MUL_MAT [256, 4500,") > 0);

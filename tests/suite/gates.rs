@@ -29,9 +29,20 @@ fn moonshine_passes_on_both_lowerings() {
 
 #[test]
 fn the_slower_instruction_sets_pass_too() {
-    for isa in ["avx-vnni", "avx2", "scalar"] {
-        let args = ["gates", "-m", &tiny(), TINY_GOLDENS, "--kernels", "tuned"];
-        run(command().args(args).env("TRANSCRIBE_ISA", isa), Vec::new()).succeeded();
+    let mut sets = vec!["scalar"];
+    #[cfg(target_arch = "x86_64")]
+    sets.extend(["avx2"].into_iter().chain(is_x86_feature_detected!("avxvnni").then_some("avx-vnni")));
+    #[cfg(target_arch = "aarch64")]
+    sets.push("neon");
+    for isa in sets {
+        let with_set = |args: &[&str]| {
+            let model = ["-m", &tiny(), "--kernels", "tuned"];
+            run(command().args(args).args(model).env("TRANSCRIBE_ISA", isa), Vec::new()).succeeded()
+        };
+        // A set that is absent, or fails its self-check, is replaced by another.
+        let summary = json_lines(&with_set(&["bench", CLIP, "--json", "--repeat=1"])).pop().unwrap();
+        assert_eq!(summary["kernels"], isa);
+        with_set(&["gates", TINY_GOLDENS]);
     }
 }
 

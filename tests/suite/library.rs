@@ -17,7 +17,7 @@ fn threads_share_one_model() {
     let samples = &clip();
     std::thread::scope(|scope| {
         for _ in 0..3 {
-            let mut session = model.session().unwrap();
+            let session = model.session().unwrap();
             scope.spawn(move || {
                 assert_eq!(
                     words(&session.transcribe(audio(samples), &Options::default()).unwrap().text),
@@ -34,8 +34,7 @@ fn a_batch_of_unequal_lengths_gives_what_each_gives_alone() {
     let clips: Vec<_> = (1..=7).map(|i| &samples[i * 3_000..][..i * 20_000]).collect();
     for kernels in [Kernels::Tuned, Kernels::Ggml] {
         let model = Model::load_with(model("moonshine-tiny-F32"), kernels).unwrap();
-        let mut session =
-            model.session_with(&SessionOptions { batch_size: 3, ..Default::default() }).unwrap();
+        let session = model.session_with(&SessionOptions { batch_size: 3, ..Default::default() }).unwrap();
         let alone: Vec<_> = clips
             .iter()
             .map(|clip| session.transcribe(audio(clip), &Options::default()).unwrap().text)
@@ -59,7 +58,7 @@ fn a_batch_of_unequal_lengths_gives_what_each_gives_alone() {
 
 #[test]
 fn a_session_works_on_after_a_cancelled_call() {
-    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let session = Model::load(tiny()).unwrap().session().unwrap();
     let endless = std::iter::repeat_with(|| Audio::open(CLIP));
     let flow = session.transcribe_all(endless, &Options::default(), |index, _| ControlFlow::Break(index));
     assert_eq!(flow.unwrap(), ControlFlow::Break(0));
@@ -68,7 +67,7 @@ fn a_session_works_on_after_a_cancelled_call() {
 
 #[test]
 fn incomplete_text_is_an_error_that_carries_it() {
-    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let session = Model::load(tiny()).unwrap().session().unwrap();
     let result = session.transcribe(audio(&clip()), &Options { max_tokens: Some(3), ..Options::default() });
     let Err(Error::Incomplete(transcript)) = result else { panic!("{result:?}") };
     assert_eq!((transcript.text.as_str(), transcript.gaps.len()), ("The morning train", 1));

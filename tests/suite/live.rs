@@ -129,7 +129,7 @@ fn a_pause_ends_an_utterance_a_last_word_is_kept_and_silence_says_nothing() {
 
 #[test]
 fn any_rate_is_taken_and_most_tokens_are_reused() {
-    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let session = Model::load(tiny()).unwrap().session().unwrap();
     let mut stream = session
         .stream(&Options::default(), &StreamOptions { sample_rate: 48_000, ..Default::default() })
         .unwrap();
@@ -141,11 +141,16 @@ fn any_rate_is_taken_and_most_tokens_are_reused() {
 #[test]
 fn a_draft_does_not_change_the_text() {
     // Plain streams use no drafts, and within its first pause this clip is one utterance either way.
-    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let session = Model::load(tiny()).unwrap().session().unwrap();
     let clause = &clip()[..80_000];
-    let [drafted, plain] = [false, true]
-        .map(|plain| stream(&mut session, &Options { plain, ..Options::default() }, clause, || 1_280));
-    assert_eq!(text(&drafted), text(&plain));
+    let [(drafted, reused), (plain, reused_plainly)] = [false, true].map(|plain| {
+        let mut stream =
+            session.stream(&Options { plain, ..Options::default() }, &StreamOptions::default()).unwrap();
+        let events = [stream.feed(clause).unwrap(), stream.finish().unwrap()].concat();
+        (text(&events), stream.timings().reused_tokens)
+    });
+    assert!(reused > 50 && reused_plainly == 0, "{reused}");
+    assert!(drafted == plain && plain.contains("to the sea"), "{drafted}");
 }
 
 #[test]
@@ -165,7 +170,7 @@ fn the_command_streams_files_and_live_pcm() {
 #[test]
 fn an_utterance_without_a_pause_is_cut_between_words() {
     // A plain stream knows no pauses, and must cut at 64 s. With this lead-in, that is within "noon".
-    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let session = Model::load(tiny()).unwrap().session().unwrap();
     let speech = clip();
     let samples = [vec![0.0; 64 * 16_000 - 88_000], speech].concat();
     let options = Options { plain: true, ..Options::default() };

@@ -9,6 +9,8 @@ mod flags;
 mod formats;
 mod gates;
 mod hub;
+mod jobs;
+mod layers;
 mod library;
 #[cfg(target_os = "linux")]
 mod linking;

@@ -79,7 +79,7 @@ fn an_incomplete_result_does_not_replace_an_earlier_one() {
 
 #[test]
 fn the_library_reports_progress_and_keeps_what_is_done_when_cancelled() {
-    let mut session = Model::load(tiny()).unwrap().session().unwrap();
+    let session = Model::load(tiny()).unwrap().session().unwrap();
     let options = Options::default();
     let audio = Audio::from_samples(clip().repeat(60), 16_000);
     let mut progress = Vec::new();

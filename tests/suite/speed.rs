@@ -6,7 +6,7 @@ use transcribe::{Audio, Error, Event, Model, Options, SAMPLE_RATE, SessionOption
 
 use crate::common::*;
 
-/// Clips of many lengths, one that cannot be opened, and near the end one that is too long for a lane.
+/// Clips of many lengths, one that cannot be opened, and near the end a long one.
 fn mixed_inputs(count: usize) -> impl Iterator<Item = transcribe::Result<Audio>> {
     let clip = clip();
     (0..count).map(move |i| match i {
@@ -19,8 +19,9 @@ fn mixed_inputs(count: usize) -> impl Iterator<Item = transcribe::Result<Audio>>
 #[test]
 fn a_batch_spread_over_the_cores_gives_the_same_events_in_the_same_order() {
     let model = Model::load(tiny()).unwrap();
-    let [spread, single] = [0, 1].map(|batch_size| {
-        let options = SessionOptions { threads: 2, batch_size, ..SessionOptions::default() };
+    // That the workers really run at once is tested in `engine/job_tests.rs`.
+    let [spread, single] = [(2, 0), (1, 1)].map(|(threads, batch_size)| {
+        let options = SessionOptions { threads, batch_size, ..SessionOptions::default() };
         let mut events = Vec::new();
         let flow = model.session_with(&options).unwrap().transcribe_all(
             mixed_inputs(24),
@@ -46,7 +47,7 @@ fn a_batch_spread_over_the_cores_gives_the_same_events_in_the_same_order() {
 #[test]
 fn a_spread_batch_stops_when_told_to() {
     let options = SessionOptions { threads: 2, ..SessionOptions::default() };
-    let mut session = Model::load(tiny()).unwrap().session_with(&options).unwrap();
+    let session = Model::load(tiny()).unwrap().session_with(&options).unwrap();
     for by_cancel in [false, true] {
         let options = Options::default();
         let mut opened = 0;

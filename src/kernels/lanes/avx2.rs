@@ -60,7 +60,7 @@ macro_rules! reduce {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn settled(mut sums: __m256i) -> __m256i {
-    // SAFETY: it is no instruction at all.
+    // SAFETY: the assembly is empty.
     unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) sums, options(nomem, nostack, preserves_flags)) };
     sums
 }

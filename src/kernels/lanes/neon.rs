@@ -129,7 +129,7 @@ impl<const DOT: bool> Lanes for Neon<DOT> {
             fn dot_int16(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {
                 let (stored, pair): ([int16x8_t; 4], int16x4_t) = (cast(*weights), cast(vdup_n_s32(pair)));
                 each!(|i| {
-                    // The first and the second int16 of eight lanes.
+                    // The first and the second int16 value of eight lanes.
     let first = vuzp1q_s16(stored[i & 2], stored[i | 1]);
     let second = vuzp2q_s16(stored[i & 2], stored[i | 1]);
                     match i & 1 {

@@ -1,4 +1,4 @@
-//! A word or two. Models were trained on sentences, and what they make of less turns on its level and
+//! A word or two. Models were trained on sentences, and their text for less depends on its level and
 //! the silence around it; so it is transcribed with several paddings, and the likeliest text wins.
 
 use std::ops::Range;
@@ -49,6 +49,7 @@ impl Candidate {
 }
 
 impl Checker<'_> {
+    /// Transcribes the speech in `range` with each padding, until one text has won.
     pub async fn transcribe_short(&mut self, chunk: &Chunk, range: Range<usize>) -> Result<ChunkResult> {
         let mut candidates: Vec<Candidate> = Vec::new();
         for &padding in self.model.quirks().paddings {

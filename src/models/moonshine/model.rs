@@ -113,13 +113,13 @@ fn rotating_blocks(keys: &Keys, half: &str, usual_part: f32) -> Result<BlockShap
     let multiple = keys.or("pad_head_dim_to_multiple_of", 0u32)?;
     let counted =
         ((head_dim as f32 * keys.or("partial_rotary_factor", usual_part)?) as usize).min(2 * head_dim);
-    // Given an odd count, transformers turns one value more, at the speeds of the odd count.
+    // Given an odd count, transformers rotates one value more, at the speeds of the odd count.
     let dims = counted.next_multiple_of(2);
     let theta = keys.or("rope_theta", 10_000f32)?.powf(dims as f32 / counted as f32);
     ensure!(
         (2..=head_dim).contains(&dims) && theta > 1.0,
         Model,
-        "RoPE cannot turn {dims} of {head_dim} values with base {theta}"
+        "RoPE cannot rotate {dims} of {head_dim} values with base {theta}"
     );
     shape.heads.padded_dim = head_dim.next_multiple_of(multiple.clamp(1, 256) as usize);
     Ok(BlockShape { rope: Some(Rope { head_dim, dims, theta, interleaved: true }), ..shape })

@@ -30,7 +30,7 @@ impl Family for Moonshine {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             longest_input: self.encoder.longest_input(),
-            batch: 16,
+            batch: 8,
             // Its graphs are so small that threads which share one mostly wait for each other.
             most_workers: usize::MAX,
             biases_search: true,

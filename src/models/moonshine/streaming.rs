@@ -231,7 +231,7 @@ impl<'g> Carrier<'g, '_> {
     }
 
     fn run(self, runner: &mut Runner) -> Result<()> {
-        runner.run(self.graph, &Vec::from_iter(self.kept.iter().map(|kept| kept.1)))?;
+        runner.run(self.graph, &Vec::from_iter(self.kept.iter().map(|&(_, rows)| rows)))?;
         for (output, &(slot, _)) in self.kept.iter().enumerate() {
             self.carried[slot] = runner.array(output).values;
         }

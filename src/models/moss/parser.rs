@@ -120,7 +120,9 @@ impl Parser {
         let is_spaced = self.text.starts_with(b" ");
         let text = String::from_utf8_lossy(&std::mem::take(&mut self.text)).trim().to_owned();
         let turn = Turn { end, text, is_spaced, ..std::mem::take(&mut self.open) };
-        self.done.extend((!turn.text.is_empty()).then_some(turn));
+        if !turn.text.is_empty() {
+            self.done.push(turn);
+        }
     }
 }
 

@@ -109,7 +109,7 @@ fn log_probs(
     let logits =
         compute.run_decoder(|runner| first_logits(runner, model, audio, model.tokens.start, len, ends))?;
     let of_languages = |row: &[f32]| {
-        let logits = Vec::from_iter(model.tokens.languages.iter().map(|language| row[language.1 as usize]));
+        let logits = Vec::from_iter(model.tokens.languages.iter().map(|&(_, token)| row[token as usize]));
         let total = log_sum_exp(&logits);
         logits.into_iter().map(|logit| logit - total).collect()
     };

@@ -132,7 +132,7 @@ impl Items {
         fields["transcript"] = text.into();
         fields["segments"] = segments.into();
         let result = self.event(&format!("{TRANSCRIPTION}.{outcome}"), fields);
-        self.number = self.number + 1;
+        self.number += 1;
         self.opened = self.heard;
         vec![committed, result]
     }
