@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from recordings import RATE
+from recordings import RATE, joined_chapters
 from runners import Runners
 from wer import read_manifest, wer
 
@@ -31,18 +31,33 @@ def cpu_by_thread(command: list[object]) -> Counter[str]:
     return totals
 
 
-def cores(runners: Runners, speech: Path) -> None:
-    files = read_manifest(speech / "chapters.tsv")
-    whole = runners.scratch / "all-chapters.wav"
-    soundfile.write(whole, np.concatenate([soundfile.read(file, dtype="int16")[0] for file in files]), RATE)
-    joined = {whole: " ".join(files.values())}
+def slices(file: Path, seconds: int) -> dict[Path, str]:
+    """The recording in equal parts. They are cut anywhere, so they have no references."""
+    parts = {}
+    for i, pcm in enumerate(soundfile.blocks(file, seconds * RATE, dtype="int16")):
+        soundfile.write(path := file.with_stem(f"{file.stem}-{seconds}s-{i}"), pcm, RATE)
+        parts[path] = ""
+    return parts
 
-    print("\n| Model | One file, s | A batch, s | Ratio | WER |\n|---|--:|--:|--:|--:|")
-    for model in ("moonshine-tiny", "moonshine-base"):
-        pairs = [[runners.ours_batched(f"{model}-Q8_0", inputs) for inputs in (joined, files)] for _ in range(5)]
-        one, batch = (statistics.median(pair[i].total_ms for pair in pairs) / 1000 for i in range(2))
-        scores = f"{wer(joined, pairs[0][0].texts):.2f}, {wer(files, pairs[0][1].texts):.2f}"
-        print(f"| {model} | {one:.2f} | {batch:.2f} | {one / batch:.2f} | {scores} |", flush=True)
+
+def cores(runners: Runners, speech: Path) -> None:
+    utterances = read_manifest(speech / "chapters.tsv")
+    whole = runners.scratch / "all-chapters.wav"
+    soundfile.write(whole, np.concatenate([soundfile.read(file, dtype="int16")[0] for file in utterances]), RATE)
+    reference = {whole: " ".join(utterances.values())}
+    ways = {
+        "one file": reference,
+        "chapters": joined_chapters(speech, runners.scratch),
+        "30 s slices": slices(whole, 30),
+        "utterances": utterances,
+    }
+
+    print("\n| moonshine-tiny, given | s | One file takes | WER |\n|---|--:|--:|--:|")
+    rounds = [{way: runners.ours_batched("moonshine-tiny-Q8_0", ways[way]) for way in ways} for _ in range(5)]
+    seconds = {way: statistics.median(runs[way].total_ms for runs in rounds) / 1000 for way in ways}
+    for way, run in rounds[0].items():
+        score = wer(reference, {whole: " ".join(run.texts.values())})
+        print(f"| {way} | {seconds[way]:.2f} | {seconds['one file'] / seconds[way]:.2f} | {score:.2f} |", flush=True)
 
     model = str(runners.gguf("whisper-small-Q8_0"))
     totals = cpu_by_thread([runners.cli, "-m", model, "--threads", runners.threads, whole])
