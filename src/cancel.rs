@@ -6,7 +6,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Stops the calls, jobs and streams that were given its [`Options`](crate::Options). Clones are one switch.
 ///
-/// A recording that it stops is incomplete, and keeps what was done. The options can be used again.
+/// A recording that it stops is incomplete, and keeps what was done. The options can be used again: work
+/// that starts later is not stopped. To end a loop of calls, look for a gap of the kind `Cancelled`.
 #[derive(Clone, Debug, Default)]
 pub struct Cancel(Arc<Mutex<State>>);
 

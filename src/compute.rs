@@ -15,7 +15,7 @@ use crate::graph::Runner;
 use crate::transcript::Timings;
 
 /// Computes for several tasks at once, such as a token for each. It hands an error to the tasks that
-/// it concerns.
+/// it concerns; a panic that it lets through fails every task of the worker.
 pub trait Batcher: Any {
     /// Advances all that waits. False if nothing does.
     fn step(&self, runner: &mut Runner) -> bool;
@@ -44,6 +44,11 @@ impl SharedRunner {
 
     pub fn quick_step(&self) -> bool {
         self.each_batcher(Batcher::quick_step)
+    }
+
+    /// For after one has panicked. Tasks that need one make it anew.
+    pub fn drop_batchers(&self) {
+        self.batchers.take();
     }
 
     fn each_batcher(&self, step: impl Fn(&dyn Batcher, &mut Runner) -> bool) -> bool {
@@ -112,12 +117,12 @@ impl Compute {
 /// Lets the worker's other tasks, and a step of its batchers, go first.
 pub async fn yield_now() {
     let mut has_waited = false;
-    poll_fn(|waiter| {
+    poll_fn(|cx| {
         if has_waited {
             return Poll::Ready(());
         }
         has_waited = true;
-        waiter.waker().wake_by_ref();
+        cx.waker().wake_by_ref();
         Poll::Pending
     })
     .await;

@@ -7,7 +7,7 @@
 //! use transcribe::{Audio, Model, Options};
 //!
 //! let model = Model::load("target/test-models/moonshine-tiny-Q8_0.gguf")?;
-//! let mut session = model.session()?;
+//! let session = model.session()?;
 //! let transcript = session.transcribe(Audio::open("samples/harbour.wav")?, &Options::default())?;
 //! assert!(transcript.text.starts_with("The morning train left the station"));
 //! # Ok::<(), transcribe::Error>(())

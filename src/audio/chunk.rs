@@ -71,10 +71,10 @@ impl Chunk {
 
     /// The same, but what is sure speech here stays so in the part, whose own frames may all be less sure.
     pub fn sure_part(&self, range: Range<usize>) -> Self {
-        let utterances = self.speech().utterances();
+        let stretches = self.speech().sure_stretches();
         let mut part = self.part(range.clone());
         for (frame, start) in part.frames.iter_mut().zip(range.step_by(FRAME)) {
-            frame.is_sure = utterances.iter().any(|utterance| utterance.contains(&start));
+            frame.is_sure = stretches.iter().any(|stretch| stretch.contains(&start));
         }
         part
     }

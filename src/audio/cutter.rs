@@ -1,4 +1,4 @@
-//! ChunkLengths a recording at its pauses, into chunks that a model can take.
+//! Cutting a recording at its pauses, into chunks that a model can take.
 
 use super::silero::FRAME;
 use super::speech::LONG_PAUSE;

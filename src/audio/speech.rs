@@ -53,13 +53,13 @@ impl<'a> Speech<'a> {
         Self { frames, len, short_edge: SHORT_EDGE, long_pause: LONG_PAUSE }
     }
 
-    /// For a whole recording. Any change to it changes doubtful words, so more of its pauses stay.
+    /// For a recording that is one chunk: keeps more of its pauses, since trimming them changes uncertain words.
     pub fn of_whole_recording(self) -> Self {
         Self { short_edge: LONG_PAUSE, long_pause: LONG_PAUSE * 3 / 2, ..self }
     }
 
     /// The stretches of sure speech, without margins.
-    pub fn utterances(self) -> Vec<Range<usize>> {
+    pub fn sure_stretches(self) -> Vec<Range<usize>> {
         let stretches = joined(self.runs(|t| self.frames[t].probability >= ADJOINING), BRIDGE);
         let was_sure = |stretch: &Range<usize>| {
             let is_sure = |frame: &&Frame| frame.is_sure && frame.probability >= SPOKEN;
@@ -71,18 +71,18 @@ impl<'a> Speech<'a> {
             .collect()
     }
 
-    /// From the start of the first utterance to the end of the last.
+    /// From the start of the first stretch to the end of the last.
     pub fn extent(self) -> Option<Range<usize>> {
-        joined(self.utterances(), usize::MAX).pop()
+        joined(self.sure_stretches(), usize::MAX).pop()
     }
 
-    /// The utterances with their margins, and with the short pauses between them.
+    /// The stretches with their margins, and with the short pauses between them.
     pub fn regions(self) -> Vec<Range<usize>> {
         let widen = |Range { start, end }| {
             let start = if start < self.short_edge { 0 } else { start - MARGIN };
             start..if end + self.short_edge > self.len { self.len } else { end + MARGIN }
         };
-        joined(self.utterances(), self.long_pause).into_iter().map(widen).collect()
+        joined(self.sure_stretches(), self.long_pause).into_iter().map(widen).collect()
     }
 
     /// The doubtful sounds outside the regions, with their margins.

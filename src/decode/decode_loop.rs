@@ -79,7 +79,10 @@ impl DecodeLoop {
         let mut batch: Vec<_> = running.iter().map(|sequence| sequence.borrow_mut()).collect();
         // A short prompt does not wait for a long one.
         batch.sort_by_key(|sequence| sequence.unfed_prompt());
-        batch.retain_mut(|sequence| sequence.plan(&mut prompt_budget));
+        for sequence in &mut batch {
+            sequence.plan(&mut prompt_budget);
+        }
+        batch.retain(|sequence| sequence.has_input());
         if batch.is_empty() {
             return Stepped::Nothing;
         }

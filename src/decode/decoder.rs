@@ -19,7 +19,7 @@ pub struct DecoderShape {
     pub layers: usize,
     pub heads: Heads,
     pub positions: usize,
-    pub vocabulary: usize,
+    pub vocab_size: usize,
     pub end_token: u32,
     /// After how many generated tokens the logits are a gate.
     pub gated_step: usize,

@@ -1,7 +1,8 @@
 //! Generating tokens with an attention decoder, for the families that have one.
 //!
 //! A family implements [`Decoder`], and awaits [`decode`] with a [`DecodeRequest`]. The requests of a
-//! worker's tasks share the steps of one decode loop. An error fails only the request that causes it.
+//! worker's tasks share the steps of one decode loop. An error in a step fails only the request that
+//! causes it.
 
 mod align;
 mod decode_loop;

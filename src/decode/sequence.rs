@@ -73,8 +73,8 @@ impl Sequence {
         self.unfed_prompt() > 0
     }
 
-    /// Chooses what it feeds in the next step, within the budget for prompts. False if it must wait.
-    pub fn plan(&mut self, prompt_budget: &mut usize) -> bool {
+    /// Chooses what it feeds in the next step, within the budget for prompts.
+    pub fn plan(&mut self, prompt_budget: &mut usize) {
         if self.is_in_prompt() {
             self.feeding = self.unfed_prompt().min(*prompt_budget);
             *prompt_budget -= self.feeding;
@@ -82,6 +82,10 @@ impl Sequence {
             self.feeding = 1;
         }
         self.guess = if self.predicts() { self.next_guess() } else { Vec::new() };
+    }
+
+    /// False if the budget has left it nothing for this step.
+    pub fn has_input(&self) -> bool {
         self.feeding > 0
     }
 
@@ -214,7 +218,14 @@ impl Sequence {
     pub fn hand_on(&mut self, on_token: &mut impl FnMut(u32) -> bool) -> Option<Result<DecodeResult>> {
         let certain =
             if let Some(Ok(result)) = &self.result { &result.tokens } else { self.certain_tokens() };
-        let refused = (self.handed_on..certain.len()).find(|&i| !on_token(certain[i]));
+        let mut refused = None;
+        for (i, &token) in certain.iter().enumerate().skip(self.handed_on) {
+            let is_wanted = on_token(token);
+            if !is_wanted {
+                refused = Some(i);
+                break;
+            }
+        }
         // The result must not depend on how many steps were made before this call.
         if let Some(last) = refused.filter(|_| self.request.search.beams() == 1) {
             let stopped = DecodeResult { tokens: certain[..=last].to_vec(), ..DecodeResult::default() };

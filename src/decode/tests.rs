@@ -30,7 +30,7 @@ impl Decoder for Counter {
             layers: 1,
             heads: Heads { queries: 1, keys: 1, dim: 16, padded_dim: 16 },
             positions: 4_000,
-            vocabulary: VOCABULARY,
+            vocab_size: VOCABULARY,
             end_token: END,
             gated_step: 0,
             gates_whole_prompt: false,

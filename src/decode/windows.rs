@@ -32,11 +32,11 @@ pub async fn encode_windows(
     if windows.len() >= compute.with_runner(|runner| runner.windows_at_once()) {
         return compute.run_encoder(|runner| encoder.encode(runner, windows));
     }
-    let batch = compute.batcher(|| WindowBatch { encoder, waiting: RefCell::default() });
+    let batcher = compute.batcher(|| WindowBatcher { encoder, waiting: RefCell::default() });
     let mut replies = Vec::new();
     for window in windows {
         let (sender, reply) = oneshot::channel();
-        batch.waiting.borrow_mut().push_back((window, sender));
+        batcher.waiting.borrow_mut().push_back((window, sender));
         replies.push(reply);
     }
     let mut all = Vec::new();
@@ -52,12 +52,12 @@ pub async fn encode_windows(
 /// Takes an encoded window, with its share of the time.
 type Reply = oneshot::Sender<Result<(Encoded, Duration)>>;
 
-struct WindowBatch {
+struct WindowBatcher {
     encoder: Arc<dyn WindowEncoder>,
     waiting: RefCell<VecDeque<(AudioWindow, Reply)>>,
 }
 
-impl Batcher for WindowBatch {
+impl Batcher for WindowBatcher {
     fn step(&self, runner: &mut Runner) -> bool {
         let mut waiting = self.waiting.borrow_mut();
         waiting.retain(|(_, reply)| !reply.is_canceled());

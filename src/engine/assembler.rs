@@ -17,10 +17,12 @@ use crate::transcript::{Gap, GapKind, Segment, Timings, Transcript};
 pub enum Update {
     /// The front end has read this far, and found these gaps in the audio.
     Read { until: f64, gaps: Vec<Gap> },
+    /// The recognizer does not fork, so the chunks go one after the other.
+    Sequential,
     /// A part of the current chunk's result.
     Early(ChunkResult),
     /// The rest of it. `span` is the chunk's, in seconds.
-    Done { span: Range<f64>, result: Result<ChunkResult>, timings: Timings },
+    ChunkFinished { span: Range<f64>, result: Result<ChunkResult>, timings: Timings },
     /// There are no more chunks.
     Ended,
     /// The front end has failed, or was cancelled.
@@ -37,9 +39,10 @@ pub struct Assembler {
     raw_texts: Vec<String>,
     first_error: Option<Error>,
     /// How many seconds every channel is done with.
-    done: f64,
+    done_until: f64,
     /// The recording's length, if its header says.
     total: Option<f64>,
+    is_sequential: bool,
     is_finished: bool,
     /// The language, unless the segments name one.
     known_language: Option<String>,
@@ -49,7 +52,7 @@ pub struct Assembler {
 
 #[derive(Clone, Default)]
 struct Channel {
-    done: f64,
+    done_until: f64,
     has_ended: bool,
     /// See [`ChunkResult::continuation`].
     continuation: Option<String>,
@@ -64,8 +67,9 @@ impl Assembler {
             waiting: Vec::new(),
             raw_texts: Vec::new(),
             first_error: None,
-            done: 0.0,
+            done_until: 0.0,
             total,
+            is_sequential: false,
             is_finished: false,
             known_language: model.known_language(options),
             separates_channels: options.separate_channels,
@@ -77,9 +81,9 @@ impl Assembler {
         self.is_finished
     }
 
-    /// How many seconds are still to be transcribed, if that is known.
-    pub fn remaining(&self) -> Option<f64> {
-        self.total.map(|total| (total - self.done).max(0.0))
+    /// How many seconds are still to be transcribed, if that is known and their chunks can run at once.
+    pub fn parallel_seconds(&self) -> Option<f64> {
+        self.total.filter(|_| !self.is_sequential).map(|total| (total - self.done_until).max(0.0))
     }
 
     pub fn update(&mut self, channel: usize, update: Update) {
@@ -88,11 +92,12 @@ impl Assembler {
                 self.transcript.duration = self.transcript.duration.max(until);
                 self.transcript.gaps.extend(gaps);
             }
+            Update::Sequential => self.is_sequential = true,
             Update::Early(result) => {
                 let reached = result.segments.last().map_or(0.0, |segment| segment.start);
                 self.append(channel, result, reached);
             }
-            Update::Done { span, result, timings } => {
+            Update::ChunkFinished { span, result, timings } => {
                 self.transcript.timings.add(timings);
                 match result {
                     Ok(result) => self.append(channel, result, span.end),
@@ -114,9 +119,9 @@ impl Assembler {
     pub fn stop(&mut self, error: Error) {
         if let Error::Cancelled = error {
             self.first_error = None;
-            self.transcript.gaps.push(Gap::cancelled(self.done, self.total));
+            self.transcript.gaps.push(Gap::cancelled(self.done_until, self.total));
         } else {
-            self.note_failure(self.done..self.total.unwrap_or(self.transcript.duration), error);
+            self.note_failure(self.done_until..self.total.unwrap_or(self.transcript.duration), error);
         }
         self.finish();
     }
@@ -127,7 +132,7 @@ impl Assembler {
         if will_recur || matches!(error, Error::Cancelled) {
             return self.stop(error);
         }
-        self.note_failure(span.start.max(self.channels[channel].done)..span.end, error);
+        self.note_failure(span.start.max(self.channels[channel].done_until)..span.end, error);
         self.append(channel, ChunkResult::default(), span.end);
     }
 
@@ -145,15 +150,15 @@ impl Assembler {
         let channel = &mut self.channels[index];
         result.continue_sentence(channel.continuation.take());
         channel.continuation = result.continuation;
-        channel.done = channel.done.max(reached);
+        channel.done_until = channel.done_until.max(reached);
         self.transcript.gaps.extend(result.gaps);
         self.raw_texts.extend(result.raw_texts);
         self.waiting.extend(result.segments.into_iter().map(|segment| (index, segment)));
 
-        let done = self.channels.iter().map(|channel| channel.done).fold(f64::INFINITY, f64::min);
+        let done = self.channels.iter().map(|channel| channel.done_until).fold(f64::INFINITY, f64::min);
         self.report_segments(if self.channels.len() > 1 { done } else { f64::INFINITY });
-        if done > self.done {
-            self.done = done;
+        if done > self.done_until {
+            self.done_until = done;
             self.events.push_back(Event::Progress { done, total: self.total });
         }
     }

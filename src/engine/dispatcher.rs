@@ -11,7 +11,7 @@ use super::pool::WorkerPool;
 use super::slots::Slots;
 use super::time_slicer::Priority;
 use super::wait::block_on;
-use super::worker::{Done, Task};
+use super::worker::{Task, TaskOutcome};
 use crate::error::{Error, Result};
 use crate::models::{Input, Recognizer, Settings};
 use crate::options::Options;
@@ -58,7 +58,7 @@ impl Dispatcher {
         input: Input,
         priority: Priority,
         started: Instant,
-        on_done: impl FnOnce(Done) + Send + 'static,
+        on_done: impl FnOnce(TaskOutcome) + Send + 'static,
     ) -> Result<()> {
         let cancel = self.cancel.clone();
         self.pool()?.send(Task { recognizer, input, priority, cancel, started, on_done: Box::new(on_done) });

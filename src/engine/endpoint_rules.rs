@@ -34,7 +34,7 @@ pub fn utterance_end(buffer: &Chunk, ends_at_pauses: bool) -> Option<Cut> {
     if ends_at_pauses && buffer.speech().trailing_pause() >= FINAL_PAUSE {
         return Some(Cut { end: buffer.len(), next: analysed(buffer) - SHARED });
     }
-    // A caller who ends utterances itself gets only the last resort.
+    // If the caller ends utterances itself, only the last rule applies.
     let rules = if ends_at_pauses { &SHORT_PAUSES[..] } else { &SHORT_PAUSES[1..] };
     let is_enough = |pause: &Range<usize>| {
         rules.iter().any(|&(length, least)| pause.start >= samples(length) && pause.len() >= samples(least))

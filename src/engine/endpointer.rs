@@ -35,7 +35,7 @@ pub enum Command {
 pub enum Reply {
     Event(StreamEvent),
     /// Follows the events of each command.
-    Done {
+    Handled {
         timings: Timings,
         language: Option<String>,
     },
@@ -122,7 +122,7 @@ impl Endpointer {
             }
             let _ = self
                 .replies
-                .unbounded_send(Reply::Done { timings: self.timings, language: self.language.clone() });
+                .unbounded_send(Reply::Handled { timings: self.timings, language: self.language.clone() });
         }
         Ok(())
     }
@@ -293,13 +293,11 @@ impl Endpointer {
         let mut result = ChunkResult::default();
         early_results.try_iter().for_each(|early| result.append(early));
         match done.result {
-            Ok(mut rest) => {
-                self.language = rest.language.take().or(self.language.take());
-                result.append(rest);
-            }
+            Ok(rest) => result.append(rest),
             Err(Error::Cancelled) => return Err(Error::Cancelled),
             Err(error) => result.gaps.push(Gap::new(GapKind::Failed, span, error.to_string())),
         }
+        self.language = result.language.take().or(self.language.take());
         Ok(result)
     }
 }

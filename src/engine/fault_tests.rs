@@ -154,8 +154,8 @@ impl Family for Doubting<Arc<dyn Family>> {
         self.0.capabilities()
     }
 
-    fn vocabulary_size(&self) -> usize {
-        self.0.vocabulary_size()
+    fn vocab_size(&self) -> usize {
+        self.0.vocab_size()
     }
 
     fn chunk_lengths(&self, options: &Options) -> ChunkLengths {
@@ -211,6 +211,14 @@ fn what_every_retry_leaves_out_is_a_gap() {
         "{:?}",
         transcript.gaps
     );
+}
+
+#[test]
+fn a_token_limit_that_is_not_reached_hides_no_skip() {
+    let options = Options { max_tokens: Some(150), ..untimed() };
+    let (transcript, _) = scripted(&load("moonshine-tiny"), &clip(), options.clone(), &[FIRST]);
+    assert_eq!((transcript.text.as_str(), reasons(&transcript)), (FIRST, vec!["the model skipped speech"]));
+    assert_eq!(reasons(&scripted(&load("moonshine-tiny"), &clip(), options, &[]).0), [""; 0]);
 }
 
 #[test]
@@ -317,8 +325,11 @@ mod moss {
 
     #[test]
     fn a_skipped_sentence_is_reported() {
-        let (transcript, _) = read(&clip(), &[&format!("[5.10][S01]{SECOND}[10.30]")]);
-        assert_eq!(reasons(&transcript), ["the model skipped speech"]);
+        let without_an_end = format!("[5.10][S01]{}[10.30]", SECOND.replace(" and", "[S02]and"));
+        let without_a_start = "[S01]To eat.[10.30]".to_owned();
+        for answer in [format!("[5.10][S01]{SECOND}[10.30]"), without_an_end, without_a_start] {
+            assert_eq!(reasons(&read(&clip(), &[&answer]).0), ["the model skipped speech"], "{answer}");
+        }
     }
 
     #[test]

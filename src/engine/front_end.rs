@@ -1,7 +1,7 @@
 //! A recording's front end: a thread that reads the audio, runs the VAD, cuts chunks and sends them to
 //! the workers. It is at most one chunk ahead of the slots, and a reader that stalls holds up only it.
 //!
-//! It tells the job's assembler what it does through [`Update`]s. An error ends it, and is the last one.
+//! A job starts it, and gets [`Update`]s from it. On an error it sends `Update::Stopped`, and ends.
 
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ use super::dispatcher::{Dispatcher, worker_stopped};
 use super::front_end_threads::FrontEndThreads;
 use super::slots::Slots;
 use super::time_slicer::Priority;
-use super::worker::Done;
+use super::worker::TaskOutcome;
 use crate::audio::{Audio, Chunk, Cutter, samples, seconds};
 use crate::error::{Result, catch_panic};
 use crate::models::{Input, InputKind, LOOKAHEAD, Recognizer};
@@ -30,15 +30,15 @@ const ROUNDING: f64 = 0.01;
 type Outbox = UnboundedSender<BoxStream<'static, Update>>;
 
 /// Starts the front end. Returns the updates of each of `channels`, which are the recording's separate
-/// channels or its one mix. `priority` is what it gets if it is short.
+/// channels or its one mix. Unless it is short, the recording has bulk priority.
 pub fn start(
     threads: &FrontEndThreads,
     dispatcher: Dispatcher,
     channels: Vec<Audio>,
-    priority: Priority,
+    priority_if_short: Priority,
 ) -> Result<Vec<BoxStream<'static, Update>>> {
     let (outboxes, inboxes): (Vec<Outbox>, Vec<_>) = channels.iter().map(|_| unbounded()).unzip();
-    let front_end = FrontEnd { dispatcher, priority, started: Instant::now() };
+    let front_end = FrontEnd { dispatcher, priority_if_short, started: Instant::now() };
     let work = move || {
         if let Err(error) = catch_panic(|| front_end.run(channels, &outboxes)) {
             outboxes.iter().for_each(|outbox| send(outbox, Update::Stopped(error.clone())));
@@ -55,7 +55,7 @@ fn send(outbox: &Outbox, update: Update) {
 
 struct FrontEnd {
     dispatcher: Dispatcher,
-    priority: Priority,
+    priority_if_short: Priority,
     started: Instant,
 }
 
@@ -76,7 +76,8 @@ impl FrontEnd {
         }
         // Channels share one decoder, which keeps what any has yet to read; so the one behind goes next.
         while let Some(behind) = (0..channels.len()).min_by_key(|&i| samples(channels[i].cutter.position())) {
-            if !self.send_next_chunk(&mut channels[behind])? {
+            let may_have_more = self.send_next_chunk(&mut channels[behind])?;
+            if !may_have_more {
                 self.end(channels.remove(behind))?;
             }
         }
@@ -92,7 +93,7 @@ impl FrontEnd {
         }
     }
 
-    /// False if no chunk follows this one.
+    /// Sends the channel's next chunk, if it has one. Returns whether a further one may follow.
     fn send_next_chunk(&self, channel: &mut Channel) -> Result<bool> {
         let slot_len = self.dispatcher.model.capabilities().samples_per_slot.unwrap_or(usize::MAX);
         // A chunk can be half an hour of samples, so only one slot's worth is read before it has its slots.
@@ -105,7 +106,7 @@ impl FrontEnd {
         let recognizer =
             self.dispatcher.wait_for(&mut channel.next_recognizer)?.map_err(|_| worker_stopped())?;
         let is_short = channel.cutter.only_chunk_len().is_some_and(|len| len <= LONGEST_URGENT);
-        let priority = if is_short { self.priority } else { Priority::Bulk };
+        let priority = if is_short { self.priority_if_short } else { Priority::Bulk };
         let mut slots =
             self.dispatcher.take_slots(priority, channel.cutter.expected_len().div_ceil(slot_len))?;
         self.read_ahead(&mut channel.cutter, usize::MAX)?;
@@ -141,11 +142,14 @@ impl FrontEnd {
                 let _ = sender.send(fork);
                 None
             }
-            None => Some(sender),
+            None => {
+                send(channel.outbox, Update::Sequential);
+                Some(sender)
+            }
         };
         let (early_sender, early_results) = unbounded();
         let (done_sender, done) = oneshot::channel();
-        let on_done = move |Done { recognizer, result, timings }| {
+        let on_done = move |TaskOutcome { recognizer, result, timings }| {
             drop(slots);
             if let Some(sender) = hand_back {
                 let _ = sender.send(recognizer);
@@ -165,7 +169,7 @@ impl FrontEnd {
         let read = Update::Read { until: span.end, gaps: channel.cutter.audio.take_settled_damage() };
         let done = done.map(|done| {
             let (result, timings) = done.unwrap_or_else(|_| (Err(worker_stopped()), Timings::default()));
-            Update::Done { span, result, timings }
+            Update::ChunkFinished { span, result, timings }
         });
         let updates = stream::iter([read]).chain(early_results.map(Update::Early)).chain(done.into_stream());
         let _ = channel.outbox.unbounded_send(updates.boxed());

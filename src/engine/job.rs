@@ -1,4 +1,4 @@
-//! The handle on one recording that is being transcribed.
+//! The handle on one recording. A session makes it, and polling it runs the assembler.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -60,19 +60,19 @@ struct Running {
 }
 
 impl Job {
-    /// `options` have been checked. `priority` is what the recording gets if it is short.
+    /// `options` have been checked.
     pub(super) fn start(
         pool: &Arc<WorkerPool>,
         audio: Audio,
         options: &Options,
         scope: CancelScope,
-        priority: Priority,
+        priority_if_short: Priority,
     ) -> Result<Self> {
         let total = audio.duration();
         let channels = if options.separate_channels { audio.split_channels()? } else { vec![audio] };
         let assembler = Assembler::new(&pool.model, options, channels.len(), total);
         let dispatcher = Dispatcher::new(pool, options, scope.token.clone());
-        let updates = front_end::start(&pool.front_end_threads, dispatcher, channels, priority)?;
+        let updates = front_end::start(&pool.front_end_threads, dispatcher, channels, priority_if_short)?;
         let numbered =
             updates.into_iter().enumerate().map(|(i, updates)| updates.map(move |update| (i, update)));
         let running = Running {
@@ -91,7 +91,7 @@ impl Job {
 
     /// The next event, on any async runtime. Dropping the future loses none.
     pub async fn next_event_async(&mut self) -> Option<Event> {
-        poll_fn(|waiter| self.poll_event(waiter)).await
+        poll_fn(|cx| self.poll_event(cx)).await
     }
 
     /// Waits for the transcript, and skips the events before it.
@@ -108,21 +108,21 @@ impl Job {
         }
     }
 
-    /// How many seconds are still to be transcribed, if that is known.
-    pub(super) fn remaining(&self) -> Option<f64> {
-        self.assembler.remaining()
+    /// See [`Assembler::parallel_seconds`].
+    pub(super) fn parallel_seconds(&self) -> Option<f64> {
+        self.assembler.parallel_seconds()
     }
 
-    pub(super) fn poll_event(&mut self, waiter: &mut Context) -> Poll<Option<Event>> {
+    pub(super) fn poll_event(&mut self, cx: &mut Context) -> Poll<Option<Event>> {
         while self.assembler.events.is_empty()
             && let Some(running) = &mut self.running
         {
-            match running.updates.poll_next_unpin(waiter) {
+            match running.updates.poll_next_unpin(cx) {
                 Poll::Ready(Some((channel, update))) => self.assembler.update(channel, update),
                 Poll::Ready(None) => self.assembler.stop(Error::Internal("the front end has stopped".into())),
                 // A cancelled job does not wait for its front end, whose reader may never return.
                 Poll::Pending => {
-                    ready!(running.cancelled.as_mut().poll(waiter));
+                    ready!(running.cancelled.as_mut().poll(cx));
                     self.assembler.stop(Error::Cancelled);
                 }
             }

@@ -16,7 +16,9 @@ use crate::audio::{Chunk, ChunkLengths, SAMPLE_RATE, samples};
 use crate::compute::{Batcher, Compute, yield_now};
 use crate::error::Result;
 use crate::graph::Runner;
-use crate::models::{Capabilities, ChunkResult, Family, Input, InputKind, Recognizer, Settings};
+use crate::models::{
+    Capabilities, ChunkResult, Family, Input, InputKind, Recognizer, Settings, VocabularyUse,
+};
 use crate::{
     Audio, Error, Event, GapKind, Model, Options, RawFormat, Segment, Session, SessionOptions, StreamEvent,
     StreamOptions, Transcript,
@@ -43,7 +45,8 @@ impl Family for Scripted {
         let longest_input = samples(30.0);
         Capabilities {
             longest_input,
-            batch: BATCH,
+            chunks_per_batch: BATCH,
+            vocabulary: VocabularyUse::Prompt,
             most_workers: 2,
             samples_per_slot: self.samples_per_slot,
             streams: true,
@@ -51,7 +54,7 @@ impl Family for Scripted {
         }
     }
 
-    fn vocabulary_size(&self) -> usize {
+    fn vocab_size(&self) -> usize {
         0
     }
 
@@ -164,6 +167,39 @@ fn an_error_or_a_panic_in_a_chunk_is_a_gap_and_other_jobs_go_on() {
 }
 
 #[test]
+fn a_worker_outlives_a_batcher_that_panics() {
+    struct Panics;
+    impl Batcher for Panics {
+        fn step(&self, _: &mut Runner) -> bool {
+            panic!("a bug")
+        }
+    }
+    let family = Scripted::new(|chunk, compute| {
+        if chunk.duration() < 2.0 {
+            compute.batcher(|| Panics);
+        }
+        Ok(())
+    });
+    let session = family.session();
+    for seconds in [1.0, 3.0, 1.0, 3.0] {
+        assert_eq!(session.transcribe(silence(seconds), &Options::default()).unwrap().text, "0");
+    }
+}
+
+#[test]
+fn what_a_family_does_not_claim_is_refused() {
+    let session = Scripted::new(|_, _| Ok(())).session();
+    let default = Options::default;
+    for options in [
+        Options { beam_size: 2, ..default() },
+        Options { temperature: 0.5, ..default() },
+        Options { context: Some(9), ..default() },
+    ] {
+        assert!(matches!(session.submit(silence(1.0), &options), Err(Error::Unsupported(_))));
+    }
+}
+
+#[test]
 fn a_recording_without_any_text_gets_the_error_itself() {
     let session = Scripted::new(|_, _| Err(Error::OutOfMemory("no room".into()))).session();
     assert!(matches!(session.transcribe(silence(9.0), &Options::default()), Err(Error::OutOfMemory(_))));
@@ -187,7 +223,8 @@ fn an_utterance_that_fails_is_a_gap_and_the_stream_goes_on() {
 
 #[test]
 fn one_long_recording_and_a_batch_both_use_every_worker_at_once() {
-    for lengths in [&[8.0][..], &[4.0, 4.0]] {
+    // Long recordings whose chunks go one after the other must not go one after the other too.
+    for (lengths, forks) in [(&[8.0][..], true), (&[4.0, 4.0], true), (&[80.0, 80.0], false)] {
         let arrived = Latch::default();
         // Neither chunk ends before the other has started, which one thread could not do.
         let family = Scripted::new(move |_, _| {
@@ -197,11 +234,12 @@ fn one_long_recording_and_a_batch_both_use_every_worker_at_once() {
         });
         let inputs = lengths.iter().map(|&seconds| Ok(silence(seconds)));
         let mut segments = 0;
-        let flow = family.session().transcribe_all(inputs, &Options::default(), |_, event| {
-            segments += usize::from(matches!(event, Event::Segment(_)));
-            std::ops::ControlFlow::<()>::Continue(())
-        });
-        assert!(flow.is_ok() && segments == 2);
+        let flow =
+            Scripted { forks, ..family }.session().transcribe_all(inputs, &Options::default(), |_, event| {
+                segments += usize::from(matches!(event, Event::Segment(_)));
+                std::ops::ControlFlow::<()>::Continue(())
+            });
+        assert!(flow.is_ok() && segments == lengths.iter().sum::<f64>() as usize / 4);
     }
 }
 

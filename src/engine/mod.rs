@@ -12,7 +12,6 @@
 //! A [`Stream`] has an [`endpointer`] for its front end, and the same workers.
 
 mod assembler;
-mod batch;
 mod commits;
 mod dispatcher;
 mod endpoint_rules;
@@ -33,6 +32,7 @@ mod session;
 mod slots;
 mod stream;
 mod time_slicer;
+mod transcribe_all;
 mod wait;
 mod worker;
 

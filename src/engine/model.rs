@@ -43,7 +43,7 @@ impl Model {
         let loader = Loader::new(file);
         let general = file.keys("general");
         let family = models::load(file, &loader)?;
-        let tokenizer = Arc::new(Tokenizer::load(file, family.vocabulary_size())?);
+        let tokenizer = Arc::new(Tokenizer::load(file, family.vocab_size())?);
         let lowering = placement.lower(file)?;
         loader.finish(&lowering)?;
         let general_name = general.or("name", general.get::<&str>("architecture")?)?;

@@ -1,4 +1,5 @@
-//! The workers of one model, and which of them gets a task.
+//! The workers of one model, and which of them gets a task. A session owns the pool, and the
+//! dispatchers of its jobs and streams send it tasks.
 //!
 //! Workers are started as they are needed. A busy worker has tasks of one priority, so an urgent task
 //! never waits behind a long recording's encoder. If no further worker can be started, those that
@@ -54,13 +55,14 @@ impl WorkerPool {
         time_slicer: Arc<TimeSlicer>,
     ) -> Result<Self> {
         let capabilities = model.capabilities();
-        // A device computes one graph at a time, and gates and profiles follow one.
+        // A device is best used by one batch, and gates and profiles follow one.
         let is_observed = instruments.gate_log.is_some() || instruments.meter.is_some();
-        let has_one_worker = is_observed || model.lowering().device().is_some();
+        let needs_one_batch = is_observed || model.lowering().device().is_some();
         let most_workers =
-            if has_one_worker { 1 } else { capabilities.most_workers.clamp(1, time_slicer.cores) };
-        let least_slots = most_workers * SLOTS_PER_WORKER.min(capabilities.batch);
-        let slot_count = options.batch_size.max(capabilities.batch).max(least_slots);
+            if needs_one_batch { 1 } else { capabilities.most_workers.clamp(1, time_slicer.cores) };
+        let least_slots = most_workers * SLOTS_PER_WORKER.min(capabilities.chunks_per_batch);
+        // Each recording that the caller wants worked on at once needs a slot.
+        let slot_count = options.batch_size.max(capabilities.chunks_per_batch).max(least_slots);
         let mut pool = Self {
             model,
             options,
@@ -90,18 +92,18 @@ impl WorkerPool {
         let loads = Vec::from_iter(workers.iter().map(Worker::load));
         let is_peer = |&i: &usize| loads[i] > 0 && workers[i].priority == task.priority;
         let peers = Vec::from_iter((0..workers.len()).filter(is_peer));
-        let mut chosen = None;
-        if peers.len() < self.most_workers {
-            chosen = loads.iter().position(|&load| load == 0);
-            if chosen.is_none()
-                && let Ok(worker) = self.start_worker(1)
-            {
-                chosen = Some(workers.len());
-                workers.push(worker);
-            }
+        let least_loaded = peers.iter().copied().min_by_key(|&i| loads[i]);
+        let idle = if peers.len() < self.most_workers { self.idle_or_new_worker(&mut workers) } else { None };
+        workers[idle.or(least_loaded).unwrap_or(0)].send(task);
+    }
+
+    /// Its index, or `None` if none is idle and none can be started.
+    fn idle_or_new_worker(&self, workers: &mut Vec<Worker>) -> Option<usize> {
+        if let Some(idle) = workers.iter().position(|worker| worker.load() == 0) {
+            return Some(idle);
         }
-        let chosen = chosen.or(peers.into_iter().min_by_key(|&i| loads[i])).unwrap_or(0);
-        workers[chosen].send(task);
+        workers.push(self.start_worker(1).ok()?);
+        Some(workers.len() - 1)
     }
 
     fn start_worker(&self, threads: usize) -> Result<Worker> {

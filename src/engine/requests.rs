@@ -5,7 +5,7 @@
 use super::Model;
 use crate::audio::Resampler;
 use crate::error::{Result, ensure};
-use crate::models::PromptUse;
+use crate::models::{PromptUse, VocabularyUse};
 use crate::options::{Options, StreamOptions, Timestamps};
 
 const MAX_BEAMS: usize = 16;
@@ -70,7 +70,15 @@ fn check_capabilities(model: &Model, options: &Options) -> Result<()> {
             capabilities.tells_speakers || options.separate_channels,
             "cannot diarize, which is to tell speakers apart",
         ),
-        (options.window.is_some(), capabilities.takes_window, "has no window that can be set"),
+        (
+            !options.vocabulary.is_empty(),
+            capabilities.vocabulary != VocabularyUse::None,
+            "takes no vocabulary",
+        ),
+        (options.beam_size > 1, capabilities.takes_beams, "has no beam search"),
+        (options.temperature > 0.0, capabilities.takes_temperature, "takes no temperature"),
+        (options.context.is_some(), capabilities.takes_context, "has no decoder positions to limit"),
+        (options.window.is_some(), capabilities.takes_chunk_length, "has no window that can be set"),
     ];
     for (is_asked, is_able, refusal) in requests {
         ensure!(!is_asked || is_able, Unsupported, "{} {refusal}", model.name());
@@ -93,7 +101,7 @@ fn check_ranges(options: &Options) -> Result<()> {
 }
 
 fn check_combinations(model: &Model, options: &Options) -> Result<()> {
-    let is_biased = !options.vocabulary.is_empty() && model.capabilities().biases_search;
+    let is_biased = !options.vocabulary.is_empty() && model.capabilities().vocabulary == VocabularyUse::Bias;
     let is_sampled = options.temperature > 0.0;
     let conflicts = [
         (is_biased && is_sampled, "a vocabulary needs a temperature of 0"),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::pool::{Instruments, WorkerPool};
 use super::time_slicer::{Priority, TimeSlicer};
-use super::{Job, Model, Stream, batch};
+use super::transcribe_all::transcribe_all;
+use super::{Job, Model, Stream};
 use crate::audio::Audio;
 use crate::error::Result;
 use crate::event::Event;
@@ -68,7 +69,7 @@ impl Session {
         on_event: impl FnMut(usize, Event) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
         self.model().check(options)?;
-        Ok(batch::transcribe_all(&self.0, inputs.into_iter(), options, on_event))
+        Ok(transcribe_all(&self.0, inputs.into_iter(), options, on_event))
     }
 
     /// Starts a stream.

@@ -1,4 +1,4 @@
-//! Limiting how many chunks are on the workers at once, which bounds the memory.
+//! Limiting how many chunks are on the workers at once, which bounds the memory. A *slot* is room for one.
 //!
 //! A front end waits here before it hands in a chunk. Each waits for one chunk at a time, and they are
 //! served in order, so recordings alternate.
@@ -44,7 +44,8 @@ impl Slots {
     /// Frees all but `count`.
     pub fn keep(&mut self, count: usize) {
         if let Some(permit) = &mut self.0 {
-            permit.split(permit.num_permits().saturating_sub(count));
+            let surplus = permit.num_permits().saturating_sub(count);
+            drop(permit.split(surplus));
         }
     }
 }

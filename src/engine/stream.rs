@@ -27,7 +27,7 @@ use crate::transcript::{Gap, GapKind, Timings};
 /// ```
 /// use transcribe::{Audio, Model, Options, StreamEvent, StreamOptions};
 ///
-/// let mut session = Model::load("target/test-models/moonshine-tiny-Q8_0.gguf")?.session()?;
+/// let session = Model::load("target/test-models/moonshine-tiny-Q8_0.gguf")?.session()?;
 /// let mut stream = session.stream(&Options::default(), &StreamOptions::default())?;
 /// let mut events = Vec::new();
 /// for chunk in Audio::open("samples/harbour.wav")?.into_samples()?.chunks(1_280) {
@@ -42,7 +42,7 @@ pub struct Stream {
     scope: Option<CancelScope>,
     commands: UnboundedSender<Command>,
     replies: UnboundedReceiver<Reply>,
-    /// How many commands have no [`Reply::Done`] yet.
+    /// How many commands have no [`Reply::Handled`] yet.
     unanswered: usize,
     events: VecDeque<StreamEvent>,
     /// Why it has stopped, if it has.
@@ -131,8 +131,8 @@ impl Stream {
         }
     }
 
-    /// Stops this stream, and no other. Audio that was not yet final is reported as a gap, and after
-    /// that every call gives [`Error::Cancelled`].
+    /// Stops this stream, and no other. Audio that was not yet final is reported as a gap. Once
+    /// that event has been taken, the stream gives [`Error::Cancelled`].
     pub fn cancel(&self) {
         if let Some(scope) = &self.scope {
             scope.token.cancel();
@@ -162,7 +162,7 @@ impl Stream {
     async fn receive(&mut self) {
         match self.replies.next().await {
             Some(Reply::Event(event)) => self.events.push_back(event),
-            Some(Reply::Done { timings, language }) => {
+            Some(Reply::Handled { timings, language }) => {
                 self.unanswered -= 1;
                 self.timings = timings;
                 self.language = language.or(self.language.take());

@@ -12,8 +12,9 @@ use crate::error::{Error, Result};
 
 /// Urgent work takes this many cores from other work, or half of them if that is more.
 const URGENT_CORES: usize = 4;
-/// A worker that has waited this much longer than it has run counts as urgent, until it has caught up.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A worker that has waited this much longer than it has run gets an urgent worker's share, until it
+/// has run as long.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Priority {
@@ -41,14 +42,8 @@ struct Entry {
     is_busy: bool,
     /// The time that it has waited, less the time that it has run since.
     lost: Duration,
-    is_catching_up: bool,
+    is_starved: bool,
     last_asked: Instant,
-}
-
-impl Entry {
-    fn is_urgent(&self) -> bool {
-        self.priority == Priority::Urgent || self.is_catching_up
-    }
 }
 
 /// One worker's place in a [`TimeSlicer`]. Clones stand for the same worker.
@@ -71,7 +66,7 @@ impl TimeSlicer {
             priority: Priority::Bulk,
             is_busy: false,
             lost: Duration::ZERO,
-            is_catching_up: false,
+            is_starved: false,
             last_asked: Instant::now(),
         };
         state.workers.insert(id, entry);
@@ -91,7 +86,11 @@ impl State {
     /// The threads of the busy worker `id`; none if it has to wait.
     fn threads_of(&self, id: u64, cores: usize) -> usize {
         let busy = self.workers.iter().filter(|(_, entry)| entry.is_busy);
-        let (urgent, bulk): (Vec<_>, Vec<_>) = busy.partition(|(_, entry)| entry.is_urgent());
+        let has_urgent_work = busy.clone().any(|(_, entry)| entry.priority == Priority::Urgent);
+        // Without urgent work, a starved worker would only starve its equals.
+        let goes_first =
+            |entry: &Entry| entry.priority == Priority::Urgent || entry.is_starved && has_urgent_work;
+        let (urgent, bulk): (Vec<_>, Vec<_>) = busy.partition(|(_, entry)| goes_first(entry));
         let urgent_cores = match (urgent.len(), bulk.len()) {
             (0, _) => 0,
             (_, 0) => cores,
@@ -118,7 +117,7 @@ impl CoreShare {
         let entry = state.entry(self.id)?;
         entry.is_busy = true;
         entry.lost = entry.lost.saturating_sub(entry.last_asked.elapsed());
-        entry.is_catching_up &= !entry.lost.is_zero();
+        entry.is_starved &= !entry.lost.is_zero();
         loop {
             let threads = state.threads_of(self.id, self.slicer.cores);
             let entry = state.entry(self.id)?;
@@ -131,7 +130,7 @@ impl CoreShare {
                 self.slicer.freed.wait_timeout(state, patience).unwrap_or_else(PoisonError::into_inner);
             let entry = state.entry(self.id)?;
             entry.lost += entry.last_asked.elapsed();
-            entry.is_catching_up = entry.lost >= LONGEST_WAIT;
+            entry.is_starved = entry.lost >= LONGEST_WAIT;
         }
     }
 
@@ -188,11 +187,20 @@ mod tests {
 
     #[test]
     fn a_worker_is_not_starved_and_gets_the_cores_back() {
-        let workers = busy_workers(2, &[Bulk, Urgent]);
+        let workers = busy_workers(2, &[Bulk, Urgent, Bulk]);
+        let rest_of_wait = Duration::from_millis(200);
+        {
+            let mut state = workers[0].slicer.lock();
+            let entry = state.entry(workers[0].id).unwrap();
+            entry.lost = LONGEST_WAIT - rest_of_wait;
+            entry.last_asked = Instant::now();
+        }
         let started = Instant::now();
         assert_eq!(workers[0].threads().unwrap(), 1);
-        assert!(started.elapsed() >= LONGEST_WAIT);
+        assert!(started.elapsed() >= rest_of_wait);
         workers[1].rest();
+        assert_eq!(workers[0].threads().unwrap(), 1, "it takes the other bulk worker's core");
+        workers[2].rest();
         assert_eq!(workers[0].threads().unwrap(), 2);
         workers[0].remove();
         assert!(matches!(workers[0].threads(), Err(Error::Cancelled)));

@@ -4,6 +4,7 @@
 //! whatever they wait for in one batch. An error, a panic or a cancellation ends one task, and goes to
 //! that task's `on_done`.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -36,10 +37,11 @@ pub struct Task {
     /// What the time to the first token counts from.
     pub started: Instant,
     /// Called on the worker's thread, so it must not block.
-    pub on_done: Box<dyn FnOnce(Done) + Send>,
+    pub on_done: Box<dyn FnOnce(TaskOutcome) + Send>,
 }
 
-pub struct Done {
+/// What a task comes to. The recognizer is handed back.
+pub struct TaskOutcome {
     pub recognizer: Box<dyn Recognizer>,
     pub result: Result<ChunkResult>,
     pub timings: Timings,
@@ -103,45 +105,70 @@ fn drive(runner: Runner, mut inbox: UnboundedReceiver<Task>, share: &CoreShare, 
     let runner = Rc::new(SharedRunner::new(runner));
     let sleeper = Sleeper::new();
     let waker = sleeper.waker();
-    let waiter = &mut Context::from_waker(&waker);
+    let cx = &mut Context::from_waker(&waker);
+    // While this is set, a task that is polled ends with it.
+    let failure = RefCell::new(None);
     let mut running: Vec<LocalBoxFuture<()>> = Vec::new();
     let mut priority = Priority::Bulk;
     loop {
-        while let Poll::Ready(task) = inbox.poll_next_unpin(waiter) {
+        while let Poll::Ready(task) = inbox.poll_next_unpin(cx) {
             let Some(task) = task else { return };
             priority = task.priority;
-            running.push(run(task, runner.clone(), load).boxed_local());
+            running.push(run(task, runner.clone(), &failure, load).boxed_local());
         }
+        let round_start = Instant::now();
+        running.retain_mut(|task| task.poll_unpin(cx).is_pending());
 
-        let started = Instant::now();
-        running.retain_mut(|task| task.poll_unpin(waiter).is_pending());
-        let has_stepped = runner.step();
-        let round = started.elapsed();
-        let is_woken = sleeper.take_wake();
-
-        if !has_stepped && !is_woken {
-            share.rest();
-            sleeper.sleep();
+        // Bulk work is quicker if a new task joins the batch before further steps.
+        let has_new_bulk_task = || priority == Priority::Bulk && load.load(Ordering::Acquire) > running.len();
+        match catch_panic(|| Ok(step(&runner, round_start, has_new_bulk_task))) {
+            Ok(true) => {}
+            Ok(false) if sleeper.take_wake() => {}
+            Ok(false) => {
+                share.rest();
+                sleeper.sleep();
+            }
+            // A batcher has let a panic through, and any task may be waiting for it.
+            Err(panic) => {
+                failure.replace(Some(panic));
+                running.retain_mut(|task| task.poll_unpin(cx).is_pending());
+                failure.replace(None);
+                runner.drop_batchers();
+            }
         }
-        // Tasks that only need tokens now get as much time as the round took, or another task's encoder
-        // would set their pace. But bulk work is quicker if new tasks join its batch first.
-        let may_catch_up = || priority == Priority::Urgent || load.load(Ordering::Acquire) == running.len();
-        while round > LONG_ROUND && started.elapsed() < 2 * round && may_catch_up() && runner.quick_step() {}
     }
 }
 
-async fn run(task: Task, runner: Rc<SharedRunner>, load: &AtomicUsize) {
+/// Steps the batchers. False if they had no work.
+///
+/// After a long round, quick steps follow for as long again, unless `should_stop`. Otherwise one
+/// task's encoder would delay every token of the others.
+fn step(runner: &SharedRunner, round_start: Instant, should_stop: impl Fn() -> bool) -> bool {
+    let has_stepped = runner.step();
+    let round = round_start.elapsed();
+    while round > LONG_ROUND && round_start.elapsed() < 2 * round && !should_stop() {
+        if !runner.quick_step() {
+            break;
+        }
+    }
+    has_stepped
+}
+
+async fn run(task: Task, runner: Rc<SharedRunner>, failure: &RefCell<Option<Error>>, load: &AtomicUsize) {
     let Task { mut recognizer, input, cancel, started, on_done, .. } = task;
     let mut compute = Compute::new(runner, started);
     let mut work = Box::pin(async { recognizer.recognize(input, &mut compute).await });
-    let guarded = poll_fn(move |waiter| {
+    let guarded = poll_fn(move |cx| {
         if cancel.is_cancelled() {
             return Poll::Ready(Err(Error::Cancelled));
         }
-        catch_panic(|| Ok(work.poll_unpin(waiter))).unwrap_or_else(|panic| Poll::Ready(Err(panic)))
+        if let Some(error) = failure.borrow().clone() {
+            return Poll::Ready(Err(error));
+        }
+        catch_panic(|| Ok(work.poll_unpin(cx))).unwrap_or_else(|panic| Poll::Ready(Err(panic)))
     });
     let result = guarded.await;
     // This comes first, so that the caller's next task finds the worker free.
     load.fetch_sub(1, Ordering::AcqRel);
-    on_done(Done { recognizer, result, timings: compute.timings });
+    on_done(TaskOutcome { recognizer, result, timings: compute.timings });
 }

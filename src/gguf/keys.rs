@@ -94,9 +94,9 @@ impl<'a> Keys<'a> {
     }
 
     /// A token's id.
-    pub fn token(&self, name: &str, vocabulary: usize) -> Result<u32> {
+    pub fn token(&self, name: &str, vocab_size: usize) -> Result<u32> {
         let id: u32 = self.get(name)?;
-        ensure!((id as usize) < vocabulary, Model, "key {}{name} lies outside the vocabulary", self.prefix);
+        ensure!((id as usize) < vocab_size, Model, "key {}{name} lies outside the vocabulary", self.prefix);
         Ok(id)
     }
 

@@ -29,14 +29,14 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    pub fn load(file: &Gguf, vocabulary: usize) -> Result<Self> {
+    pub fn load(file: &Gguf, vocab_size: usize) -> Result<Self> {
         let keys = file.keys("tokenizer.ggml");
         let (tokens, types): (Vec<&str>, Vec<u32>) =
             (keys.get("tokens")?, keys.or("token_type", Vec::new())?);
         ensure!(
-            tokens.len() == vocabulary,
+            tokens.len() == vocab_size,
             Model,
-            "the file has {} tokens for a vocabulary of {vocabulary}",
+            "the file has {} tokens for a vocabulary of {vocab_size}",
             tokens.len()
         );
         let push_bytes = match keys.get("model")? {

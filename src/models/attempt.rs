@@ -9,7 +9,10 @@ use crate::error::Result;
 use crate::transcript::{Gap, GapKind, Segment, Word};
 
 /// A model whose chunks go through [`checks`](super::checks). It need not have an attention decoder.
-pub trait Transcriber {
+///
+/// A recognizer implements it, and the checks call it back. Each attempt must have log-probabilities, and
+/// word times: in its segments, or through a [`WordTimer`].
+pub trait Attempter {
     fn quirks(&self) -> Quirks;
 
     fn attempt<'a>(
@@ -33,7 +36,7 @@ pub struct Quirks {
     pub takes_lead_in: bool,
     /// A cut in a pause of this many seconds is taken for the end of a sentence, and is not checked.
     pub sentence_pause: f64,
-    /// The ways to pad a word or two, best first.
+    /// The ways to pad a word or two, best first. If there are none, it is not padded.
     pub paddings: &'static [Padding],
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::loops::spoken_words;
 use crate::audio::Chunk;
-use crate::transcript::{Gap, GapKind, Segment, Word};
+use crate::transcript::{Gap, GapKind, Word};
 
 /// A hole of this many seconds is a gap, unless another attempt fills it or shows that it has no words.
 pub const SURE_HOLE: f64 = 1.5;
@@ -30,12 +30,6 @@ pub struct Claim<'a> {
 impl<'a> From<&'a Word> for Claim<'a> {
     fn from(word: &'a Word) -> Self {
         Self { start: word.start, end: word.end, text: &word.word }
-    }
-}
-
-impl<'a> From<&'a Segment> for Claim<'a> {
-    fn from(segment: &'a Segment) -> Self {
-        Self { start: segment.start, end: segment.end, text: &segment.text }
     }
 }
 
@@ -78,11 +72,10 @@ pub fn holes<'a>(
     pace: Pace,
     least: f64,
 ) -> Vec<Hole> {
-    let utterances = chunk.speech().utterances();
+    let sure_speech = chunk.speech().sure_stretches();
     let spoken = |range: Range<usize>| {
-        let within =
-            |utterance: &Range<usize>| utterance.start.max(range.start)..utterance.end.min(range.end);
-        utterances.iter().map(|utterance| chunk.speech().spoken_seconds(within(utterance))).sum::<f64>()
+        let within = |sure: &Range<usize>| sure.start.max(range.start)..sure.end.min(range.end);
+        sure_speech.iter().map(|sure| chunk.speech().spoken_seconds(within(sure))).sum::<f64>()
     };
     // Each claim and each stretch between two, with its speech less what its text accounts for.
     let mut stretches = Vec::new();

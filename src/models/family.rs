@@ -22,7 +22,7 @@ pub trait Family: Send + Sync {
     fn capabilities(&self) -> Capabilities;
 
     /// How many tokens it has.
-    fn vocabulary_size(&self) -> usize;
+    fn vocab_size(&self) -> usize;
 
     /// The lengths that it does best on.
     fn chunk_lengths(&self, options: &Options) -> ChunkLengths;
@@ -68,18 +68,21 @@ pub struct Capabilities {
     /// The most samples that it can take at once.
     pub longest_input: usize,
     /// How many chunks are worth decoding together.
-    pub batch: usize,
-    /// If set, a chunk takes a slot of the batch for each time that it has this many samples.
+    pub chunks_per_batch: usize,
+    /// If set, a chunk takes one slot for each so many samples, rounded up. If not, it takes one slot.
     pub samples_per_slot: Option<usize>,
     /// How many workers may divide its chunks. Each reads the weights for itself, but waits for no other.
     pub most_workers: usize,
     pub prompt: PromptUse,
-    /// Whether a vocabulary steers its search. If not, the terms go into its prompt.
-    pub biases_search: bool,
+    pub vocabulary: VocabularyUse,
+    pub takes_beams: bool,
+    pub takes_temperature: bool,
+    /// Whether it has decoder positions, which the caller can limit.
+    pub takes_context: bool,
     pub streams: bool,
     pub translates: bool,
     /// Whether the caller can set the length of its chunks.
-    pub takes_window: bool,
+    pub takes_chunk_length: bool,
     /// Whether it needs no token for a language, and knows more of them than its file lists.
     pub takes_any_language: bool,
     pub times_segments: bool,
@@ -95,4 +98,14 @@ pub enum PromptUse {
     /// Text that the speech follows. The transcript so far can serve too.
     PrecedingText,
     Instruction,
+}
+
+/// What a model does with the caller's names and terms.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum VocabularyUse {
+    #[default]
+    None,
+    /// They steer its beam search.
+    Bias,
+    Prompt,
 }

@@ -1,11 +1,13 @@
 //! Generating a transcript with an attention decoder: the caller's search and limits, the guard
 //! against loops, and the second search for an unlikely text.
+//!
+//! A family's recognizer calls it. An error ends the attempt.
 
 use std::sync::Arc;
 
-use super::Settings;
 use super::attempt::{Evidence, Fault, Purpose};
 use super::loops::{LoopDetector, plausible_characters, spoken_words};
+use super::{Capabilities, Settings};
 use crate::audio::Chunk;
 use crate::compute::Compute;
 use crate::decode::logits::MinLength;
@@ -33,6 +35,16 @@ pub struct Generator {
 }
 
 impl Generator {
+    /// What any family can do that uses one.
+    pub fn capabilities() -> Capabilities {
+        Capabilities {
+            takes_beams: true,
+            takes_temperature: true,
+            takes_context: true,
+            ..Capabilities::default()
+        }
+    }
+
     pub fn new(decoder: Arc<dyn Decoder>, settings: Arc<Settings>) -> Self {
         Self { decoder, settings, bias: None, draft: Vec::new() }
     }
@@ -88,7 +100,7 @@ impl Generator {
 
     /// Decodes a transcript of `chunk`. Unless the caller has chosen the search, an unlikely text is
     /// searched for again with beams; on clear speech, they would cost time and change little.
-    pub async fn transcribe(
+    pub async fn decode_with_retry(
         &mut self,
         compute: &mut Compute,
         mut request: DecodeRequest,

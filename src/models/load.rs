@@ -1,4 +1,4 @@
-//! Picking the family of a GGUF file. Outside its own folder, only this file names a family.
+//! Picking the family of a GGUF file. A new family is named here, and declared in `mod.rs`.
 
 use std::sync::Arc;
 

@@ -23,7 +23,7 @@ mod result;
 mod settings;
 mod whisper;
 
-pub use family::{Capabilities, Family, Input, InputKind, LOOKAHEAD, PromptUse, Recognizer};
+pub use family::{Capabilities, Family, Input, InputKind, LOOKAHEAD, PromptUse, Recognizer, VocabularyUse};
 pub use lead_in::LeadIn;
 pub use load::load;
 pub use result::ChunkResult;

@@ -11,19 +11,21 @@ pub struct ChunkResult {
     pub gaps: Vec<Gap>,
     /// If the last sentence goes on in the next chunk: its next word, as it is written within a sentence.
     pub continuation: Option<String>,
-    /// The code of the language that was last detected.
+    /// For streams: the code of the language that was last detected.
     pub language: Option<String>,
     /// The decoder's own output, from a model that writes more than the transcript.
     pub raw_texts: Vec<String>,
 }
 
 impl ChunkResult {
-    /// Appends the text and the gaps of the audio that follows.
+    /// Appends the result of the audio that follows.
     pub fn append(&mut self, mut next: Self) {
         next.continue_sentence(self.continuation.take());
         self.segments.extend(next.segments);
         self.gaps.extend(next.gaps);
         self.continuation = next.continuation;
+        self.language = next.language.or(self.language.take());
+        self.raw_texts.extend(next.raw_texts);
     }
 
     /// Takes out the words that lie mostly before `time`, as segments.

@@ -7,7 +7,7 @@ use crate::audio::samples;
 use crate::compute::Compute;
 use crate::error::Result;
 use crate::models::Settings;
-use crate::models::attempt::{Attempt, Fault, Purpose, Transcriber, words_of};
+use crate::models::attempt::{Attempt, Attempter, Fault, Purpose, words_of};
 use crate::models::loops::is_crammed;
 use crate::transcript::{Gap, GapKind};
 
@@ -20,14 +20,14 @@ pub const MAX_PROBES: usize = 4;
 
 /// Each check adds its methods in its own file.
 pub struct Checker<'a> {
-    pub model: &'a mut dyn Transcriber,
+    pub attempter: &'a mut dyn Attempter,
     pub settings: &'a Settings,
     pub compute: &'a mut Compute,
 }
 
 impl Checker<'_> {
     pub async fn attempt(&mut self, chunk: &Chunk, purpose: Purpose) -> Result<Attempt> {
-        self.model.attempt(self.compute, chunk, purpose).await
+        self.attempter.attempt(self.compute, chunk, purpose).await
     }
 
     /// The same, but text without a word, such as "...", counts as none, and too many words as a loop.

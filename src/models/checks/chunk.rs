@@ -6,18 +6,18 @@ use super::{foreign, holes};
 use crate::audio::Chunk;
 use crate::compute::Compute;
 use crate::error::Result;
-use crate::models::attempt::{Padding, Purpose, Transcriber};
+use crate::models::attempt::{Attempter, Padding, Purpose};
 use crate::models::{ChunkResult, Input, InputKind, Settings};
 use crate::options::Timestamps;
 
 /// A partial's segments have their words, and others only if the caller asked for them.
 pub async fn recognize(
-    model: &mut dyn Transcriber,
+    attempter: &mut dyn Attempter,
     settings: &Settings,
     compute: &mut Compute,
     input: &Input,
 ) -> Result<ChunkResult> {
-    let mut checker = Checker { model, settings, compute };
+    let mut checker = Checker { attempter, settings, compute };
     let is_partial = matches!(input.kind, InputKind::Partial);
     let mut result = if settings.options.plain {
         checker.transcribe_plainly(&input.chunk, is_partial).await?
@@ -41,7 +41,7 @@ impl Checker<'_> {
             result = self.retry_after_lead_in(chunk, lead_in, result).await?;
         }
         self.mend_seam(&mut result, chunk, following).await?;
-        if self.model.quirks().knows_only_english && !self.settings.options.is_limited() {
+        if self.attempter.quirks().knows_only_english && !self.settings.options.is_limited() {
             result.gaps.iter_mut().for_each(|gap| gap.reason += foreign::HINT);
         }
         Ok(result)
@@ -54,7 +54,7 @@ impl Checker<'_> {
         is_whole_recording: bool,
     ) -> Result<ChunkResult> {
         let speech = if is_whole_recording { chunk.speech().of_whole_recording() } else { chunk.speech() };
-        let regions_at_once = if self.model.quirks().pads_to_window { usize::MAX } else { 1 };
+        let regions_at_once = if self.attempter.quirks().pads_to_window { usize::MAX } else { 1 };
         let mut result = ChunkResult::default();
         for regions in speech.regions().chunks(regions_at_once) {
             let mut excerpt = Excerpt::new(chunk, regions, Padding::default());

@@ -1,5 +1,5 @@
-//! Words that are spoken apart, as in dictation. Models skip one, most often a repeat, and write one
-//! again for a pause.
+//! Two checks for words with pauses between them, as in dictation. A model may skip such a word, most
+//! often a repeat, or write it again during a pause, which is an *echo*.
 
 use super::checker::{Checker, MAX_DEPTH, MAX_PROBES};
 use super::holes::letters;
@@ -20,8 +20,8 @@ const LEAST_SECONDS_PER_LETTER: f64 = 0.01;
 const SHORTEST_LONE_WORD: usize = 4;
 
 impl Checker<'_> {
-    /// Another result, if the attempt has no word in a short utterance that holds one.
-    pub async fn with_skipped_utterance(
+    /// A better result, if a short stretch of speech has no word in the attempt, but gives one alone.
+    pub async fn with_skipped_stretch(
         &mut self,
         chunk: &Chunk,
         attempt: &Attempt,
@@ -29,14 +29,14 @@ impl Checker<'_> {
     ) -> Result<Option<ChunkResult>> {
         let timed = attempt.timed_words();
         let middles = Vec::from_iter(timed.iter().map(|word| chunk.index(word.start.midpoint(word.end))));
-        let mut wordless = chunk.speech().utterances();
-        wordless.retain(|utterance| {
-            utterance.len() < samples(SURE_HOLE) && !middles.iter().any(|middle| utterance.contains(middle))
+        let mut wordless = chunk.speech().sure_stretches();
+        wordless.retain(|stretch| {
+            stretch.len() < samples(SURE_HOLE) && !middles.iter().any(|middle| stretch.contains(middle))
         });
-        for utterance in wordless.into_iter().take(MAX_PROBES) {
-            let next = middles.partition_point(|&middle| middle < utterance.start);
+        for stretch in wordless.into_iter().take(MAX_PROBES) {
+            let next = middles.partition_point(|&middle| middle < stretch.start);
             let near = &timed[next.saturating_sub(REACH)..timed.len().min(next + REACH)];
-            let range = with_margins(chunk, utterance.clone());
+            let range = with_margins(chunk, stretch.clone());
             let found = words_of(&self.transcribe_short(chunk, range.clone()).await?.segments);
             let is_near = |word: &String| near.iter().any(|other| spoken_words(&other.word).contains(word));
             let is_repeat = letters(&found) > 0 && found.iter().any(is_near);
@@ -45,7 +45,7 @@ impl Checker<'_> {
             let is_heard = is_repeat
                 || is_lone_word && !self.says_the_same_backwards(&chunk.part(range), &found).await?;
             if is_heard
-                && let Some(parts) = self.transcribe_apart(chunk, attempt, utterance, depth).await?
+                && let Some(parts) = self.transcribe_apart(chunk, attempt, stretch, depth).await?
                 && parts.gaps.is_empty()
             {
                 return Ok(Some(parts));
@@ -54,15 +54,15 @@ impl Checker<'_> {
         Ok(None)
     }
 
-    /// Another result, if the attempt repeats a word where nothing is said, and its utterances alone do not.
+    /// A better result, if the attempt repeats a word where nothing is said, and its stretches alone do not.
     pub async fn without_echo(
         &mut self,
         chunk: &Chunk,
         attempt: &Attempt,
         depth: usize,
     ) -> Result<Option<ChunkResult>> {
-        let utterances = chunk.speech().utterances();
-        if utterances.len() < 2 || depth >= MAX_DEPTH {
+        let stretches = chunk.speech().sure_stretches();
+        if stretches.len() < 2 || depth >= MAX_DEPTH {
             return Ok(None);
         }
         let timed = attempt.timed_words();
@@ -74,7 +74,7 @@ impl Checker<'_> {
                 && chunk.speech().spoken_seconds(range(i)) < LEAST_SECONDS_PER_LETTER * spoken[i].len() as f64
         };
         let Some(echo) = (0..timed.len()).find(is_echo) else { return Ok(None) };
-        let cuts = Vec::from_iter(utterances.windows(2).map(|pair| chunk.cut_in(pair[0].end..pair[1].start)));
+        let cuts = Vec::from_iter(stretches.windows(2).map(|pair| chunk.cut_in(pair[0].end..pair[1].start)));
         let parts = self.transcribe_parts(chunk, &cuts, depth + 1).await?;
         let count = |segments| words_of(segments).iter().filter(|word| **word == spoken[echo]).count();
         let has_fewer = (1..count(&attempt.segments)).contains(&count(&parts.segments));

@@ -58,16 +58,21 @@ impl Excerpt {
             let mut last_part = None;
             for (i, word) in segment.words.iter_mut().enumerate() {
                 let part = self.part_at(word.start.midpoint(word.end));
-                if last_part.replace(part.start).is_some_and(|last| last != part.start) {
+                if last_part.is_some_and(|last| last != part.start) {
                     splices.push(i);
                 }
+                last_part = Some(part.start);
                 word.start = part.restore(word.start);
                 word.end = part.restore(word.end);
             }
             segment.start = self.part_at(segment.start).restore(segment.start);
             segment.end = self.part_at(segment.end).restore(segment.end);
-            let splits = splices.iter().rev().filter(|_| settings.options.timestamps != Timestamps::None);
-            let mut parts: Vec<_> = splits.map(|&word| split_off(settings, &mut segment, word)).collect();
+            let mut parts = Vec::new();
+            if settings.options.timestamps != Timestamps::None {
+                for &word in splices.iter().rev() {
+                    parts.push(split_off(settings, &mut segment, word));
+                }
+            }
             parts.push(segment);
             parts.iter_mut().for_each(Segment::fit_to_words);
             result.segments.extend(parts.into_iter().rev());

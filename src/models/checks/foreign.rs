@@ -25,7 +25,7 @@ impl Checker<'_> {
         let log_prob = attempt.evidence.mean_log_prob();
         let is_suspect = log_prob < UNLIKELY && chunk.speech().spoken_seconds(whole.clone()) >= ENOUGH_SPEECH;
         let is_sampled = self.settings.options.temperature > 0.0;
-        if !is_suspect || is_sampled || !self.model.quirks().knows_only_english {
+        if !is_suspect || is_sampled || !self.attempter.quirks().knows_only_english {
             return Ok(false);
         }
         let mut padded = Excerpt::new(chunk, &[whole], Padding { before: 0.2, after: 0.0 });
@@ -33,9 +33,13 @@ impl Checker<'_> {
         let second = self.attempt(&padded.chunk, Purpose::Forced).await?;
         let mut others = words_of(&second.segments);
         let words = words_of(&attempt.segments);
-        let mut take =
-            |word: &String| others.iter().position(|other| other == word).map(|i| others.swap_remove(i));
-        let shared: usize = words.iter().filter_map(&mut take).map(|word| word.len()).sum();
+        let mut shared = 0;
+        for word in &words {
+            if let Some(i) = others.iter().position(|other| other == word) {
+                others.swap_remove(i);
+                shared += word.len();
+            }
+        }
         let agreement = shared as f32 / words.concat().len() as f32;
         Ok(agreement < LEAST_AGREEMENT || log_prob.max(second.evidence.mean_log_prob()) < FAR_TOO_UNLIKELY)
     }

@@ -63,9 +63,10 @@ impl Checker<'_> {
         let words = attempt.timed_words();
         for (rank, hole) in suspects(chunk, &attempt.segments).into_iter().enumerate() {
             let is_large = hole.seconds >= SURE_HOLE;
-            let may_retry = rank < MAX_PROBES && depth < MAX_DEPTH;
+            let may_probe = rank < MAX_PROBES && depth < MAX_DEPTH;
+            let may_retry = may_probe && !self.settings.options.is_limited();
             let range = cut_out(chunk, &hole, &words);
-            let verdict = if may_retry {
+            let verdict = if may_retry || may_probe && is_large {
                 self.probe(chunk, &hole, range.clone(), &words).await?
             } else {
                 Verdict::Unknown
@@ -140,7 +141,8 @@ fn cut_out(chunk: &Chunk, hole: &Hole, words: &[&Word]) -> Range<usize> {
 }
 
 /// Where to cut so that `range` is transcribed apart: in the pauses around it, since elsewhere a cut can
-/// fall within a word. Only if that would leave the chunk whole, at its own edges or in the middle.
+/// fall within a word. Without such a pause, at the edges of `range`; or in the middle, if that is
+/// the whole chunk.
 fn cuts_around(chunk: &Chunk, range: Range<usize>) -> Vec<usize> {
     let speech = chunk.speech().extent().unwrap_or(0..chunk.len());
     let mut pauses = chunk.speech().pauses();

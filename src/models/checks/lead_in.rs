@@ -28,7 +28,8 @@ impl Checker<'_> {
         let room = LeadIn::LONGEST.saturating_sub(chunk.len());
         let is_likely = alone.segments.iter().all(|segment| segment.decoding.mean_log_prob >= LIKELY);
         // A translation's words are not in the order of the speech.
-        let is_possible = self.model.quirks().takes_lead_in && !options.translate && !options.is_limited();
+        let is_possible =
+            self.attempter.quirks().takes_lead_in && !options.translate && !options.is_limited();
         if !is_possible || is_likely || room < samples(1.0) {
             return Ok(alone);
         }

@@ -10,7 +10,7 @@ use crate::models::attempt::{Attempt, words_of};
 use crate::models::loops::{longest_repeat, spoken_words};
 use crate::transcript::{Gap, GapKind, Segment};
 
-/// Repeats with no pause between them are believed up to this count, unless they are this crammed.
+/// So many repeats without a pause are believed, unless they take less than so many seconds for each letter.
 const MOST_FLUENT_REPEATS: usize = 5;
 const LEAST_SECONDS_PER_LETTER: f64 = 0.045;
 /// Mean log-probabilities of a part.

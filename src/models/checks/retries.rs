@@ -29,7 +29,10 @@ impl Checker<'_> {
                 return self.transcribe_parts(chunk, &[cut], depth).await;
             }
             if self.settings.options.is_limited() {
-                return Ok(self.accept(chunk, attempt));
+                if attempt.fault.is_some() || attempt.segments.is_empty() {
+                    return Ok(self.accept(chunk, attempt));
+                }
+                return self.fill_holes(chunk, attempt, Vec::new(), depth).await;
             }
             if attempt.segments.is_empty() && attempt.fault.is_none() {
                 attempt = self.attempt_timed(chunk, Purpose::Forced).await?;
@@ -47,7 +50,7 @@ impl Checker<'_> {
             if let Some(result) = self.without_echo(chunk, &attempt, depth).await? {
                 return Ok(result);
             }
-            if let Some(result) = self.with_skipped_utterance(chunk, &attempt, depth).await? {
+            if let Some(result) = self.with_skipped_stretch(chunk, &attempt, depth).await? {
                 return Ok(result);
             }
             match self.recount(chunk, &attempt, depth).await? {
@@ -84,7 +87,7 @@ impl Checker<'_> {
         for edges in edges.windows(2).filter(|edges| edges[0] < edges[1]) {
             result.append(self.transcribe_part(chunk, edges[0]..edges[1], depth).await?);
             // Earlier text is a common cause of faults, and does not lead up to a later part anyway.
-            self.model.forget_previous_text();
+            self.attempter.forget_previous_text();
         }
         Ok(result)
     }

@@ -33,7 +33,7 @@ impl Checker<'_> {
         around.append(&following.part(0..LOOKAHEAD.min(following.len())));
         let ends_sentence = |pause: &std::ops::Range<usize>| {
             (pause.start..=pause.end).contains(&cut)
-                && pause.len() >= samples(self.model.quirks().sentence_pause)
+                && pause.len() >= samples(self.attempter.quirks().sentence_pause)
         };
         let has_speech_after = following.speech().spoken_seconds(0..LOOKAHEAD) > 0.0;
         if !has_speech_after

@@ -8,7 +8,7 @@ use super::excerpt::Excerpt;
 use crate::audio::{Chunk, FRAME, MARGIN, samples};
 use crate::error::Result;
 use crate::models::ChunkResult;
-use crate::models::attempt::{Attempt, Purpose, words_of};
+use crate::models::attempt::{Attempt, Padding, Purpose, words_of};
 
 /// Less speech than this is short.
 const SHORT: usize = samples(1.3);
@@ -52,7 +52,11 @@ impl Checker<'_> {
     /// Transcribes the speech in `range` with each padding, until one text has won.
     pub async fn transcribe_short(&mut self, chunk: &Chunk, range: Range<usize>) -> Result<ChunkResult> {
         let mut candidates: Vec<Candidate> = Vec::new();
-        for &padding in self.model.quirks().paddings {
+        let paddings = match self.attempter.quirks().paddings {
+            [] => &[Padding::default()],
+            paddings => paddings,
+        };
+        for &padding in paddings {
             let mut excerpt = Excerpt::new(chunk, std::slice::from_ref(&range), padding);
             excerpt.chunk.normalise();
             let attempt = self.attempt_words(&excerpt.chunk, Purpose::Forced).await?;
@@ -75,7 +79,7 @@ impl Checker<'_> {
         attempt.time_words(self.compute, &excerpt.chunk)?;
         let result = excerpt.restore(self.settings, self.accept(&excerpt.chunk, attempt));
         let is_in_padding = result.segments.first().is_some_and(|first| first.start == first.end);
-        if !is_in_padding || self.model.quirks().paddings.len() > 1 {
+        if !is_in_padding || paddings.len() > 1 {
             return Ok(result);
         }
         // The text may be made up for the silence, and no other attempt has had a vote.

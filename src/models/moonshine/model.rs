@@ -12,7 +12,7 @@ use crate::graph::{Rope, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear, Loader};
 
 pub struct Moonshine {
-    pub encoder: AudioEncoder,
+    pub encoder: MoonshineEncoder,
     embedding: Embedding,
     pub decoder: CrossDecoder,
     head: Linear,
@@ -32,27 +32,27 @@ impl Moonshine {
         let usual_rotary_part = if is_streaming { 0.8 } else { 0.9 };
         let decoder = CrossDecoder::load(&dec, rotating_blocks(&keys, "decoder", usual_rotary_part)?)?;
         let BlockShape { layers, width, heads, .. } = decoder.shape;
-        let vocabulary = keys.size("decoder.vocab_size")?;
+        let vocab_size = keys.size("decoder.vocab_size")?;
         let (embedding, head) = if is_streaming {
-            let embedding = Embedding::load(dec.at("token_embd"), vocabulary, width)?;
-            (embedding, Linear::load(dec.at("lm_head"), width, vocabulary, false)?)
+            let embedding = Embedding::load(dec.at("token_embd"), vocab_size, width)?;
+            (embedding, Linear::load(dec.at("lm_head"), width, vocab_size, false)?)
         } else {
-            Embedding::load_tied(dec.at("token_embd"), vocabulary, width)?
+            Embedding::load_tied(dec.at("token_embd"), vocab_size, width)?
         };
 
         let enc = loader.at("enc").allowing_int16();
         let encoder = if is_streaming {
-            AudioEncoder::Streaming(StreamingEncoder::load(&enc, &loader.at("adapter"), &keys, width)?)
+            MoonshineEncoder::Streaming(StreamingEncoder::load(&enc, &loader.at("adapter"), &keys, width)?)
         } else {
             let blocks = rotating_blocks(&keys, "encoder", usual_rotary_part)?;
-            AudioEncoder::Waveform(WaveformEncoder::load(&enc, &keys, blocks)?)
+            MoonshineEncoder::Waveform(WaveformEncoder::load(&enc, &keys, blocks)?)
         };
         let shape = DecoderShape {
             layers,
             heads,
             positions: keys.size("decoder.max_position_embeddings")?,
-            vocabulary,
-            end_token: keys.token("eos_token_id", vocabulary)?,
+            vocab_size,
+            end_token: keys.token("eos_token_id", vocab_size)?,
             gated_step: 20,
             gates_whole_prompt: true,
         };
@@ -63,7 +63,7 @@ impl Moonshine {
             head,
             shape,
             knows_only_english: file.keys("general").or("languages", Vec::<&str>::new())? == ["en"],
-            start_token: keys.token("decoder_start_token_id", vocabulary)?,
+            start_token: keys.token("decoder_start_token_id", vocab_size)?,
         })
     }
 }
@@ -84,12 +84,12 @@ impl Decoder for Moonshine {
     }
 }
 
-pub enum AudioEncoder {
+pub enum MoonshineEncoder {
     Waveform(WaveformEncoder),
     Streaming(StreamingEncoder),
 }
 
-impl AudioEncoder {
+impl MoonshineEncoder {
     /// In samples.
     pub fn longest_input(&self) -> usize {
         match self {

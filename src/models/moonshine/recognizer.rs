@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::model::{AudioEncoder, Moonshine};
+use super::model::{Moonshine, MoonshineEncoder};
 use super::streaming::EncoderState;
 use crate::audio::{Chunk, ChunkLengths, samples};
 use crate::compute::Compute;
@@ -12,10 +12,12 @@ use crate::decode::{Decoder, Encoded};
 use crate::error::Result;
 use crate::graph::Runner;
 use crate::models::alignment::Aligner;
-use crate::models::attempt::{Attempt, Padding, Purpose, Quirks, Transcriber};
+use crate::models::attempt::{Attempt, Attempter, Padding, Purpose, Quirks};
 use crate::models::generator::Generator;
 use crate::models::loops::plausible_tokens;
-use crate::models::{Capabilities, ChunkResult, Family, Input, InputKind, Recognizer, Settings, checks};
+use crate::models::{
+    Capabilities, ChunkResult, Family, Input, InputKind, Recognizer, Settings, VocabularyUse, checks,
+};
 use crate::options::Options;
 
 const PADDINGS: [Padding; 5] = [
@@ -30,18 +32,18 @@ impl Family for Moonshine {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             longest_input: self.encoder.longest_input(),
-            batch: 8,
+            chunks_per_batch: 8,
             // Its graphs are so small that threads which share one mostly wait for each other.
             most_workers: usize::MAX,
-            biases_search: true,
+            vocabulary: VocabularyUse::Bias,
             streams: true,
             times_words: true,
-            ..Capabilities::default()
+            ..Generator::capabilities()
         }
     }
 
-    fn vocabulary_size(&self) -> usize {
-        self.shape().vocabulary
+    fn vocab_size(&self) -> usize {
+        self.shape().vocab_size
     }
 
     /// Shorter chunks cost less for each second, and on LibriSpeech these lose no accuracy.
@@ -88,11 +90,11 @@ impl Recognizer for MoonshineRecognizer {
     }
 }
 
-impl Transcriber for MoonshineRecognizer {
+impl Attempter for MoonshineRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
             pads_to_window: false,
-            takes_lead_in: matches!(self.model.encoder, AudioEncoder::Waveform(_)),
+            takes_lead_in: matches!(self.model.encoder, MoonshineEncoder::Waveform(_)),
             sentence_pause: 0.9,
             knows_only_english: self.model.knows_only_english,
             paddings: &PADDINGS,
@@ -105,12 +107,12 @@ impl Transcriber for MoonshineRecognizer {
         chunk: &'a Chunk,
         purpose: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>> {
-        Box::pin(self.transcribe(compute, chunk, purpose))
+        Box::pin(self.run_attempt(compute, chunk, purpose))
     }
 }
 
 impl MoonshineRecognizer {
-    async fn transcribe(
+    async fn run_attempt(
         &mut self,
         compute: &mut Compute,
         chunk: &Chunk,
@@ -125,12 +127,12 @@ impl MoonshineRecognizer {
         if purpose == Purpose::Forced {
             self.generator.require_tokens(&mut request, 1);
         }
-        let is_streaming = matches!(self.model.encoder, AudioEncoder::Streaming(_));
+        let is_streaming = matches!(self.model.encoder, MoonshineEncoder::Streaming(_));
         if is_streaming && self.generator.settings.options.max_tokens.is_none() {
             // Its makers' limit, without which it would go on for 4,096 tokens.
             request.max_tokens = request.max_tokens.min((6.5 * chunk.duration()) as usize + 24);
         }
-        let (result, fault) = self.generator.transcribe(compute, request, chunk, purpose).await?;
+        let (result, fault) = self.generator.decode_with_retry(compute, request, chunk, purpose).await?;
 
         let segment = self.generator.segment(&result, result.tokens.clone(), chunk.start(), chunk.end());
         let aligner = Aligner {
@@ -155,8 +157,8 @@ impl MoonshineRecognizer {
     fn encode(&mut self, runner: &mut Runner, chunk: &Chunk, purpose: Purpose) -> Result<Option<Encoded>> {
         let decoder = &self.model.decoder;
         match &self.model.encoder {
-            AudioEncoder::Waveform(encoder) => encoder.encode(runner, decoder, &chunk.samples).map(Some),
-            AudioEncoder::Streaming(encoder) => {
+            MoonshineEncoder::Waveform(encoder) => encoder.encode(runner, decoder, &chunk.samples).map(Some),
+            MoonshineEncoder::Streaming(encoder) => {
                 let will_grow = purpose == Purpose::Partial;
                 let mut state = match self.encoder_state.take().filter(|state| state.leads_to(chunk)) {
                     Some(state) => state,

@@ -13,7 +13,7 @@ use crate::gguf::Keys;
 use crate::graph::{Cache, ConvConfig, Graph, Reach, Runner, Span, Taps, Tensor};
 use crate::nn::{BlockShape, Conv1d, CrossDecoder, Embedding, Encoder, Linear, Weights};
 
-const TAPS: usize = 5;
+const KERNEL_SIZE: usize = 5;
 /// Two convolutions halve the rate.
 const STRIDE: usize = 4;
 
@@ -77,7 +77,12 @@ impl StreamingEncoder {
             ahead: right.saturating_sub(1) as usize,
         };
         let conv = |name, inputs, outputs| {
-            Conv1d::load(w.at(name), [inputs, outputs, TAPS], ConvConfig { stride: 2, padding: 0 }, true)
+            Conv1d::load(
+                w.at(name),
+                [inputs, outputs, KERNEL_SIZE],
+                ConvConfig { stride: 2, padding: 0 },
+                true,
+            )
         };
         Ok(Self {
             frame_len,
@@ -117,7 +122,7 @@ impl StreamingEncoder {
         let [own, cross] =
             [self.encoder.shape, decoder.shape].map(|shape| runner.cache(shape.heads, shape.layers, frames));
         let BlockShape { width, layers, .. } = self.encoder.shape;
-        let mut carried = [width, 2 * width].map(|width| vec![0.0; (TAPS - 1) * width]).to_vec();
+        let mut carried = [width, 2 * width].map(|width| vec![0.0; (KERNEL_SIZE - 1) * width]).to_vec();
         carried.resize(2 + layers, Vec::new());
         Ok(EncoderState { taken: Vec::new(), carried, counts: vec![0; layers + 1], own: own?, cross: cross? })
     }
@@ -210,30 +215,30 @@ struct Carrier<'g, 'p> {
 }
 
 impl<'g> Carrier<'g, '_> {
-    /// The rows carried in `slot`, then the new ones.
-    fn join(&mut self, slot: usize, new: Option<Tensor<'g>>, width: usize) -> Option<Tensor<'g>> {
-        let old = Some(std::mem::take(&mut self.carried[slot])).filter(|values| !values.is_empty());
+    /// The rows carried in `index`, then the new ones.
+    fn join(&mut self, index: usize, new: Option<Tensor<'g>>, width: usize) -> Option<Tensor<'g>> {
+        let old = Some(std::mem::take(&mut self.carried[index])).filter(|values| !values.is_empty());
         old.map(|values| self.graph.input(values, width)).into_iter().chain(new).reduce(Tensor::above)
     }
 
     /// Carries the rows from `first` on to the next graph.
-    fn keep_from(&mut self, slot: usize, x: Tensor<'g>, first: usize) -> Tensor<'g> {
+    fn keep_from(&mut self, index: usize, x: Tensor<'g>, first: usize) -> Tensor<'g> {
         if first < x.rows {
-            self.kept.push((slot, x.pick(&Vec::from_iter(first as u32..x.rows as u32))));
+            self.kept.push((index, x.pick(&Vec::from_iter(first as u32..x.rows as u32))));
         }
         x
     }
 
     /// `x` after the rows that a causal convolution looks back on.
-    fn with_history(&mut self, slot: usize, x: Tensor<'g>) -> Tensor<'g> {
-        let all = self.join(slot, Some(x), x.width).unwrap_or(x);
-        self.keep_from(slot, all, x.rows)
+    fn with_history(&mut self, index: usize, x: Tensor<'g>) -> Tensor<'g> {
+        let all = self.join(index, Some(x), x.width).unwrap_or(x);
+        self.keep_from(index, all, x.rows)
     }
 
     fn run(self, runner: &mut Runner) -> Result<()> {
         runner.run(self.graph, &Vec::from_iter(self.kept.iter().map(|&(_, rows)| rows)))?;
-        for (output, &(slot, _)) in self.kept.iter().enumerate() {
-            self.carried[slot] = runner.array(output).values;
+        for (output, &(index, _)) in self.kept.iter().enumerate() {
+            self.carried[index] = runner.array(output).values;
         }
         Ok(())
     }

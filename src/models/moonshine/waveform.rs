@@ -22,12 +22,12 @@ impl WaveformEncoder {
         let stem = w.at("conv");
         let keys = keys.at("conv_stem");
         let channels = keys.sizes::<3>("channels")?;
-        let taps = keys.sizes::<3>("kernel_sizes")?;
+        let kernel_sizes = keys.sizes::<3>("kernel_sizes")?;
         let strides = keys.sizes::<3>("strides")?;
         let conv = |i: usize, inputs| {
             Conv1d::load(
                 stem.at(i),
-                [inputs, channels[i], taps[i]],
+                [inputs, channels[i], kernel_sizes[i]],
                 ConvConfig { stride: strides[i], padding: 0 },
                 i > 0,
             )

@@ -56,7 +56,7 @@ impl Embeddings {
 
 /// Divides `range` at every `len` samples from `origin`, unless it is no longer than that.
 fn windows(range: Range<usize>, origin: usize, len: usize) -> Vec<Range<usize>> {
-    let cuts = (origin..range.end).step_by(len).filter(|&cut| cut > range.start && range.len() > len);
+    let cuts = (origin % len..range.end).step_by(len).filter(|&cut| cut > range.start && range.len() > len);
     let edges = Vec::from_iter([range.start].into_iter().chain(cuts).chain([range.end]));
     edges.windows(2).map(|pair| pair[0]..pair[1]).filter(|window| !window.is_empty()).collect()
 }
@@ -69,6 +69,7 @@ mod tests {
     fn a_retry_has_one_new_window() {
         assert_eq!(windows(5..100, 5, 30), [5..35, 35..65, 65..95, 95..100]);
         assert_eq!(windows(41..100, 5, 30), [41..65, 65..95, 95..100]);
+        assert_eq!(windows(0..100, 75, 30), [0..15, 15..45, 45..75, 75..100]);
         assert_eq!(windows(80..100, 5, 30).len(), 1);
     }
 }

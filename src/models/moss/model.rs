@@ -54,7 +54,7 @@ impl Moss {
         );
         let decoder = Qwen3::load(&dec, &keys.at("decoder"))?;
         let width = decoder.width;
-        let vocabulary = keys.size("decoder.vocab_size")?;
+        let vocab_size = keys.size("decoder.vocab_size")?;
         let adaptor = Adaptor {
             fc1: Linear::load(w.at("fc1"), keys.size("adaptor.input_dim")?, width, true)?,
             fc2: Linear::load(w.at("fc2"), width, width, true)?,
@@ -66,13 +66,13 @@ impl Moss {
                 true,
             )?,
         };
-        let (embedding, head) = Embedding::load_tied(dec.at("token_embd"), vocabulary, width)?;
+        let (embedding, head) = Embedding::load_tied(dec.at("token_embd"), vocab_size, width)?;
         let shape = DecoderShape {
             layers: decoder.layers(),
             heads: decoder.heads,
             positions: keys.size("decoder.max_position_embeddings")?,
-            vocabulary,
-            end_token: file.keys("tokenizer.ggml").token("eos_token_id", vocabulary)?,
+            vocab_size,
+            end_token: file.keys("tokenizer.ggml").token("eos_token_id", vocab_size)?,
             gated_step: 8,
             gates_whole_prompt: false,
         };
@@ -84,7 +84,7 @@ impl Moss {
             decoder,
             head,
             shape,
-            prompt: Prompt::read(&keys, vocabulary)?,
+            prompt: Prompt::read(&keys, vocab_size)?,
         })
     }
 

@@ -1,5 +1,7 @@
 //! Transcribing one chunk in passes. MOSS can stop early, or loop, and say nothing of it; so what it
 //! writes is checked against the speech, and a new pass goes on from the last good time.
+//!
+//! The recognizer calls it. After an error, the reported turns stay, and the rest of the chunk is a gap.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -162,7 +164,8 @@ impl Passes<'_> {
             is_looping = !is_plain && token_loops.runs_away(token);
             let bytes = if tokenizer.is_special(token) { &[] } else { tokenizer.bytes(token) };
             for turn in pass.new_turns(parser.push(bytes)) {
-                is_looping |= !self.reporter.offer(pass, &mut turn_loops, turn);
+                let is_accepted = self.reporter.offer(pass, &mut turn_loops, turn);
+                is_looping |= !is_accepted;
             }
             !is_looping
         };
@@ -171,7 +174,10 @@ impl Passes<'_> {
 
         let mut unclosed = pass.new_turns(parser.finish());
         for turn in unclosed.extract_if(.., |turn| turn.end.is_some()) {
-            is_looping = is_looping || !self.reporter.offer(pass, &mut turn_loops, turn);
+            if !is_looping {
+                let is_accepted = self.reporter.offer(pass, &mut turn_loops, turn);
+                is_looping = !is_accepted;
+            }
         }
         if is_looping || !is_plain && unclosed.iter().any(runs_on) {
             return Ok(Ending { unclosed: Vec::new(), fault: Some(Fault::Loop) });

@@ -19,11 +19,11 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn read(keys: &Keys, vocabulary: usize) -> Result<Self> {
+    pub fn read(keys: &Keys, vocab_size: usize) -> Result<Self> {
         let tokens = |name: &str| {
             let ids: Vec<u32> = keys.get(name)?;
             ids.iter()
-                .all(|&id| (id as usize) < vocabulary)
+                .all(|&id| (id as usize) < vocab_size)
                 .then_some(ids)
                 .ok_or_else(|| keys.invalid(name, "lies outside the vocabulary"))
         };
@@ -34,7 +34,7 @@ impl Prompt {
             around_instruction: length("prompt_instruction_head_tokens")?
                 .zip(length("prompt_instruction_tail_tokens")?),
             digits: tokens("digit_tokens")?,
-            audio_token: keys.token("audio_token_id", vocabulary)?,
+            audio_token: keys.token("audio_token_id", vocab_size)?,
             tokens_per_second: keys.get::<f32>("audio_tokens_per_second")?.into(),
             marker_interval: if keys.or("enable_time_marker", true)? {
                 keys.get::<u32>("time_marker_every_seconds")? as usize

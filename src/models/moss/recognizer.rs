@@ -14,7 +14,9 @@ use crate::audio::{ChunkLengths, samples, seconds};
 use crate::compute::Compute;
 use crate::error::Result;
 use crate::models::generator::Generator;
-use crate::models::{Capabilities, ChunkResult, Family, Input, PromptUse, Recognizer, Settings};
+use crate::models::{
+    Capabilities, ChunkResult, Family, Input, PromptUse, Recognizer, Settings, VocabularyUse,
+};
 use crate::options::Options;
 
 /// The longest chunk, in seconds, unless the caller chooses another.
@@ -29,21 +31,22 @@ impl Family for Moss {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             longest_input: self.samples_that_fit(PROMPT_RATE),
-            batch: BATCH,
+            chunks_per_batch: BATCH,
             samples_per_slot: Some(samples(LONGEST_CHUNK) / BATCH),
             // A step's time goes on reading the weights, which one batch does once.
             most_workers: 1,
             prompt: PromptUse::Instruction,
-            takes_window: true,
+            vocabulary: VocabularyUse::Prompt,
+            takes_chunk_length: true,
             takes_any_language: true,
             times_segments: true,
             tells_speakers: true,
-            ..Capabilities::default()
+            ..Generator::capabilities()
         }
     }
 
-    fn vocabulary_size(&self) -> usize {
-        self.shape.vocabulary
+    fn vocab_size(&self) -> usize {
+        self.shape.vocab_size
     }
 
     fn chunk_lengths(&self, options: &Options) -> ChunkLengths {

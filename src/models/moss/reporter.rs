@@ -55,14 +55,16 @@ impl<'a> TurnReporter<'a> {
     /// Reports a turn, and any speech that it has skipped.
     pub fn report(&mut self, pass: &mut Pass, turn: Turn) {
         let Some(turn) = self.place(pass, turn) else { return };
-        let from = self.chunk.index(self.stitcher.reached);
-        let is_timed = turn.start.is_some() && turn.end.is_some();
+        let reached = self.stitcher.reached;
+        // Turns without an end have not moved `reached`, so their text counts here.
+        let unclosed_text = pass.untimed.clone();
         let segment = self.stitcher.append(pass, turn);
-        if is_timed {
-            let range = from..self.chunk.index(segment.end).max(from);
-            for hole in holes(self.chunk, range, [Claim::from(&segment)], Pace::SLOWEST, SURE_HOLE) {
-                self.report_gap(hole.gap(self.chunk));
-            }
+        let text = unclosed_text.clone() + &segment.text;
+        let start = if unclosed_text.is_empty() { segment.start } else { reached };
+        let range = self.chunk.index(reached)..self.chunk.index(segment.end.max(reached));
+        let claim = Claim { start, end: segment.end, text: &text };
+        for hole in holes(self.chunk, range, [claim], Pace::SLOWEST, SURE_HOLE) {
+            self.report_gap(hole.gap(self.chunk));
         }
         self.report_segment(segment);
     }
@@ -85,8 +87,8 @@ impl<'a> TurnReporter<'a> {
         }
         let near = around(DRIFT);
         let from = near.start.max(self.chunk.index(self.stitcher.reached));
-        let rest = |utterance: Range<usize>| utterance.start.max(from)..utterance.end;
-        let mut unclaimed = self.chunk.speech().utterances().into_iter().map(rest);
+        let rest = |stretch: Range<usize>| stretch.start.max(from)..stretch.end;
+        let mut unclaimed = self.chunk.speech().sure_stretches().into_iter().map(rest);
         if let Some(speech) =
             unclaimed.find(|rest| rest.start < near.end && seconds(rest.len()) >= REMAINING_SPEECH)
         {

@@ -31,11 +31,11 @@ impl Whisper {
         let encoder = AudioEncoder::load(file, keys.at("encoder"), loader)?;
         let decoder = CrossDecoder::load(&dec, BlockShape::read(keys.at("decoder"), true)?)?;
         let BlockShape { layers, width, heads, .. } = decoder.shape;
-        let vocabulary = keys.size("decoder.vocab_size")?;
+        let vocab_size = keys.size("decoder.vocab_size")?;
         let max_positions = keys.size("decoder.max_target_positions")?;
-        let (embedding, head) = Embedding::load_tied(dec.at("token_embd"), vocabulary, width)?;
+        let (embedding, head) = Embedding::load_tied(dec.at("token_embd"), vocab_size, width)?;
         let positions = Embedding::load(dec.at("pos_emb"), max_positions, width)?;
-        let mut tokens = Tokens::read(file, vocabulary)?;
+        let mut tokens = Tokens::read(file, vocab_size)?;
         let encoder_layers = keys.size("encoder.n_layers")?;
         // Turbo's decoder was cut down and retrained to transcribe only, yet its files say that it translates.
         tokens.translate.take_if(|_| layers < encoder_layers);
@@ -43,7 +43,7 @@ impl Whisper {
             layers,
             heads,
             positions: max_positions,
-            vocabulary,
+            vocab_size,
             end_token: tokens.end,
             gated_step: 20,
             gates_whole_prompt: true,

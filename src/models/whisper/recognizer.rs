@@ -3,6 +3,7 @@
 //!
 //! Chunks run at the same time, yet each needs the language of the one before. So a recognizer sends
 //! its fork a [`History`] once it is about to decode, and the fork waits for that after encoding.
+//! It holds the language of the chunk's first attempt.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,11 +20,12 @@ use crate::compute::Compute;
 use crate::decode::{DecodeRequest, DecodeResult, Encoded, TokenQuery, encode_windows};
 use crate::error::{Error, Result};
 use crate::models::alignment::Aligner;
-use crate::models::attempt::{Attempt, Fault, Padding, Purpose, Quirks, Transcriber};
+use crate::models::attempt::{Attempt, Attempter, Fault, Padding, Purpose, Quirks};
 use crate::models::generator::Generator;
 use crate::models::loops::plausible_tokens;
 use crate::models::{
-    Capabilities, ChunkResult, Family, Input, InputKind, PromptUse, Recognizer, Settings, checks,
+    Capabilities, ChunkResult, Family, Input, InputKind, PromptUse, Recognizer, Settings, VocabularyUse,
+    checks,
 };
 use crate::options::{Options, Timestamps};
 use crate::transcript::Segment;
@@ -38,20 +40,20 @@ impl Family for Whisper {
         let batch = (BATCH_BYTES / self.encoded_bytes()).clamp(1, 8);
         Capabilities {
             longest_input: self.encoder.window(),
-            batch,
+            chunks_per_batch: batch,
             most_workers: batch / 2,
             prompt: PromptUse::PrecedingText,
-            biases_search: true,
+            vocabulary: VocabularyUse::Bias,
             streams: true,
             translates: self.tokens.translate.is_some(),
             times_segments: true,
             times_words: true,
-            ..Capabilities::default()
+            ..Generator::capabilities()
         }
     }
 
-    fn vocabulary_size(&self) -> usize {
-        self.shape.vocabulary
+    fn vocab_size(&self) -> usize {
+        self.shape.vocab_size
     }
 
     /// Every chunk costs a whole window, so chunks are long. But when speech fills its window, Whisper
@@ -121,7 +123,7 @@ impl Recognizer for WhisperRecognizer {
     }
 }
 
-impl Transcriber for WhisperRecognizer {
+impl Attempter for WhisperRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
             pads_to_window: true,
@@ -139,7 +141,7 @@ impl Transcriber for WhisperRecognizer {
         chunk: &'a Chunk,
         purpose: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>> {
-        Box::pin(self.transcribe(compute, chunk, purpose))
+        Box::pin(self.run_attempt(compute, chunk, purpose))
     }
 
     fn forget_previous_text(&mut self) {
@@ -195,7 +197,7 @@ impl WhisperRecognizer {
         self.detected.range(..=offset).next_back().map(|(_, &language)| language).or(self.history.language)
     }
 
-    async fn transcribe(
+    async fn run_attempt(
         &mut self,
         compute: &mut Compute,
         chunk: &Chunk,
@@ -213,7 +215,13 @@ impl WhisperRecognizer {
         let change = if may_change { language::find_change(&model, compute, &audio, chunk)? } else { None };
 
         self.receive_history().await;
-        let preceding = self.preceding_tokens(chunk, purpose)?;
+        let mut preceding = Vec::new();
+        // Given a scrap or a noise, Whisper tends to repeat its prompt.
+        if purpose != Purpose::Trial {
+            let first_speech_end = self.history.first_speech_end.unwrap_or(chunk.end());
+            self.history.first_speech_end = Some(first_speech_end);
+            preceding = self.preceding_text.tokens(chunk.start() < first_speech_end)?;
+        }
         if change.is_some() {
             return Ok(Attempt { language_change: change, ..Attempt::default() });
         }
@@ -237,7 +245,7 @@ impl WhisperRecognizer {
             self.generator.require_tokens(&mut request, 1 + usize::from(is_timed));
             self.decode_with_fallback(compute, request, chunk).await?
         } else {
-            self.generator.transcribe(compute, request, chunk, purpose).await?
+            self.generator.decode_with_retry(compute, request, chunk, purpose).await?
         };
 
         let (mut segments, segment_tokens) = self.split_at_timestamps(chunk, &result);
@@ -255,15 +263,6 @@ impl WhisperRecognizer {
         };
         let evidence = self.generator.evidence(&result);
         Ok(Attempt { segments, fault, language_change: None, word_timer: Some(Box::new(aligner)), evidence })
-    }
-
-    fn preceding_tokens(&mut self, chunk: &Chunk, purpose: Purpose) -> Result<Vec<u32>> {
-        // Given a scrap or a noise, Whisper tends to repeat its prompt.
-        if purpose == Purpose::Trial {
-            return Ok(Vec::new());
-        }
-        let first_speech_end = *self.history.first_speech_end.get_or_insert(chunk.end());
-        self.preceding_text.tokens(chunk.start() < first_speech_end)
     }
 
     /// The caller's language or the detected one, as an index. `None` for an English-only model.
@@ -303,7 +302,7 @@ impl WhisperRecognizer {
         let mut temperature = self.generator.settings.options.temperature;
         loop {
             let (result, fault) =
-                self.generator.transcribe(compute, request.clone(), chunk, Purpose::Forced).await?;
+                self.generator.decode_with_retry(compute, request.clone(), chunk, Purpose::Forced).await?;
             temperature += TEMPERATURE_STEP;
             if fault != Some(Fault::Loop) || temperature > 1.01 {
                 return Ok((result, fault));

@@ -30,11 +30,11 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn read(file: &Gguf, vocabulary: usize) -> Result<Self> {
+    pub fn read(file: &Gguf, vocab_size: usize) -> Result<Self> {
         let keys = file.keys("stt.whisper");
         let capabilities = file.keys("stt.capability");
-        let start = keys.token("decoder_start_token_id", vocabulary)?;
-        let no_timestamps = keys.token("no_timestamps_token_id", vocabulary)?;
+        let start = keys.token("decoder_start_token_id", vocab_size)?;
+        let no_timestamps = keys.token("no_timestamps_token_id", vocab_size)?;
         ensure!(
             start > 0 && start + 5 < no_timestamps,
             Model,
@@ -42,11 +42,11 @@ impl Tokens {
         );
         // Every Whisper vocabulary has these at the same distances.
         let token = |name: &str, usual: u32| {
-            keys.optional::<u32>(name)?.map_or(Ok(usual), |_| keys.token(name, vocabulary))
+            keys.optional::<u32>(name)?.map_or(Ok(usual), |_| keys.token(name, vocab_size))
         };
         let list = |name: &str| {
             keys.or(name, Vec::<u32>::new())
-                .map(|ids| ids.into_iter().filter(|&id| (id as usize) < vocabulary).collect())
+                .map(|ids| ids.into_iter().filter(|&id| (id as usize) < vocab_size).collect())
         };
 
         let multilingual = capabilities.or("lang_detect", true)?;
@@ -77,7 +77,7 @@ impl Tokens {
         })
     }
 
-    /// The rules for a transcript. If it is timed, `frames` is the latest that a timestamp capabilities be.
+    /// The rules for a transcript. If it is timed, `frames` is the latest frame that a timestamp can name.
     pub fn processors(&self, frames: Option<usize>) -> Vec<Arc<dyn LogitsProcessor>> {
         let mut rules: Vec<Arc<dyn LogitsProcessor>> =
             vec![Arc::new(Suppress { never: self.never.clone(), never_first: self.never_first.clone() })];

@@ -70,10 +70,8 @@ pub fn transcribe_all<B>(
 /// the other, and the first is done soon.
 fn has_room(pool: &WorkerPool, options: &Options, entries: &VecDeque<Entry>) -> bool {
     let chunk_seconds = seconds(pool.model.family().chunk_lengths(options).longest);
-    let chunks_at_once = |job: &Job| match job.remaining() {
-        Some(remaining) if !options.condition_on_previous => ((remaining / chunk_seconds) as usize).max(1),
-        _ => 1,
-    };
+    let chunks_at_once =
+        |job: &Job| job.parallel_seconds().map_or(1, |seconds| ((seconds / chunk_seconds) as usize).max(1));
     let jobs = entries.iter().flat_map(|entry| &entry.job);
     let most_jobs = if pool.options.batch_size == 0 { MAX_OPEN } else { pool.options.batch_size };
     let chunks = jobs.clone().map(chunks_at_once).fold(0, usize::saturating_add);
@@ -88,9 +86,9 @@ impl Entry {
         }
     }
 
-    fn collect_events(&mut self, waiter: &mut Context) {
+    fn collect_events(&mut self, cx: &mut Context) {
         while let Some(job) = &mut self.job
-            && let Poll::Ready(event) = job.poll_event(waiter)
+            && let Poll::Ready(event) = job.poll_event(cx)
         {
             match event {
                 Some(event) => self.events.push(event),
