@@ -12,7 +12,7 @@ from robustness import long_recordings, vocabulary, word_times
 from runners import Run, Runners
 from serving import fairness, server, soak
 from streaming import streaming
-from table import profile, table
+from table import profile, regressions, table
 from wer import read_manifest, wer
 from wheel_parity import wheel
 
@@ -51,6 +51,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
         table,
+        regressions,
         profile,
         cores,
         moonshine_parity,
@@ -76,12 +77,16 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rows", default="", metavar="PATTERN", help="only these rows of table or everyday")
+    parser.add_argument(
+        "--rows", default="", metavar="PATTERN", help="only these rows of table, regressions or everyday"
+    )
     parser.add_argument("--everyday", type=Path, metavar="DIR", help="SPEECH/../everyday by default")
+    parser.add_argument("--baseline", type=Path, metavar="CLI", help="the build that regressions compares with")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"no suite {unknown.pop()}; there are {', '.join(SUITES)}")
-    runners = Runners(args.cli, args.models, args.threads, args.rows, args.everyday or args.speech.parent / "everyday")
+    everyday_folder = args.everyday or args.speech.parent / "everyday"
+    runners = Runners(args.cli, args.models, args.threads, args.rows, everyday_folder, args.baseline)
     for suite in args.suites or SUITES:
         SUITES[suite](runners, args.speech)
 

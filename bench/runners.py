@@ -50,6 +50,8 @@ class Runners:
     """A pattern for the rows of the speed table and of the everyday suite to run."""
     everyday: Path
     """The folder of everyday recordings."""
+    baseline: Path | None = None
+    """Another build of the command line."""
 
     @property
     def scratch(self) -> Path:

@@ -17,6 +17,8 @@ from wer import read_manifest, wer
 Files = dict[Path, str]
 TITLES = "Model | Weights | Audio | Threads | Through | ms | Peer | Peer's ms | Times as fast | Target | MB | WER"
 PEER_LEAST_TOKENS = 256
+MOST_ROUNDS = 15
+SECONDS_PER_ROW = 4
 
 
 def recordings(row: Row, speech: Path, folder: Path) -> Files:
@@ -124,6 +126,24 @@ def table(runners: Runners, speech: Path) -> None:
         )
         times = f"{us.total_ms / count:,.0f} | {them.name} | {them.total_ms / count:,.0f} | {ratio:.1f} | {target}"
         print(f"| {row} | {times} | {us.peak_mb}, {them.peak_mb} | {scores} |", flush=True)
+
+
+def regressions(runners: Runners, speech: Path) -> None:
+    """Each row beside another build of ours. The two alternate, and the quickest run of each counts."""
+    if not runners.baseline:
+        print("\nThe suite regressions needs --baseline.")
+        return
+    print("\n| Model | Weights | Audio | Threads | Through | ms | Baseline's ms | Ratio | MB | Same text |")
+    print("|---|---|---|--:|---|--:|--:|--:|--:|---|")
+    for row in filter(lambda row: re.search(runners.rows, str(row)), all_rows()):
+        files = recordings(row, speech, runners.scratch)
+        builds = [replace(runners, threads=row.threads, cli=cli) for cli in (runners.cli, runners.baseline)]
+        rounds, started = list[list[Run]](), time.monotonic()
+        while len(rounds) < MOST_ROUNDS and (not rounds or time.monotonic() - started < SECONDS_PER_ROW):
+            rounds.append([ours(row, build, files) for build in builds])
+        new, old = (min(runs, key=lambda run: run.total_ms) for runs in zip(*rounds, strict=True))
+        times = f"{new.total_ms:,.1f} | {old.total_ms:,.1f} | {new.total_ms / old.total_ms:.3f}"
+        print(f"| {row} | {times} | {new.peak_mb}, {old.peak_mb} | {new.texts == old.texts} |", flush=True)
 
 
 def profile(runners: Runners, speech: Path) -> None:

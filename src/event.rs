@@ -3,7 +3,8 @@
 use crate::error::Result;
 use crate::transcript::{Gap, Segment, Transcript};
 
-/// News of one recording, from a [`Job`](crate::Job) or [`Session::transcribe_all`](crate::Session::transcribe_all).
+/// News of one recording, from a [`Job`](crate::Job) or
+/// [`Session::transcribe_all`](crate::Session::transcribe_all).
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {

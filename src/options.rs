@@ -41,7 +41,8 @@ pub struct Options {
     pub raw_tokens: bool,
     /// Transcribe each channel alone, as a speaker.
     pub separate_channels: bool,
-    /// Stops the work from another thread. A [`Job`](crate::Job) or a [`Stream`](crate::Stream) can also be cancelled alone.
+    /// Stops the work from another thread. A [`Job`](crate::Job) or a [`Stream`](crate::Stream) can also be
+    /// cancelled alone.
     pub cancel: Cancel,
 }
 

@@ -2,7 +2,8 @@
 //! The cutter, the endpointer and the checks all ask here.
 //!
 //! Audio is of three kinds. *Sure speech* must give text or a gap. *Doubtful sound*, such as singing,
-//! whispering or a bark, gives text only if the model is sure of it. The rest is silence, and is not transcribed.
+//! whispering or a bark, gives text only if the model is sure of it. The rest is silence, and is not
+//! transcribed.
 
 use std::ops::Range;
 
@@ -53,7 +54,8 @@ impl<'a> Speech<'a> {
         Self { frames, len, short_edge: SHORT_EDGE, long_pause: LONG_PAUSE }
     }
 
-    /// For a recording that is one chunk: keeps more of its pauses, since trimming them changes uncertain words.
+    /// For a recording that is one chunk: keeps more of its pauses, since trimming them changes uncertain
+    /// words.
     pub fn of_whole_recording(self) -> Self {
         Self { short_edge: LONG_PAUSE, long_pause: LONG_PAUSE * 3 / 2, ..self }
     }

@@ -101,8 +101,9 @@ impl Commits {
         (!text.is_empty()).then_some(Segment { start, end, language, text, words, ..Segment::default() })
     }
 
-    /// How many words of a hypothesis say what is committed: the start that takes the fewest changes of letters.
-    /// Letters before the first committed one count half, since partials can miss an opening phrase.
+    /// How many words of a hypothesis say what is committed: the start that takes the fewest changes of
+    /// letters. Letters before the first committed one count half, since partials can miss an opening
+    /// phrase.
     fn covered(&self, words: &[String]) -> usize {
         const CHANGE: usize = 2;
         let committed: Vec<_> = self.committed.iter().flat_map(|word| letters(word)).collect();

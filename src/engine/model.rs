@@ -28,7 +28,8 @@ struct Loaded {
 }
 
 impl Model {
-    /// Loads a GGUF file, for a GPU if this build and this machine have one, and else for the processor's fastest kernels.
+    /// Loads a GGUF file, for a GPU if this build and this machine have one, and else for the processor's
+    /// fastest kernels.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_with(path, Placement::default())
     }

@@ -138,8 +138,8 @@ impl Entry {
         };
         let mut rest = bytes.get(sample.offset..).ok_or_else(misfit)?;
         let mut take = |count: usize| rest.split_off(..count.saturating_mul(4)).ok_or_else(misfit);
-        let (indices, values): (Vec<u32>, _) =
-            (pod_collect_to_vec(take(sample.count)?), pod_collect_to_vec(take(sample.count)?));
+        let indices: Vec<u32> = pod_collect_to_vec(take(sample.count)?);
+        let values = pod_collect_to_vec(take(sample.count)?);
         let row_sums = pod_collect_to_vec(take(count / shape.last().unwrap_or(&1))?);
         let within = sample.count > 0 && indices.iter().all(|&index| (index as usize) < count);
         within

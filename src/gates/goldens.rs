@@ -118,7 +118,8 @@ impl Goldens {
         verdicts
     }
 
-    /// Sets each bound to the larger of `band`, relative to the tensor, and so many `times` the baseline's error.
+    /// Sets each bound to the larger of `band`, relative to the tensor, and so many `times` the baseline's
+    /// error.
     fn widen(&self, verdicts: &mut [Verdict], band: f64, times: f64, baseline: &[Verdict]) {
         for verdict in verdicts {
             let size = self

@@ -1,4 +1,5 @@
-//! GGUF files: checked metadata, mapped tensors, the tokenizer, and quantizing. A damaged file gives `Error::Model`.
+//! GGUF files: checked metadata, mapped tensors, the tokenizer, and quantizing. A damaged file gives
+//! `Error::Model`.
 
 mod file;
 mod keys;

@@ -31,8 +31,8 @@ pub struct Tokenizer {
 impl Tokenizer {
     pub fn load(file: &Gguf, vocab_size: usize) -> Result<Self> {
         let keys = file.keys("tokenizer.ggml");
-        let (tokens, types): (Vec<&str>, Vec<u32>) =
-            (keys.get("tokens")?, keys.or("token_type", Vec::new())?);
+        let tokens: Vec<&str> = keys.get("tokens")?;
+        let types: Vec<u32> = keys.or("token_type", Vec::new())?;
         ensure!(
             tokens.len() == vocab_size,
             Model,

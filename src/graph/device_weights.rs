@@ -17,7 +17,8 @@ pub struct DeviceWeights {
 }
 
 impl DeviceWeights {
-    /// Uploads tensors, each with its type and the length of its rows. Fails if the device is of no use for them.
+    /// Uploads tensors, each with its type and the length of its rows. Fails if the device is of no use for
+    /// them.
     pub fn upload(device: Device, tensors: &[(&Bytes, DType, usize)]) -> Result<Self> {
         device.check()?;
         // Metal compiles its shaders here, which can fail.

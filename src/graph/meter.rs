@@ -37,7 +37,8 @@ impl Meter {
 
     /// A node lasts until the next one starts, so the wait for its slowest thread counts.
     pub(super) fn end_graph(&self, is_step: bool) {
-        let (mut end, Ok(mut measurements)) = (Instant::now(), self.0.lock()) else { return };
+        let mut end = Instant::now();
+        let Ok(mut measurements) = self.0.lock() else { return };
         while let Some((start, work)) = measurements.running.pop() {
             let total = measurements.totals.entry((is_step, work.name, work.arithmetic)).or_default();
             total.time += end - start;

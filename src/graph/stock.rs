@@ -42,7 +42,8 @@ impl<'c> Stock<'_, 'c> {
             Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
             Op::Pick => x[0].get_rows(x[1]),
             Op::Stack => x[0].concat(x[1], 1),
-            // A GPU rounds a product's input to F16, whatever it sums in, and SwiGLU's output can overflow that.
+            // A GPU rounds a product's input to F16, whatever it sums in, and SwiGLU's output can overflow
+            // that.
             Op::Product(weight, bias, conv) if self.weights.is_some() && source().op == Op::Mul => {
                 let product = self.product(weight, x[0].scale(1.0 / HEADROOM), *conv, rows);
                 self.biased(product.scale(HEADROOM), bias.as_ref())

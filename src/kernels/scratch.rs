@@ -29,7 +29,8 @@ impl Scratch {
             self.0.resize(lines[0] + lines[1], Line::zeroed());
         }
         let (a, b) = self.0.split_at_mut(lines[0]);
-        let (a, b): (&mut [u8], &mut [u8]) = (cast_slice_mut(a), cast_slice_mut(b));
+        let a: &mut [u8] = cast_slice_mut(a);
+        let b: &mut [u8] = cast_slice_mut(b);
         (cast_slice_mut(&mut a[..sizes[0]]), cast_slice_mut(&mut b[..sizes[1]]))
     }
 }

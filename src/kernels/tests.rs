@@ -131,11 +131,11 @@ proptest! {
     fn linear_layers_of_every_type(
         seed: u64, dtype in select(&DType::ALL[..]), rows in 1..90usize, outputs in 1..90usize, size in 1..80usize, threads in 2..7usize,
     ) {
-let rng = &mut Rng::with_seed(seed);
-let inputs = (3 * size).next_multiple_of(dtype.block_len());
+        let rng = &mut Rng::with_seed(seed);
+        let inputs = (3 * size).next_multiple_of(dtype.block_len());
         let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], false);
-let bias = random(rng, outputs);
-let residual = random(rng, rows * outputs);
+        let bias = random(rng, outputs);
+        let residual = random(rng, rows * outputs);
         // These survive quantizing unchanged, so what error is left is the kernel's.
         let x: Vec<_> = (0..rows * inputs).map(|i| f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / 127.0).collect();
         let expected: Vec<_> = (0..rows * outputs).map(|i| {
@@ -148,8 +148,8 @@ let residual = random(rng, rows * outputs);
             DType::Q4_K => 2e-3,
             _ => 2e-6,
         };
-let parts = vec![(weight.clone(), Some(vector(&bias)))];
-let addend = Some(dense(1, rows, outputs).view);
+        let parts = vec![(weight.clone(), Some(vector(&bias)))];
+        let addend = Some(dense(1, rows, outputs).view);
         let product = Product { input: dense(0, rows, inputs), conv: ConvConfig::LINEAR, parts, addend };
         check(&product, &[&x, &residual], threads, &expected, per_input * (inputs as f64).sqrt());
 
@@ -161,8 +161,8 @@ let addend = Some(dense(1, rows, outputs).view);
     #[test]
     fn quantized_activations_lose_at_most_half_a_level(seed: u64, rows in 1..9usize, scale in select(&[0.0, 1e-12, 1.0, 3600.0][..])) {
         let rng = &mut Rng::with_seed(seed);
-let (weight, values) = matrix(rng, DType::Q8_0, [16, 64, 1], false);
-let x = random(rng, rows * 64);
+        let (weight, values) = matrix(rng, DType::Q8_0, [16, 64, 1], false);
+        let x = random(rng, rows * 64);
         let x: Vec<_> = x.iter().map(|x| x * scale as f32).collect();
         let expected: Vec<_> = (0..rows * 16).map(|i| dot(&x[i / 16 * 64..][..64], &values[i % 16 * 64..])).collect();
         let product = Product { input: dense(0, rows, 64), conv: ConvConfig::LINEAR, parts: vec![(weight, None)], addend: None };
@@ -174,15 +174,15 @@ let x = random(rng, rows * 64);
         seed: u64, quantized: bool, dtype in select(&[DType::F32, DType::F16][..]), inputs in select(&[1, 7, 16, 48, 288][..]), taps in 1..8usize, stride in 1..4usize, padding in 0..3usize,
         frames in 8..250usize, outputs in 1..70usize, threads in 2..5usize,
     ) {
-let rng = &mut Rng::with_seed(seed);
-let conv = ConvConfig { stride, padding };
-let (weight, values) = matrix(rng, dtype, [outputs, inputs, taps], quantized);
-let x = random(rng, frames * inputs);
-let bias = random(rng, outputs);
+        let rng = &mut Rng::with_seed(seed);
+        let conv = ConvConfig { stride, padding };
+        let (weight, values) = matrix(rng, dtype, [outputs, inputs, taps], quantized);
+        let x = random(rng, frames * inputs);
+        let bias = random(rng, outputs);
         let padded = [vec![0.0; padding * inputs], x.clone(), vec![0.0; padding * inputs]].concat();
         let expected: Vec<_> = (0..conv.output_rows(frames, taps) * outputs).map(|i| {
-let row = i / outputs;
-let output = i % outputs;
+            let row = i / outputs;
+            let output = i % outputs;
             let tap = |tap: usize| dot(&padded[(row * stride + tap) * inputs..][..inputs], values[output * inputs * taps + tap..].iter().step_by(taps));
             (0..taps).map(tap).sum::<f64>() + f64::from(bias[output])
         }).collect();
@@ -193,9 +193,9 @@ let output = i % outputs;
     #[test]
     fn norms_over_rows_and_over_heads(seed: u64, centred: bool, run in 2..70usize, runs in 1..4usize, rows in 1..5usize) {
         let rng = &mut Rng::with_seed(seed);
-let x = random(rng, rows * runs * run);
-let gain = random(rng, run);
-let bias = random(rng, run);
+        let x = random(rng, rows * runs * run);
+        let gain = random(rng, run);
+        let bias = random(rng, run);
         let expected: Vec<_> = x.chunks(run).flat_map(|x| {
             let mean = if centred { dot(x, &vec![1.0; run]) / run as f64 } else { 0.0 };
             let deviation = (dot(x, x) / run as f64 - mean * mean + 1e-3).sqrt();
@@ -228,24 +228,24 @@ let bias = random(rng, run);
         reach in select(&[Reach::ALL, Reach::CAUSAL, Reach { back: 15, ahead: 3 }][..]),
         sequences in prop::collection::vec((1..600usize, 1..15usize), 1..3),
     ) {
-let rng = &mut Rng::with_seed(seed);
-let width = heads * dim;
+        let rng = &mut Rng::with_seed(seed);
+        let width = heads * dim;
         let (dtype, tolerance) = if halved { (DType::F16, 4e-3) } else { (DType::F32, 1e-5) };
         for isa in Isa::available() {
-let mut queries = vec![];
-let mut positions = vec![];
-let mut expected = vec![];
-let mut caches = vec![];
+            let mut queries = vec![];
+            let mut positions = vec![];
+            let mut expected = vec![];
+            let mut caches = vec![];
             for &(keys, rows) in &sequences {
-let k = random(rng, keys * width);
-let v = random(rng, keys * width);
-let all = Vec::from_iter(0..keys as u32);
+                let k = random(rng, keys * width);
+                let v = random(rng, keys * width);
+                let all = Vec::from_iter(0..keys as u32);
                 let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, device: None, dtype }).unwrap();
                 // As another sequence may have left it.
                 // SAFETY: the buffer is that long, and nothing else uses it.
                 unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };
-let sequences = vec![(cache.clone(), keys)];
-let rows = rows.min(keys);
+                let sequences = vec![(cache.clone(), keys)];
+                let rows = rows.min(keys);
                 let store = Store { keys: dense(0, keys, width), values: dense(1, keys, width), sequences, layer: 1, positions: Slot(2) };
                 evaluate(isa, &store, &[&k, &v, cast_slice(&all)], threads);
                 caches.push((cache, rows));

@@ -99,7 +99,8 @@ impl Codec {
 fn without_band_replication(config: Box<[u8]>) -> Box<[u8]> {
     const LC: u8 = 2;
     match *config {
-        // Five bits of type, four of rate and four of channels; the HE types then give a rate and the core's type.
+        // Five bits of type, four of rate and four of channels; the HE types then give a rate and the
+        // core's type.
         [a, b, c, ..] if matches!(a >> 3, 5 | 29) && c >> 2 & 31 == LC => [LC << 3 | a & 7, b & 0xf8].into(),
         _ => config,
     }

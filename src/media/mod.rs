@@ -38,7 +38,8 @@ use symphonia::core::io::MediaSource;
 
 use crate::error::{Error, Result, ensure};
 
-/// An audio or video file whose track has yet to be chosen, for [`Audio::from_media`](crate::Audio::from_media).
+/// An audio or video file whose track has yet to be chosen, for
+/// [`Audio::from_media`](crate::Audio::from_media).
 pub struct Media {
     source: Source,
     path: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! Signs in a model's output that it repeats itself or invents, and the words of a text as they are
-//! compared. The generator stops a decode with [`LoopDetector`], and the checks judge whole texts with the rest.
+//! compared. The generator stops a decode with [`LoopDetector`], and the checks judge whole texts with the
+//! rest.
 
 use std::ops::Range;
 

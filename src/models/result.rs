@@ -44,7 +44,8 @@ impl ChunkResult {
 
     /// Takes the capital off the first word, if the previous chunk's `continuation` is that word without.
     pub fn continue_sentence(&mut self, continuation: Option<String>) {
-        let (Some(word), Some(first)) = (continuation, self.segments.first_mut()) else { return };
+        let Some(word) = continuation else { return };
+        let Some(first) = self.segments.first_mut() else { return };
         let Some(letter) = word.chars().next().filter(|letter| letter.is_lowercase()) else { return };
         if spoken_words(&first.text).first() != spoken_words(&word).first() {
             return;

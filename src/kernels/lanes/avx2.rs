@@ -161,7 +161,8 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             both!(|h| add_products(sums[h], weights[h], _mm256_set1_epi32(quad)))
         }
         fn nibbles(quads: &Quads) -> [Pair; 2] {
-            let (stored, low): (Pair, _) = (cast(*quads), _mm256_set1_epi8(15));
+            let stored: Pair = cast(*quads);
+            let low = _mm256_set1_epi8(15);
             [
                 both!(|h| _mm256_and_si256(stored[h], low)),
                 both!(|h| _mm256_and_si256(_mm256_srli_epi16::<4>(stored[h]), low)),
@@ -180,7 +181,8 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             if VNNI { sums } else { both!(|h| _mm256_madd_epi16(sums[h], _mm256_set1_epi16(1))) }
         }
         fn dot_int16(sums: Pair, weights: &Quads, pair: i32) -> Pair {
-            let (weights, pair): (Pair, _) = (cast(*weights), _mm256_set1_epi32(pair));
+            let weights: Pair = cast(*weights);
+            let pair = _mm256_set1_epi32(pair);
             if VNNI {
                 both!(|h| _mm256_dpwssd_avx_epi32(sums[h], weights[h], pair))
             } else {

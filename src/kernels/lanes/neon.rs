@@ -127,7 +127,8 @@ impl<const DOT: bool> Lanes for Neon<DOT> {
                 cast([each!(|i| vandq_u8(stored[i], vdupq_n_u8(15))), each!(|i| vshrq_n_u8::<4>(stored[i]))])
             }
             fn dot_int16(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {
-                let (stored, pair): ([int16x8_t; 4], int16x4_t) = (cast(*weights), cast(vdup_n_s32(pair)));
+                let stored: [int16x8_t; 4] = cast(*weights);
+                let pair: int16x4_t = cast(vdup_n_s32(pair));
                 each!(|i| {
                     // The first and the second int16 value of eight lanes.
     let first = vuzp1q_s16(stored[i & 2], stored[i | 1]);

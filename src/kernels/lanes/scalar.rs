@@ -113,7 +113,8 @@ impl Lanes for Scalar {
     }
 
     fn dot_int16(sums: Self::Ints, weights: &Quads, pair: i32) -> Self::Ints {
-        let (weights, pair): ([[i16; 2]; LANES], [i16; 2]) = (cast(*weights), cast(pair));
+        let weights: [[i16; 2]; LANES] = cast(*weights);
+        let pair: [i16; 2] = cast(pair);
         from_fn(|lane| {
             (0..2)
                 .fold(sums[lane], |sum, i| sum.wrapping_add(i32::from(weights[lane][i]) * i32::from(pair[i])))

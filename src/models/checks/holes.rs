@@ -52,7 +52,8 @@ pub fn suspects(chunk: &Chunk, segments: &[Segment]) -> Vec<Hole> {
 }
 
 impl Checker<'_> {
-    /// Retries or reports each hole of `attempt`. `gaps` are those that the attempt is known to have, if it stands.
+    /// Retries or reports each hole of `attempt`. `gaps` are those that the attempt is known to have, if it
+    /// stands.
     pub async fn fill_holes(
         &mut self,
         chunk: &Chunk,

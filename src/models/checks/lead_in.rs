@@ -1,5 +1,6 @@
 //! A stream is cut into short utterances, even within a sentence, and those are misheard more often
-//! than the chunks of a recording. So an unlikely one is transcribed again after the speech that leads up to it.
+//! than the chunks of a recording. So an unlikely one is transcribed again after the speech that leads up
+//! to it.
 //!
 //! That attempt has to be divided by word times, which can be off by a word. So it may change words,
 //! but hardly their number.

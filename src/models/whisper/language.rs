@@ -66,7 +66,8 @@ pub fn find_change(
     }
     let last_frames = Vec::from_iter(ends.iter().map(|end| end / SAMPLES_PER_FRAME));
     let stretches = log_probs(model, compute, audio, STRETCH / SAMPLES_PER_FRAME, &last_frames)?;
-    // For each language, the log-probability of all before `end`. A stretch counts by its share of speech there.
+    // For each language, the log-probability of all before `end`. A stretch counts by its share of speech
+    // there.
     let sums_until = |end: usize| {
         let mut sums = vec![0.0; model.tokens.languages.len()];
         for (&own_end, log_probs) in ends.iter().zip(&stretches) {
