@@ -9,6 +9,8 @@ from everyday import everyday
 from film import film
 from moss import moss
 from robustness import long_recordings, vocabulary, word_times
+from recordings import joined_chapters
+from rows import PARAKEET
 from runners import Run, Runners
 from serving import fairness, server, soak
 from streaming import streaming
@@ -47,6 +49,21 @@ def whisper_parity(runners: Runners, speech: Path) -> None:
         agreement(f"{model}, test-clean", files, [*ours, runners.peer("transcribe-cpp", model, files)])
 
 
+def parakeet_parity(runners: Runners, speech: Path) -> None:
+    clean, model = read_manifest(speech / "test-clean.tsv"), f"{PARAKEET}-Q8_0"
+    reference = runners.peer("transformers", PARAKEET, clean)
+    agreement(f"{PARAKEET}-F32, test-clean", clean, [reference, runners.ours(f"{PARAKEET}-F32", clean, "--plain")])
+    for name in ("test-clean", "test-other"):
+        files = read_manifest(speech / f"{name}.tsv")
+        ours = [runners.ours(model, files, "--plain"), runners.ours(model, files), runners.ours_batched(model, files)]
+        agreement(f"{model}, {name}", files, [*ours, runners.peer("transcribe-cpp", model, files)])
+    for name, files in (
+        ("the chapters' utterances", read_manifest(speech / "chapters.tsv")),
+        ("the joined chapters", joined_chapters(speech, runners.scratch)),
+    ):
+        agreement(f"{model}, {name}", files, [runners.ours_batched(model, files)])
+
+
 SUITES: dict[str, Callable[[Runners, Path], None]] = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
@@ -56,6 +73,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         cores,
         moonshine_parity,
         whisper_parity,
+        parakeet_parity,
         everyday,
         long_recordings,
         film,

@@ -13,13 +13,14 @@ from typing import Any
 import jiwer
 import mixes
 from recordings import joined_chapters, joined_speakers
+from rows import PARAKEET
 from runners import Runners
 from streaming import STREAM
 from wer import normalise, read_manifest
 from whisper_normalizer.basic import BasicTextNormalizer
 
 ENGLISH = ("-l", "en")
-TALK_TARGETS = {"moonshine-tiny": 15, "moonshine-base": 8, "whisper-base": 8, "whisper-small": 8}
+TALK_TARGETS = {"moonshine-tiny": 15, "moonshine-base": 8, "whisper-base": 8, "whisper-small": 8, PARAKEET: 8}
 Result = dict[str, Any]
 Score = tuple[str, bool]
 
@@ -162,8 +163,8 @@ class Rows:
 
     def beside_files(self, *sets: dict[Path, str]) -> Score:
         clips = {file: text for own in sets for file, text in own.items()}
-        # Each of Whisper's partials costs a whole window, so it gets none.
-        partials = ["--partial-interval-ms=60000"] * self.model.startswith("whisper")
+        # The larger models would take an hour over their partials, so they get none.
+        partials = ["--partial-interval-ms=60000"] * (not self.model.startswith("moonshine"))
         streamed, whole = self.transcribe(clips, *ENGLISH, *STREAM, *partials), self.transcribe(clips, *ENGLISH)
 
         def scores(own: dict[Path, str]) -> list[float]:
@@ -182,6 +183,7 @@ ROWS: dict[str, list[Any]] = {
     "moonshine-base": COMMON + LONG_STREAMS,
     "whisper-base": [*COMMON, Rows.languages, Rows.song, *LONG_STREAMS],
     "whisper-small": [Rows.sounds, Rows.talk, Rows.interludes],
+    PARAKEET: [*COMMON, Rows.languages, Rows.chapters_streamed],
 }
 
 

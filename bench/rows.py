@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 ORT, CPP, FW = "onnxruntime", "transcribe-cpp", "faster-whisper"
 V2, MOSS = "random-streaming-tiny", "random-moss-full"
+PARAKEET = "parakeet-tdt-0.6b-v3"
 FLOATS = ("F32", "F16", "BF16")
 
 
@@ -46,6 +47,7 @@ def all_rows() -> list[Row]:
     tiny, base, v2 = Row("moonshine-tiny", (ORT, CPP)), Row("moonshine-base", (ORT, CPP)), Row(V2, (CPP,))
     whisper, small = Row("whisper-tiny", (FW, CPP)), Row("whisper-small", (FW, CPP))
     moss = Row(MOSS, (CPP,), tokens=256)
+    parakeet = Row(PARAKEET, (ORT,), target=1.2)
     # Some long rows leave out a peer that takes minutes there, and is by far the slower at 11 s.
     return [
         replace(tiny, audio="test-clean", target=2.5),
@@ -73,6 +75,13 @@ def all_rows() -> list[Row]:
         replace(small, audio="chapters", target=2),
         replace(small, audio="2 s"),
         *types(small),
+        *(replace(parakeet, audio=audio) for audio in ("2 s", "11 s", "chapters")),
+        *(replace(parakeet, audio=audio, peers=(CPP,), target=3) for audio in ("2 s", "11 s", "chapters")),
+        replace(parakeet, audio="1 hour", way="cold", target=1),
+        replace(parakeet, audio="test-clean", way="batch", target=1),
+        replace(parakeet, threads=1, target=1),
+        *(replace(parakeet, way=way, target=1) for way in ("cold", "server", "stream")),
+        *types(replace(parakeet, peers=(ORT, CPP), target=1), "F32 F16 Q4_K_M"),
         replace(moss, tokens=48, target=2),
         replace(moss, audio="2 minutes", tokens=600, target=2),
         *uses(moss, ways="cold", options=()),

@@ -77,7 +77,9 @@ TABLES |= {
 
 def bound(family: str, variant: str, name: str, values: np.ndarray) -> dict[str, float]:
     table = TABLES.get(variant, TABLES.get(family, {}))
-    if name in LOOKUPS:
+    # Parakeet computes its positions.
+    is_lookup = name.startswith("dec.embed.") if family == "parakeet" else name in LOOKUPS
+    if is_lookup:
         largest, mean = 0.0, 0.0
     elif name in table:
         largest, mean = (3 * limit for limit in table[name])

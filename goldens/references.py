@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -217,9 +218,59 @@ def moss(folder: Path, pcm: np.ndarray) -> Reference:
     return reference
 
 
+def parakeet_features(pcm: np.ndarray, bins: int) -> Any:
+    """The spectrogram and its mask."""
+    extractor = transformers.ParakeetFeatureExtractor(feature_size=bins)
+    return extractor(pcm, sampling_rate=16000, return_tensors="pt", return_attention_mask=True)
+
+
+def decode_transducer(reference: Reference, model: Any, inputs: Any) -> None:
+    blank, steps = model.config.blank_token_id, count()
+
+    def keep_predictor(_module: Any, arguments: Any, output: Any) -> None:
+        # It runs once at the start, and once after each token.
+        if (emitted := next(steps)) in (0, 20):
+            reference.keep(f"dec.embed.{emitted}", arguments[0])
+            for layer, (hidden, cell) in enumerate(zip(*output[1], strict=True)):
+                reference.keep(f"dec.lstm.{layer}.h.{emitted}", hidden)
+                reference.keep(f"dec.lstm.{layer}.c.{emitted}", cell)
+
+    model.decoder.lstm.register_forward_hook(keep_predictor)
+    reference.after(model.joint, "dec.joint.0", lambda x: x.log_softmax(-1))
+    durations = list(range(blank + 1, model.joint.head.out_features)) or None
+    chosen = model.generate(**inputs, decoder_start_token_id=blank, suppress_tokens=durations).sequences[0]
+    reference.tokens = [token for token in chosen.tolist() if token != blank]
+
+
+@torch.no_grad()
+def parakeet(folder: Path, pcm: np.ndarray) -> Reference:
+    head = json.loads((folder / "config.json").read_bytes())["model_type"].removeprefix("parakeet_")
+    model, reference = load(getattr(transformers, f"ParakeetFor{head.upper()}"), folder), Reference()
+    encoder = model.encoder
+    inputs = parakeet_features(pcm, encoder.config.num_mel_bins)
+    reference.keep("enc.mel.in", inputs.input_features.mT)
+    # The last frame is masked. Leaving it out is the same, and no tensor then has a row that is not valid.
+    valid = {name: values[:, : len(pcm) // 160] for name, values in inputs.items()}
+    reference.after(encoder.subsampling, "enc.pre_encode.out")
+    reference.after(encoder.encode_positions, "enc.pos_emb")
+    reference.after_blocks(encoder.layers, "enc")
+    reference.after(encoder.layers[-1], "enc.final")
+    reference.after(encoder.layers[-1], "dec.enc_out")
+    if head == "ctc":
+        reference.after(model.ctc_head, "dec.ctc.logprobs", lambda x: x.log_softmax(-1))
+        merged = (token for token, _ in groupby(model.generate(**valid)[0].tolist()))
+        reference.tokens = [token for token in merged if token != model.config.pad_token_id]
+    else:
+        decode_transducer(reference, model, valid)
+    return reference.spell(folder)
+
+
 FAMILIES: dict[str, Callable[[Path, np.ndarray], Reference]] = {
     "moonshine": moonshine,
     "moonshine_streaming": moonshine_streaming,
     "whisper": whisper,
     "moss_transcribe_diarize": moss,
+    "parakeet_tdt": parakeet,
+    "parakeet_rnnt": parakeet,
+    "parakeet_ctc": parakeet,
 }

@@ -130,6 +130,40 @@ def moonshine_files(config: dict[str, Any]) -> Files:
     return {"config.json": config | ids, "tokenizer.json": json.loads(tokenizer.to_str())}
 
 
+def parakeet(head: str) -> Files:
+    """TDT has the options of v3; the others have biases, a scaled input and 80 bands, as the published ones do."""
+    is_older, blank = head != "tdt", 64
+    encoder: dict[str, Any] = {
+        "hidden_size": 256,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 512,
+    }
+    encoder |= {"conv_kernel_size": 9, "subsampling_conv_channels": 32, "max_position_embeddings": 5000}
+    encoder |= dict.fromkeys(("attention_bias", "convolution_bias", "scale_input"), is_older)
+    encoder["num_mel_bins"] = 80 if is_older else 128
+    config = {
+        "model_type": f"parakeet_{head}",
+        "encoder_config": encoder,
+        "vocab_size": blank + 1,
+        "pad_token_id": blank,
+    }
+    if head != "ctc":
+        config |= {
+            "blank_token_id": blank,
+            "decoder_hidden_size": 64,
+            "num_decoder_layers": 2,
+            "max_symbols_per_step": 10,
+        }
+    if head == "tdt":
+        config["durations"] = [0, 1, 2, 3, 4]
+    words = {f"▁{'wж'[i % 2]}{i}": i for i in range(1, blank)}
+    tokenizer = Tokenizer(models.BPE(words | {"<unk>": 0, "<blank>": blank}, []))
+    tokenizer.decoder = decoders.Metaspace()
+    tokenizer.add_special_tokens(["<unk>", "<blank>"])
+    return {"config.json": config, "tokenizer.json": json.loads(tokenizer.to_str())}
+
+
 CHECKPOINTS: dict[str, Callable[[], Files]] = {
     "random-whisper-en": lambda: whisper(english=True, sizes=(64, 2, 3, 3)),
     "random-whisper-v3": lambda: whisper(english=False, sizes=(64, 2, 3, 1)),
@@ -142,6 +176,9 @@ CHECKPOINTS: dict[str, Callable[[], Files]] = {
     "random-moss": small_moss,
     "random-moss-outliers": small_moss,
     "random-moss-full": full_moss,
+    "random-parakeet-tdt": lambda: parakeet("tdt"),
+    "random-parakeet-rnnt": lambda: parakeet("rnnt"),
+    "random-parakeet-ctc": lambda: parakeet("ctc"),
 }
 
 
@@ -150,7 +187,7 @@ def draw(random: np.random.RandomState, tensor: Tensor) -> np.ndarray:
     values = np.asarray(random.standard_normal(tensor.shape), np.float32)
     if len(tensor.shape) > 1:
         return np.asarray(values / np.float32(np.sqrt(np.prod(tensor.shape[1:]))))
-    return np.asarray(np.float32(tensor.source.endswith(".weight")) + np.float32(0.1) * values)
+    return np.asarray(np.float32(tensor.source.endswith((".weight", ".running_var"))) + np.float32(0.1) * values)
 
 
 def add_outliers(weights: dict[str, np.ndarray]) -> None:
@@ -171,6 +208,19 @@ def add_outliers(weights: dict[str, np.ndarray]) -> None:
         gain[0] = 1
 
 
+def favour_blank(weights: dict[str, np.ndarray], blank: int) -> None:
+    """So that blanks and tokens are both common. The blank's embedding is zero, as in a trained transducer."""
+    if "ctc_head.bias" in weights:
+        weights["ctc_head.bias"][blank] += 2
+    else:
+        # Otherwise the mean of the ReLU's outputs would choose every token.
+        weights["joint.head.weight"] -= weights["joint.head.weight"].mean(axis=1, keepdims=True)
+        weights["joint.head.bias"][blank] += 1
+        weights["decoder.decoder_projector.weight"] *= 8
+        weights["decoder.embedding.weight"] *= 8
+        weights["decoder.embedding.weight"][blank] = 0
+
+
 def write_checkpoint(folder: Path, files: Files) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -183,9 +233,11 @@ def write_checkpoint(folder: Path, files: Files) -> None:
     # MOSS is published in BF16.
     dtype = ml_dtypes.bfloat16 if "moss" in folder.name else np.float32
     tensors.sort(key=lambda tensor: tensor.name)
-    weights = {tensor.source: draw(random, tensor).astype(dtype) for tensor in tensors}
+    weights = {source: draw(random, tensor).astype(dtype) for tensor in tensors for source in tensor.sources}
     if folder.name.endswith("outliers"):
         add_outliers(weights)
+    if "parakeet" in folder.name:
+        favour_blank(weights, checkpoint.config["vocab_size"] - 1)
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
 
 

@@ -35,6 +35,7 @@ checkpoint() {
         ;;
     miniature-moss) echo tests/miniature-moss ;;
     whisper-*) echo "openai/$1" ;;
+    parakeet-*) echo "nvidia/$1" ;;
     esac
 }
 

@@ -18,6 +18,7 @@
 //! that can be moved to another thread, polled and cancelled.
 
 mod audio;
+mod batch_queue;
 mod cancel;
 mod compute;
 mod decode;

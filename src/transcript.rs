@@ -106,7 +106,7 @@ pub enum GapKind {
     Loop,
     /// A word is repeated, and the text may have it too often or too seldom.
     UncountedRepeats,
-    /// An English-only model met speech that is not English, or not clear.
+    /// The speech is in a language that the model lacks, or is not clear.
     ForeignSpeech,
     /// The model placed text where there is no speech.
     MisplacedText,

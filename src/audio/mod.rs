@@ -6,6 +6,7 @@
 mod channels;
 mod chunk;
 mod cutter;
+pub mod filterbank;
 pub mod mel;
 mod mixer;
 mod reader;

@@ -1,8 +1,8 @@
 //! Choosing tokens from logits: greedily, by sampling, or by beam search.
 
-use super::logits::{argmax, log_sum_exp};
+use super::logits::{argmax, largest, log_sum_exp, not_a_number};
 use super::{DecodeRequest, DecodeResult, Search};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::graph::Cache;
 
 /// What the model says comes next.
@@ -84,7 +84,7 @@ impl Searcher {
         for (parent, &prediction) in predictions.iter().enumerate() {
             match prediction {
                 Prediction::Logits(logits) => candidates.extend(self.propose(request, parent, logits)?),
-                Prediction::Best { log_prob, .. } if !log_prob.is_finite() => return Err(damaged()),
+                Prediction::Best { log_prob, .. } if !log_prob.is_finite() => return Err(not_a_number()),
                 Prediction::Best { token, log_prob } => candidates.push(Candidate {
                     parent,
                     token,
@@ -163,7 +163,7 @@ impl Searcher {
             }
             logits = &self.processed;
         }
-        let best = argmax(logits).filter(|&token| logits[token].is_finite()).ok_or_else(damaged)?;
+        let best = argmax(logits).filter(|&token| logits[token].is_finite()).ok_or_else(not_a_number)?;
         let tokens = match request.search {
             Search::Greedy => vec![best],
             Search::Sample(temperature) => vec![sample(logits, best, temperature, self.rng.f32())],
@@ -203,10 +203,6 @@ impl Searcher {
     }
 }
 
-fn damaged() -> Error {
-    Error::Model("the model's output is not a number: its weights are damaged".into())
-}
-
 /// The token at `draw`, from 0 to 1, of the distribution.
 fn sample(logits: &[f32], best: usize, temperature: f32, draw: f32) -> usize {
     // The rest together weigh less than a thousandth of the best.
@@ -219,23 +215,4 @@ fn sample(logits: &[f32], best: usize, temperature: f32, draw: f32) -> usize {
         left < 0.0
     });
     drawn.map_or(best, |(token, _)| token)
-}
-
-/// The indices of the `count` largest finite values, largest first.
-fn largest(values: &[f32], count: usize) -> Vec<usize> {
-    let mut leaders = Vec::with_capacity(count + 1);
-    let mut least = f32::NEG_INFINITY;
-    for (start, run) in (0..).step_by(64).zip(values.chunks(64)) {
-        // This test has no branch, so it is vectorised, and few runs pass it.
-        if run.iter().fold(false, |any, &value| any | (value > least)) {
-            for (index, &value) in (start..).zip(run) {
-                if value > least {
-                    leaders.insert(leaders.partition_point(|&leader| values[leader] >= value), index);
-                    leaders.truncate(count);
-                    least = leaders.get(count - 1).map_or(least, |&last| values[last]);
-                }
-            }
-        }
-    }
-    leaders
 }

@@ -47,6 +47,12 @@ impl VocabularyBias {
         bias
     }
 
+    /// How many beams to search with, given the caller's number or 0. A term has to stay among them until
+    /// it is spelt out.
+    pub fn beams(asked: usize) -> usize {
+        if asked == 0 { 4 } else { asked }
+    }
+
     /// The spellings that start with `prefix`; one that is no longer comes first.
     fn starting_with(&self, prefix: &[u8]) -> &[Vec<u8>] {
         let from = &self.spellings[self.spellings.partition_point(|spelling| spelling[..] < *prefix)..];

@@ -55,9 +55,10 @@ fn take_gates(log: &GateLog) -> (Vec<Gate>, Vec<String>) {
     let mut gates = Vec::new();
     for (name, Array { values, width }) in log.taps {
         let shape: Vec<_> = [values.len() / width, width].into_iter().filter(|&len| len != 1).collect();
-        let normalised = (name == "dec.logits_raw").then(|| {
+        // A graph has no log-softmax, so one is taken here of each gate whose name ends like this.
+        let normalised = name.strip_suffix("_raw").map(|name| {
             let values = values.chunks(width).flat_map(log_softmax).collect();
-            Gate { name: "dec.logits".into(), shape: shape.clone(), values }
+            Gate { name: name.into(), shape: shape.clone(), values }
         });
         gates.extend([Gate { name, shape, values }].into_iter().chain(normalised));
     }

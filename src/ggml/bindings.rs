@@ -329,6 +329,10 @@ unsafe extern "C" {
     pub fn ggml_abs(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_tanh"]
     pub fn ggml_tanh(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_relu"]
+    pub fn ggml_relu(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_sigmoid"]
+    pub fn ggml_sigmoid(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_gelu_erf"]
     pub fn ggml_gelu_erf(ctx: *mut ggml_context, a: *mut ggml_tensor) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_silu"]

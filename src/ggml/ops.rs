@@ -60,6 +60,14 @@ impl Node<'_> {
         op!(ggml_gelu_erf(self))
     }
 
+    pub fn relu(self) -> Self {
+        op!(ggml_relu(self))
+    }
+
+    pub fn sigmoid(self) -> Self {
+        op!(ggml_sigmoid(self))
+    }
+
     pub fn silu(self) -> Self {
         op!(ggml_silu(self))
     }
@@ -158,6 +166,13 @@ impl Node<'_> {
         let [a, b, c] = size.map(|n| n as i64);
         let offset = start.iter().zip(strides).map(|(index, stride)| index * stride).sum();
         op!(ggml_view_3d(self, a, b, c, strides[1], strides[2], offset))
+    }
+
+    /// Of `n` rows of `2n - 1` columns, a view of `n` columns that start one further left in each row.
+    pub fn skewed(self) -> Self {
+        let [_, rows, heads, _] = self.tensor().ne;
+        let [value, row, head, _] = self.tensor().nb;
+        op!(ggml_view_3d(self, rows, rows, heads, row - value, head, (rows as usize - 1) * value))
     }
 
     /// A dense copy of a view, as a matrix.

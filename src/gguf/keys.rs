@@ -38,6 +38,7 @@ macro_rules! values {
 
 values! {
     u32, "whole number", MetadataValue::U32(n) => Some(*n), MetadataValue::I32(n) => u32::try_from(*n).ok();
+    i32, "signed whole number", MetadataValue::I32(n) => Some(*n), MetadataValue::U32(n) => i32::try_from(*n).ok();
     f32, "finite f32", MetadataValue::F32(x) => x.is_finite().then_some(*x);
     bool, "bool", MetadataValue::Bool(flag) => Some(*flag);
     &'a str, "string", MetadataValue::String(text) => Some(text);

@@ -47,11 +47,16 @@ impl Preset {
 
     fn dtype_for(self, tensor: &StoredTensor) -> DType {
         let name = tensor.name.strip_suffix(".weight").unwrap_or(&tensor.name);
-        let fixed = name.starts_with("frontend.") || ["enc.pos_emb", "dec.pos_emb"].contains(&name);
+        let fixed = name.starts_with("frontend.")
+            || name.contains(".pos_bias_")
+            || ["enc.pos_emb", "dec.pos_emb"].contains(&name);
+        let is_large_convolution = name.starts_with("enc.embedder.") || name.contains(".pointwise");
+        let is_attention_out =
+            ["attn.out", "attn.o", "attn.linear_out"].iter().any(|end| name.ends_with(end));
         let wanted = match tensor.shape.len() {
-            3 if name.starts_with("enc.embedder.") && self.matrix != DType::F32 => return DType::F16,
+            3 if is_large_convolution && self.matrix != DType::F32 => return DType::F16,
             2 if name == "dec.token_embd" => self.embedding,
-            2 if name.ends_with("attn.out") || name.ends_with("attn.o") => self.attention_out,
+            2 if is_attention_out => self.attention_out,
             2 if !fixed => self.matrix,
             _ => return DType::F32,
         };

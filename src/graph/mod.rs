@@ -8,6 +8,7 @@ mod device_weights;
 mod feed;
 mod gate_log;
 mod meter;
+mod patches;
 mod positions;
 mod record;
 mod runner;
@@ -18,9 +19,12 @@ mod tuned;
 pub use device_weights::DeviceWeights;
 pub use gate_log::{Array, GateLog};
 pub use meter::Meter;
+pub use patches::{Extent, PatchInput, Patches};
 pub use positions::Positions;
 pub use record::{Heads, Span};
 pub use runner::{Lowering, Runner};
 pub use tensor::{Graph, Taps, Tensor};
 
-pub use crate::kernels::{Cache, ConvConfig, Matrix, Norm, NormKind, Reach, Rope, Vector};
+pub use crate::kernels::{
+    Cache, ConvConfig, Matrix, Norm, NormKind, Precision, Reach, RelativePositions, Rope, Vector,
+};

@@ -1,7 +1,7 @@
 //! Which sequence and position each row has, and the ops that depend on that: RoPE and attention.
 
 use super::record::{Batch, Op, Site};
-use super::{Graph, Heads, Reach, Rope, Span, Tensor};
+use super::{Graph, Heads, Reach, RelativePositions, Rope, Span, Tensor};
 
 /// Where the rows of a tensor are: in which sequences, at which positions, in which cached layer.
 #[derive(Clone, Copy)]
@@ -35,21 +35,61 @@ impl<'g> Positions<'g> {
 
     /// Writes the rows' keys and values to their caches.
     pub fn store(self, keys: Tensor<'g>, values: Tensor<'g>, heads: Heads) {
-        let width = heads.keys * heads.dim;
+        self.graph
+            .check((values.rows, values.width) == (keys.rows, keys.width), "values do not fit their keys");
+        self.write(keys, Some(values), heads);
+    }
+
+    /// Writes keys alone, for a table of [`RelativePositions`].
+    pub fn store_keys(self, keys: Tensor<'g>, heads: Heads) {
+        self.write(keys, None, heads);
+    }
+
+    fn write(self, keys: Tensor<'g>, values: Option<Tensor<'g>>, heads: Heads) {
         let within =
             self.with_batch(|batch| batch.spans.iter().all(|span| span.start + span.rows <= span.keys));
-        self.graph.check(
-            within && (keys.width, values.width, values.rows) == (width, width, keys.rows),
-            "keys do not fit",
-        );
-        self.graph.push(Op::Store(self.site(keys, heads)), [Some(keys.id), Some(values.id)], 1, 1);
+        self.graph.check(within && keys.width == heads.keys * heads.dim, "keys do not fit");
+        let sources = [Some(keys.id), values.map(|values| values.id)];
+        self.graph.push(Op::Store(self.site(keys, heads)), sources, 1, 1);
     }
 
     /// Softmax attention of the rows over what their caches hold.
     pub fn attend(self, queries: Tensor<'g>, heads: Heads) -> Tensor<'g> {
+        self.attend_with(queries, heads, None)
+    }
+
+    /// The same for whole sequences, with a term for the distance from each query to each key.
+    pub fn attend_relative(
+        self,
+        queries: Tensor<'g>,
+        heads: Heads,
+        relative: RelativePositions,
+    ) -> Tensor<'g> {
+        let table = relative.table.layout;
+        let fits_table = |span: &Span| {
+            let own = span.cache.layout;
+            span.rows == span.keys
+                && 2 * span.keys <= table.capacity
+                && (own.strips, own.width) == (table.strips, table.width)
+        };
+        let biases = [&relative.content_bias, &relative.position_bias];
+        let fits = self.with_batch(|batch| batch.spans.iter().all(fits_table))
+            && biases.iter().all(|bias| bias.len() == queries.width)
+            && relative.layer < table.layers
+            && heads.queries == heads.keys;
+        self.graph.check(fits, "relative positions do not fit their sequences");
+        self.attend_with(queries, heads, Some(relative))
+    }
+
+    fn attend_with(
+        self,
+        queries: Tensor<'g>,
+        heads: Heads,
+        relative: Option<RelativePositions>,
+    ) -> Tensor<'g> {
         let fits = queries.width == heads.queries * heads.dim && heads.queries.is_multiple_of(heads.keys);
         self.graph.check(fits, "queries do not fit their heads");
-        queries.then(Op::Attend(self.site(queries, heads)), queries.rows, queries.width)
+        queries.then(Op::Attend(self.site(queries, heads), relative), queries.rows, queries.width)
     }
 
     /// What one head's softmax took in, when the rows of a single sequence attended here: a column
@@ -57,7 +97,7 @@ impl<'g> Positions<'g> {
     pub fn scores(self, head: usize, keys: usize) -> Option<Tensor<'g>> {
         let (queries, rows, site) =
             self.graph.record.borrow().nodes.iter().find_map(|node| match node.op {
-                Op::Attend(site) if (site.batch, site.layer) == (self.batch, self.layer) => {
+                Op::Attend(site, None) if (site.batch, site.layer) == (self.batch, self.layer) => {
                     Some((node.sources[0], node.rows, site))
                 }
                 _ => None,

@@ -1,7 +1,7 @@
 //! A graph as plain data: what [`Tensor`](super::Tensor)'s methods write, and the lowerings read.
 
 use crate::ggml::Workload;
-use crate::kernels::{Activation, Cache, ConvConfig, Matrix, Norm, Reach, Rope, Vector};
+use crate::kernels::{Activation, Cache, ConvConfig, Matrix, Norm, Reach, RelativePositions, Rope, Vector};
 
 /// A node's place in its graph.
 pub(super) type Id = usize;
@@ -17,18 +17,24 @@ pub(super) enum Op {
     Stack,
     /// A linear layer or a convolution.
     Product(Matrix, Option<Vector>, ConvConfig),
+    /// Its taps and its bias. The second source has the patches.
+    Depthwise(Vector, Vector),
+    /// So many rows become one.
+    Flatten(usize),
     Norm(Norm),
     /// At the positions of the batch with this number.
     Rope(Rope, usize),
     Activate(Activation),
+    Scale(f32),
     Add,
     Mul,
     /// From this column on.
     Columns(usize),
     /// Each row's largest column, and its probability in a softmax.
     Best,
+    /// Keys, and values if there is a second source.
     Store(Site),
-    Attend(Site),
+    Attend(Site, Option<RelativePositions>),
     /// Of this head, before the softmax.
     Scores(Site, usize),
 }
@@ -109,7 +115,7 @@ impl Record {
         const FREE_ROWS: usize = 6;
         let costs = self.nodes.iter().filter_map(|node| match &node.op {
             Op::Product(matrix, ..) => Some(matrix.outputs * matrix.depth() * node.rows.div_ceil(FREE_ROWS)),
-            Op::Attend(site) => {
+            Op::Attend(site, _) => {
                 let spans = self.batches[site.batch].spans.iter();
                 Some(
                     2 * node.width

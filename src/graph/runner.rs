@@ -108,22 +108,27 @@ impl Runner {
         if self.is_device() { WINDOWS_ON_A_DEVICE } else { 1 }
     }
 
-    /// A cache for each of `count` whole sequences of equal length, whose rows `x` has one after the
-    /// other; and the positions of those.
+    /// A cache for each whole sequence, and the positions of their rows, one sequence after the other.
     pub fn sequences<'g>(
         &mut self,
-        x: Tensor<'g>,
-        count: usize,
+        graph: &'g Graph,
+        lengths: &[usize],
         heads: Heads,
         layers: usize,
+        reach: Reach,
     ) -> Result<(Vec<Cache>, Positions<'g>)> {
         // The last graph would hold on to its caches.
         self.program = None;
         self.executor.unload();
-        let layout = CacheLayout { is_whole: true, ..self.layout(heads, layers, x.rows / count) };
-        let caches = (0..count).map(|_| self.cache_pool.take(layout)).collect::<Result<Vec<_>>>()?;
-        let spans = caches.iter().map(|cache| Span::append(cache, 0, x.rows / count)).collect();
-        Ok((caches, x.graph.positions(spans, Reach::ALL)))
+        let mut caches = Vec::new();
+        let mut spans = Vec::new();
+        for &len in lengths {
+            let cache =
+                self.cache_pool.take(CacheLayout { is_whole: true, ..self.layout(heads, layers, len) })?;
+            spans.push(Span::append(&cache, 0, len));
+            caches.push(cache);
+        }
+        Ok((caches, graph.positions(spans, reach)))
     }
 
     fn layout(&self, heads: Heads, layers: usize, positions: usize) -> CacheLayout {
@@ -203,8 +208,10 @@ impl Runner {
 
     fn lower(&mut self, record: Record) -> Result<Program> {
         // More than either lowering makes of a node.
-        let most_tensors = |node: &Node| match node.op {
-            Op::Store(site) | Op::Attend(site) => 24 * (1 + record.batches[site.batch].spans.len()),
+        let most_tensors = |node: &Node| match &node.op {
+            Op::Attend(site, Some(_)) => 40 * (1 + record.batches[site.batch].spans.len()),
+            Op::Store(site) | Op::Attend(site, None) => 24 * (1 + record.batches[site.batch].spans.len()),
+            Op::Depthwise(taps, _) => 12 + 2 * taps.len() / node.width,
             _ => 12,
         };
         let context = Context::new(record.nodes.iter().map(most_tensors).sum::<usize>() + 1)?;

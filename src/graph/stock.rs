@@ -2,7 +2,9 @@
 
 use super::feed::{Feed, Feeds};
 use super::record::{self, Op, Place, Site};
-use super::{ConvConfig, DeviceWeights, Heads, Matrix, Norm, NormKind, Reach, Span, Vector};
+use super::{
+    Cache, ConvConfig, DeviceWeights, Heads, Matrix, Norm, NormKind, Reach, RelativePositions, Vector,
+};
 use crate::ggml::{Bytes, DType, Node};
 use crate::kernels::Activation;
 
@@ -51,6 +53,12 @@ impl<'c> Stock<'_, 'c> {
             Op::Product(weight, bias, conv) => {
                 self.biased(self.product(weight, x[0], *conv, rows), bias.as_ref())
             }
+            Op::Depthwise(taps, bias) => {
+                self.biased(self.depthwise(x[0], x[1], taps, rows, width), Some(bias))
+            }
+            Op::Flatten(bins) => {
+                x[0].reshape([width / bins, *bins, rows]).transposed().reshape([width, rows, 1])
+            }
             Op::Norm(norm) => self.norm(x[0], norm, rows, width),
             Op::Rope(rope, batch) => {
                 let heads = x[0].reshape([rope.head_dim, width / rope.head_dim, rows]);
@@ -60,6 +68,9 @@ impl<'c> Stock<'_, 'c> {
             Op::Activate(Activation::Tanh) => x[0].tanh(),
             Op::Activate(Activation::GeluErf) => x[0].gelu_erf(),
             Op::Activate(Activation::Silu) => x[0].silu(),
+            Op::Activate(Activation::Relu) => x[0].relu(),
+            Op::Activate(Activation::Sigmoid) => x[0].sigmoid(),
+            Op::Scale(factor) => x[0].scale(*factor),
             Op::Add => x[0].add(x[1]),
             Op::Mul => x[0].mul(x[1]),
             Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
@@ -70,20 +81,21 @@ impl<'c> Stock<'_, 'c> {
                 best.concat(shares.reshape([1, rows, 1]), 0)
             }
             Op::Store(site) => {
-                self.store(x[0], *site, 0);
-                self.store(x[1], *site, 1);
+                for (half, &rows) in x.iter().enumerate() {
+                    self.store(rows, *site, half);
+                }
                 x[0]
             }
             Op::Scores(site, head) => {
                 let span = &self.feeds.record.batches[site.batch].spans[0];
                 let Heads { queries, keys, dim, padded_dim } = self.heads(*site);
                 let cached = self
-                    .cached(span, site.layer, 0, width)
+                    .cached(&span.cache, site.layer, 0, width)
                     .view([head / (queries / keys) * padded_dim, 0, 0], [dim, width, 1]);
                 let own = x[0].view([head * dim, 0, 0], [dim, rows, 1]).dense([dim, rows]);
                 cached.dense([dim, width]).mul_mat(own).scale(1.0 / (dim as f32).sqrt())
             }
-            Op::Attend(site) => self.attend(x[0], *site, rows),
+            Op::Attend(site, relative) => self.attend(x[0], *site, relative.as_ref(), rows),
         }
     }
 
@@ -126,6 +138,22 @@ impl<'c> Stock<'_, 'c> {
         ]))
     }
 
+    fn depthwise(
+        &self,
+        x: Node<'c>,
+        patches: Node<'c>,
+        taps: &Vector,
+        rows: usize,
+        width: usize,
+    ) -> Node<'c> {
+        let count = taps.len() / width;
+        let zeros = x.view([0; 3], [width, 1, 1]).dense([width, 1]).scale(0.0);
+        let covered = x.concat(zeros, 1).get_rows(patches).reshape([width, count, rows]);
+        let weighted = covered.mul(self.vector(taps).reshape([width, count, 1]));
+        let tap = |tap: usize| weighted.view([0, tap, 0], [width, 1, rows]);
+        (1..count).map(tap).fold(tap(0), Node::add).dense([width, rows])
+    }
+
     fn norm(&self, x: Node<'c>, norm: &Norm, rows: usize, width: usize) -> Node<'c> {
         let runs = x.reshape([norm.gain.len(), rows * width / norm.gain.len(), 1]);
         let standard = match norm.kind {
@@ -137,14 +165,20 @@ impl<'c> Stock<'_, 'c> {
     }
 
     /// The first `positions` of a layer's keys (`half` 0) or values (1).
-    fn cached(&self, span: &Span, layer: usize, half: usize, positions: usize) -> Node<'c> {
-        let Span { cache, .. } = span;
+    fn cached(&self, cache: &Cache, layer: usize, half: usize, positions: usize) -> Node<'c> {
         self.feeds.context.state(
             &cache.buffer,
             cache.offsets(layer, 0)[half],
             cache.layout.dtype,
             [cache.layout.width, positions],
         )
+    }
+
+    /// The `2 * len - 1` rows of the table that a sequence of `len` positions needs, head by head.
+    fn distances(&self, relative: &RelativePositions, len: usize, [dim, heads]: [usize; 2]) -> Node<'c> {
+        let end = relative.centre() + len;
+        let table = self.cached(&relative.table, relative.layer, 0, end).reshape([dim, heads, end]);
+        table.view([0, 0, relative.centre() + 1 - len], [dim, heads, 2 * len - 1]).swap_outer_axes()
     }
 
     fn store(&mut self, x: Node<'c>, site: Site, half: usize) {
@@ -158,32 +192,56 @@ impl<'c> Stock<'_, 'c> {
         for span in &batch.spans {
             let own = padded.view([0, first, 0], [width, span.rows, 1]);
             let at = positions.view([first, 0, 0], [span.rows, 1, 1]);
-            self.cached(span, site.layer, half, span.cache.layout.capacity).set_rows(own, at).schedule();
+            self.cached(&span.cache, site.layer, half, span.cache.layout.capacity)
+                .set_rows(own, at)
+                .schedule();
             first += span.rows;
         }
     }
 
-    fn attend(&mut self, x: Node<'c>, site: Site, rows: usize) -> Node<'c> {
+    fn attend(
+        &mut self,
+        x: Node<'c>,
+        site: Site,
+        relative: Option<&RelativePositions>,
+        rows: usize,
+    ) -> Node<'c> {
         let batch = &self.feeds.record.batches[site.batch];
         let Heads { queries, keys, dim, padded_dim } = self.heads(site);
-        let padded = x.reshape([dim, queries, rows]).pad(padded_dim - dim);
-        let mut first = 0;
+        let by_head = |x: Node<'c>| x.reshape([dim, queries, rows]).pad(padded_dim - dim);
+        let padded = by_head(self.biased(x, relative.map(|relative| &relative.content_bias)));
+        let for_positions = relative.map(|relative| by_head(self.biased(x, Some(&relative.position_bias))));
+        let mut end = 0;
         let each = batch.spans.iter().enumerate().map(|(i, span)| {
-            let own = padded.view([0, 0, first], [padded_dim, queries, span.rows]).swap_outer_axes();
-            first += span.rows;
+            end += span.rows;
+            let own = |x: Node<'c>| {
+                x.view([0, 0, end - span.rows], [padded_dim, queries, span.rows]).swap_outer_axes()
+            };
             let viewed = batch.viewed_keys(span);
             let [k, v] = [0, 1].map(|half| {
-                self.cached(span, site.layer, half, viewed)
+                self.cached(&span.cache, site.layer, half, viewed)
                     .reshape([padded_dim, keys, viewed])
                     .swap_outer_axes()
             });
             let mask = (batch.reach != Reach::ALL).then(|| self.feeds.get(Feed::Mask(site.batch, i)));
             let scale = 1.0 / (dim as f32).sqrt();
-            if self.weights.is_none_or(|weights| weights.flash_size(dim, span.cache.layout.dtype).is_some()) {
-                return own.flash_attention(k, v, mask, scale);
+            let has_flash =
+                self.weights.is_none_or(|weights| weights.flash_size(dim, span.cache.layout.dtype).is_some());
+            if has_flash && relative.is_none() {
+                return own(padded).flash_attention(k, v, mask, scale);
             }
-            let mixed = v.transposed().mul_mat(k.mul_mat(own).soft_max(mask, scale));
-            mixed.swap_outer_axes().dense([dim * queries, span.rows]).reshape([dim, queries, span.rows])
+            let mut scores = k.mul_mat(own(padded));
+            if let Some((relative, for_positions)) = relative.zip(for_positions) {
+                let distances = self.distances(relative, span.rows, [padded_dim, keys]);
+                let shifted =
+                    distances.mul_mat(own(for_positions)).skewed().dense([span.rows, span.rows * queries]);
+                scores = scores.add(shifted.reshape([span.rows, span.rows, queries]).pad(viewed - span.rows));
+            }
+            let mixed = v.transposed().mul_mat(scores.soft_max(mask, scale));
+            mixed
+                .swap_outer_axes()
+                .dense([padded_dim * queries, span.rows])
+                .reshape([padded_dim, queries, span.rows])
         });
         let mixed = each.reduce(|above, below| above.concat(below, 2)).unwrap_or(padded);
         match dim == padded_dim {

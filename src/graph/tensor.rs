@@ -53,7 +53,7 @@ impl Graph {
     }
 
     /// Row numbers, which must lie below `limit`.
-    fn indices(&self, indices: &[u32], limit: usize) -> Id {
+    pub(super) fn indices(&self, indices: &[u32], limit: usize) -> Id {
         self.check(indices.iter().all(|&index| (index as usize) < limit), "an index lies outside its table");
         self.push(Op::Indices(self.add_input(indices.to_vec())), [None; 2], indices.len(), 1).id
     }
@@ -127,6 +127,18 @@ impl Tensor<'_> {
 
     pub fn silu(self) -> Self {
         self.then(Op::Activate(Activation::Silu), self.rows, self.width)
+    }
+
+    pub fn relu(self) -> Self {
+        self.then(Op::Activate(Activation::Relu), self.rows, self.width)
+    }
+
+    pub fn sigmoid(self) -> Self {
+        self.then(Op::Activate(Activation::Sigmoid), self.rows, self.width)
+    }
+
+    pub fn scale(self, factor: f32) -> Self {
+        self.then(Op::Scale(factor), self.rows, self.width)
     }
 
     /// The left and the right half of the columns.

@@ -6,14 +6,17 @@
 
 use super::feed::{Feed, Feeds};
 use super::record::{Id, Op, Place, Record, Site};
-use super::{Cache, ConvConfig, Meter, NormKind};
+use super::{Cache, ConvConfig, Meter, NormKind, RelativePositions};
 use crate::ggml::{Node, Slot};
 use crate::kernels::{
-    Attend, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, RowOp, Rows, Scores, Stack, Store, View,
+    Attend, Depthwise, Flatten, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, RowOp, Rows, Scores,
+    Stack, Store, View,
 };
 
 /// A custom op has at most nine sources, and `Store` reads two chains of ops.
 const MAX_ROW_OPS: usize = 3;
+/// A depthwise convolution that reads each row more often than this has its ops applied beforehand.
+const MAX_READS: usize = 3;
 
 /// Lowers the record, and returns where its results will be.
 pub fn lower(feeds: &mut Feeds, isa: Isa, meter: Option<Meter>) -> Vec<Place> {
@@ -67,6 +70,23 @@ impl<'c> Tuned<'_, 'c> {
                 self.stored(id, |tuned| tuned.emit(stack))
             }
             Op::Product(_, _, conv) => return self.product(remaining, *conv),
+            Op::Depthwise(taps, bias) => {
+                let patches = self.value(source(1));
+                let is_read_often = patches.count > MAX_READS * self.value(source(0)).count;
+                let input = if is_read_often { self.finished(source(0)) } else { self.value(source(0)) };
+                let depthwise = Depthwise {
+                    input,
+                    patches: patches.view.slot,
+                    taps: taps.clone(),
+                    bias: bias.clone(),
+                    count: node.rows,
+                };
+                self.stored(id, |tuned| tuned.emit(depthwise))
+            }
+            Op::Flatten(bins) => {
+                let flatten = Flatten { input: self.value(source(0)), bins: *bins };
+                self.stored(id, |tuned| tuned.emit(flatten))
+            }
             Op::Norm(norm) => {
                 let whole = (norm.kind == NormKind::Group).then(|| {
                     let each = self.emit(Moments::OfEachRow(self.value(source(0))));
@@ -83,6 +103,7 @@ impl<'c> Tuned<'_, 'c> {
                 self.with_op(source(0), RowOp::Rope(*rope, table))
             }
             Op::Activate(activation) => self.with_op(source(0), RowOp::Activate(*activation)),
+            Op::Scale(factor) => self.with_op(source(0), RowOp::Scale(*factor)),
             Op::Add | Op::Mul => {
                 let swap = self.value(source(0)).ops.is_empty();
                 let (pending, other) = if swap { (source(1), source(0)) } else { (source(0), source(1)) };
@@ -96,7 +117,7 @@ impl<'c> Tuned<'_, 'c> {
             Op::Best => unreachable!("the CPU reads its logits where they lie"),
             Op::Store(site) => {
                 let keys = self.value(source(0));
-                let values = self.value(source(1));
+                let values = node.sources[1].map(|values| self.value(values));
                 let positions = self.feed(Feed::Positions(site.batch));
                 self.emit(Store {
                     keys,
@@ -114,7 +135,9 @@ impl<'c> Tuned<'_, 'c> {
                 let view = View { stride: scores.size()[0], slot: self.emit(scores), offset: 0 };
                 Rows { view, count: node.rows, width: node.width, ops: vec![] }
             }
-            Op::Attend(site) => self.stored(id, |tuned| tuned.attend(source(0), site)),
+            Op::Attend(site, relative) => {
+                self.stored(id, |tuned| tuned.attend(source(0), site, relative.clone()))
+            }
         };
         self.values[id] = Some(rows);
         // Row ops would be applied again for each reader; products alone are cheap enough to bear it.
@@ -131,8 +154,7 @@ impl<'c> Tuned<'_, 'c> {
         let mut parts = Vec::new();
         for &next in remaining {
             let Op::Product(matrix, bias, own_window) = &nodes[next].op else { break };
-            let kind = |matrix: &super::Matrix| (matrix.arithmetic(), matrix.taps);
-            let alike = parts.first().is_none_or(|(first, _)| kind(first) == kind(matrix));
+            let alike = parts.first().is_none_or(|(first, _)| matrix.shares_input_with(first));
             if !alike || *own_window != conv || nodes[next].sources != nodes[id].sources {
                 break;
             }
@@ -167,7 +189,7 @@ impl<'c> Tuned<'_, 'c> {
         (fusable && other.ops.is_empty()).then_some((sum, other.view))
     }
 
-    fn attend(&mut self, source: Id, site: &Site) -> Slot {
+    fn attend(&mut self, source: Id, site: &Site, relative: Option<RelativePositions>) -> Slot {
         // The kernel reads one head at a time, so only ops within a head can wait for it.
         let within_heads = self.value(source).ops.iter().all(|op| site.heads.dim.is_multiple_of(op.span()));
         let queries = if within_heads { self.value(source) } else { self.finished(source) };
@@ -181,6 +203,7 @@ impl<'c> Tuned<'_, 'c> {
             reach,
             positions,
             lengths,
+            relative,
         })
     }
 

@@ -47,6 +47,10 @@ pub fn published() -> Vec<Published> {
         &[""],
         &["BF16", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"],
     );
+    add(&["parakeet-tdt-"], &["0.6b-v3", "0.6b-v2", "1.1b"], ALL_PRESETS);
+    add(&["parakeet-tdt_ctc-"], &["110m", "1.1b"], ALL_PRESETS);
+    add(&["parakeet-rnnt-", "parakeet-ctc-"], &["0.6b", "1.1b"], ALL_PRESETS);
+    add(&["parakeet-unified-en-0.6b"], &[""], ALL_PRESETS);
     all
 }
 

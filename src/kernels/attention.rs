@@ -11,6 +11,7 @@ use super::head::{Head, KEYS, Operand};
 use super::isa::Kernel;
 use super::lanes::{LANES, Lanes};
 use super::math::{exp2, largest};
+use super::relative::{PositionScorer, RelativePositions};
 use super::rows::{Rows, own_rows};
 use super::scratch::Scratch;
 use super::tile::{TILE_ROWS, Target};
@@ -47,6 +48,8 @@ pub struct Attend {
     pub positions: Slot,
     /// How many positions each sequence's cache holds.
     pub lengths: Slot,
+    /// With these, no heads may be shared, and each sequence must lie within half of their table.
+    pub relative: Option<RelativePositions>,
 }
 
 /// One head of one row, and the state of its softmax.
@@ -65,6 +68,7 @@ struct Group<'a> {
     scaled: Operand<'a>,
     weights: Operand<'a>,
     sums: &'a mut [f32],
+    position_scorer: PositionScorer<'a>,
 }
 
 impl Kernel for Attend {
@@ -73,7 +77,8 @@ impl Kernel for Attend {
     }
 
     fn buffers(&self) -> Vec<&SharedBuffer> {
-        self.sequences.iter().map(|(cache, _)| &*cache.buffer).collect()
+        let table = self.relative.iter().map(|relative| &relative.table);
+        self.sequences.iter().map(|(cache, _)| cache).chain(table).map(|cache| &*cache.buffer).collect()
     }
 
     fn size(&self) -> [usize; 2] {
@@ -94,7 +99,7 @@ impl Kernel for Attend {
         Work {
             name: "attention",
             arithmetic: if layout.head().is_int16 { Arithmetic::Int16 } else { Arithmetic::F32 },
-            operations: 4 * seen * self.queries.width,
+            operations: if self.relative.is_some() { 6 } else { 4 } * seen * self.queries.width,
             bytes: layout.dtype.size_of(2 * held * layout.strips * layout.width),
         }
     }
@@ -107,11 +112,21 @@ impl Kernel for Attend {
         let sharing = self.queries.width / dim / layout.strips;
         let mut scratch = Scratch::borrow();
         let lens = [stride, KEYS].map(|stride| Operand::len(QUERIES, stride));
-        let (operands, sums) = scratch.split(lens[0] + lens[1], QUERIES * stride);
-        let (scaled, weights) = operands.split_at_mut(lens[0]);
-        let scaled = Operand::new(scaled, QUERIES, stride);
-        let weights = Operand::new(weights, QUERIES, KEYS);
-        let mut group = Group { queries: Vec::with_capacity(QUERIES), scaled, weights, sums };
+        let products_len = QUERIES * PositionScorer::products_stride(QUERIES);
+        let (operands, floats) = scratch.split(2 * lens[0] + lens[1], QUERIES * stride + products_len);
+        let (scaled, rest) = operands.split_at_mut(lens[0]);
+        let (for_positions, weights) = rest.split_at_mut(lens[0]);
+        let (sums, products) = floats.split_at_mut(QUERIES * stride);
+        let mut group = Group {
+            queries: Vec::with_capacity(QUERIES),
+            scaled: Operand::new(scaled, QUERIES, stride),
+            weights: Operand::new(weights, QUERIES, KEYS),
+            sums,
+            position_scorer: PositionScorer {
+                queries: Operand::new(for_positions, QUERIES, stride),
+                products,
+            },
+        };
 
         let groups = |rows: usize| (rows * sharing).div_ceil(QUERIES);
         let count = self.sequences.iter().map(|sequence| groups(sequence.1) * layout.strips).sum();
@@ -137,27 +152,47 @@ impl Kernel for Attend {
                 let visible = self.reach.visible(call.indices(self.positions)[row] as usize, keys as usize);
                 Query { row, column, visible, top: f32::MIN, total: 0.0 }
             }));
-            // SAFETY: `buffers` names the cache.
-            self.attend::<V>(call, &mut group, unsafe { cache.head(self.layer, head) });
+            // SAFETY: `buffers` names the cache and the table.
+            let (own, table) = unsafe {
+                let table = self.relative.as_ref().map(|relative| relative.table.head(relative.layer, head));
+                (cache.head(self.layer, head), table)
+            };
+            self.attend::<V>(call, &mut group, own, table);
         }
     }
 }
 
 impl Attend {
+    /// Fills the group's operands with its queries.
     #[inline(always)]
-    fn attend<V: Lanes>(&self, call: &Call, group: &mut Group, head: Head) {
-        let Group { queries, scaled, weights, sums } = group;
-        let count = queries.len();
-        let stride = scaled.stride;
-        let dim = head.shape.dim;
+    fn read_queries<V: Lanes>(&self, call: &Call, group: &mut Group, dim: usize) {
         // Scores come out in units of ln 2, which is what `exp2` takes.
         let scale = V::splat(LOG2_E / (dim as f32).sqrt());
-        for (i, query) in queries.iter().enumerate() {
-            let scaled = scaled.row(i, dim);
+        for (i, query) in group.queries.iter().enumerate() {
+            let scaled = group.scaled.row(i, dim);
             self.queries.read::<V>(call, query.row, query.column, scaled);
+            if let Some(relative) = &self.relative {
+                let for_positions = group.position_scorer.queries.row(i, dim);
+                let [content_bias, position_bias] =
+                    [&relative.content_bias, &relative.position_bias].map(|bias| &bias[query.column..]);
+                update!(V, for_positions, _old, x in scaled, bias in position_bias => (x + bias) * scale);
+                update!(V, scaled, x, bias in content_bias => x + bias);
+            }
             update!(V, scaled, x => x * scale);
         }
+    }
+
+    #[inline(always)]
+    fn attend<V: Lanes>(&self, call: &Call, group: &mut Group, head: Head, table: Option<Head>) {
+        let dim = head.shape.dim;
+        self.read_queries::<V>(call, group, dim);
+        let Group { queries, scaled, weights, sums, position_scorer } = group;
+        let count = queries.len();
+        let stride = scaled.stride;
         head.prepare::<V>(scaled, count);
+        if let Some(table) = table {
+            table.prepare::<V>(&mut position_scorer.queries, count);
+        }
         sums[..count * stride].fill(0.0);
 
         let first = queries.iter().map(|query| query.visible.start).min().unwrap_or(0) / LANES * LANES;
@@ -165,6 +200,16 @@ impl Attend {
         for start in (first..end).step_by(KEYS) {
             let len = KEYS.min(end - start);
             head.score::<V>(scaled, start, &Target::new(weights.floats, KEYS, count, len.div_ceil(LANES)));
+            if let Some((table, relative)) = table.zip(self.relative.as_ref()) {
+                let position = call.indices(self.positions)[queries[0].row] as usize;
+                position_scorer.add_to::<V>(
+                    weights,
+                    table,
+                    relative.centre(),
+                    position..position + count,
+                    start..start + len,
+                );
+            }
             for (i, (query, sums)) in queries.iter_mut().zip(sums.chunks_exact_mut(stride)).enumerate() {
                 query.weigh::<V>(start, weights.row(i, len.next_multiple_of(LANES)), sums);
             }

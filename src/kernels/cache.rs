@@ -110,7 +110,8 @@ impl Cache {
 /// Writes rows of keys and values to the caches of their sequences.
 pub struct Store {
     pub keys: Rows,
-    pub values: Rows,
+    /// A table of relative positions has none.
+    pub values: Option<Rows>,
     /// Each sequence's cache, and how many of the rows are its own. No cache is named twice.
     pub sequences: Vec<(Cache, usize)>,
     pub layer: usize,
@@ -120,7 +121,7 @@ pub struct Store {
 
 impl Kernel for Store {
     fn sources(&self) -> Vec<Slot> {
-        [self.keys.sources(), self.values.sources(), vec![self.positions]].concat()
+        self.values.iter().chain([&self.keys]).flat_map(Rows::sources).chain([self.positions]).collect()
     }
 
     fn buffers(&self) -> Vec<&SharedBuffer> {
@@ -149,14 +150,17 @@ impl Kernel for Store {
         let caches = self.sequences.iter().flat_map(|(cache, rows)| std::iter::repeat_n(cache, *rows));
         for (row, cache) in own.clone().zip(caches.skip(own.start)) {
             self.keys.read::<V>(call, row, 0, keys);
-            self.values.read::<V>(call, row, 0, values);
+            if let Some(rows) = &self.values {
+                rows.read::<V>(call, row, 0, values);
+            }
             let position = call.indices(self.positions)[row] as usize;
             assert!(position < cache.layout.capacity);
             for (head, (key, value)) in keys.chunks_exact(dim).zip(values.chunks_exact(dim)).enumerate() {
                 let strips =
                     cache.offsets(self.layer, head).map(|at| cache.buffer.as_ptr().wrapping_add(at).cast());
+                let value = self.values.as_ref().map(|_| value);
                 // SAFETY: the position is in the cache; each row has its own, and one thread.
-                unsafe { cache.layout.head().write::<V>(strips, position, [key, value], int16s) };
+                unsafe { cache.layout.head().write::<V>(strips, position, key, value, int16s) };
             }
         }
     }

@@ -42,7 +42,8 @@ impl HeadShape {
         self,
         strips: [*mut f32; 2],
         position: usize,
-        [key, value]: [&[f32]; 2],
+        key: &[f32],
+        value: Option<&[f32]>,
         int16s: &mut [Int16s],
     ) {
         let dim = self.dim;
@@ -52,12 +53,16 @@ impl HeadShape {
             let lane = strips[0].add(panel + position % LANES);
             if !self.is_int16 {
                 key[..dim].iter().enumerate().for_each(|(i, &key)| *lane.add(i * LANES) = key);
-                return strips[1].add(position * dim).copy_from_nonoverlapping(value[..dim].as_ptr(), dim);
+                if let Some(value) = value {
+                    strips[1].add(position * dim).copy_from_nonoverlapping(value[..dim].as_ptr(), dim);
+                }
+                return;
             }
             *lane.add(self.pairs() * LANES) = to_int16::<V>(key, int16s);
             for (i, &pair) in cast_slice::<_, [i16; 2]>(int16s)[..self.pairs()].iter().enumerate() {
                 *lane.add(i * LANES).cast() = pair;
             }
+            let Some(value) = value else { return };
             *lane.add((self.pairs() + 1) * LANES) =
                 in_units::<V>(reach::<V>(value) * (1.0 / LARGEST_VALUE), value, int16s);
             let half = strips[1].add(position / 2 * dim).cast::<i16>().add(position % 2);

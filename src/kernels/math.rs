@@ -10,6 +10,8 @@ pub enum Activation {
     Tanh,
     GeluErf,
     Silu,
+    Relu,
+    Sigmoid,
 }
 
 impl Activation {
@@ -19,6 +21,8 @@ impl Activation {
             Self::Tanh => update!(V, values, x => tanh(x)),
             Self::GeluErf => update!(V, values, x => gelu_erf(x)),
             Self::Silu => update!(V, values, x => silu(x)),
+            Self::Relu => update!(V, values, x => V::splat(0.0).max(x)),
+            Self::Sigmoid => update!(V, values, x => sigmoid(x)),
         }
     }
 }

@@ -7,23 +7,38 @@ use half::f16;
 
 use super::isa::{Isa, Vectorized};
 use super::lanes::{LANES, Lanes};
-use super::tile::{BLOCK, LONGEST_RUN, Levels, Scales, to_int16};
+use super::tile::{BLOCK, LONGEST_RUN, Levels, RUN, Run, Scales, to_int16};
 use super::weights::{Format, Matrix, Packed};
 use crate::error::Result;
 use crate::ggml::{Bytes, DType};
 
+/// How coarsely a matrix may be multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// As the file has it.
+    Stored,
+    /// Floats may become int16.
+    Int16,
+    /// Floats may become int8, and int8 may get a scale for a longer run.
+    Int8,
+}
+
 impl Matrix {
+    fn format(&self, precision: Precision, isa: Isa) -> Format {
+        let may_be_int8 = precision == Precision::Int8 && self.taps == 1 && self.inputs.is_multiple_of(RUN);
+        match self.dtype {
+            DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
+            _ if may_be_int8 && isa.has_byte_dot_product() => Format::Int8Runs,
+            dtype if may_be_int8 || dtype.is_quantized() => Format::Int8,
+            _ if precision != Precision::Stored && self.run() > 0 => Format::Int16,
+            dtype => Format::Float(if self.taps == 1 { dtype } else { DType::F32 }),
+        }
+    }
+
     /// Repacks the matrices on all cores, and releases the file's pages.
-    ///
-    /// Each comes with whether it may become int16, if it holds floats.
-    pub fn pack_all(matrices: &[(Self, bool)], isa: Isa) -> Result<()> {
-        let plans = matrices.iter().map(|(matrix, as_int16)| {
-            let format = match matrix.dtype {
-                DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
-                dtype if dtype.is_quantized() => Format::Int8,
-                _ if *as_int16 && matrix.run() > 0 => Format::Int16,
-                dtype => Format::Float(if matrix.taps == 1 { dtype } else { DType::F32 }),
-            };
+    pub fn pack_all(matrices: &[(Self, Precision)], isa: Isa) -> Result<()> {
+        let plans = matrices.iter().map(|(matrix, precision)| {
+            let format = matrix.format(*precision, isa);
             let (values, scales) = format.panel_sizes(matrix);
             (matrix, format, [values, scales].map(|size| (size * matrix.panels()).next_multiple_of(64)))
         });
@@ -107,6 +122,7 @@ impl Vectorized for Task<'_> {
         let source = matrix.bytes.slice(self.rows.start * size..self.rows.end * size);
         let mut buffer = vec![0.0; 2 * matrix.depth()];
         let mut levels = vec![Levels::zeroed(); matrix.depth() / BLOCK];
+        let mut runs = vec![Run::zeroed(); matrix.depth() / RUN];
         for (row, stored) in source.chunks_exact(size).enumerate() {
             let values = &mut self.values[row / LANES * sizes.0..][..sizes.0];
             let lane = row % LANES;
@@ -124,7 +140,7 @@ impl Vectorized for Task<'_> {
                 ),
                 Format::Int8 if matrix.dtype == DType::Q8_0 => {
                     let block = |[low, high, levels @ ..]: &[u8; 34]| {
-                        (f16::from_le_bytes([*low, *high]), cast(*levels))
+                        (f16::from_le_bytes([*low, *high]), cast::<_, [i32; BLOCK / 4]>(*levels))
                     };
                     pack_int8(stored.as_chunks().0.iter().map(block), values, cast_slice_mut(scales), lane);
                 }
@@ -132,6 +148,15 @@ impl Vectorized for Task<'_> {
                     Levels::quantize::<V>(floats::<V>(matrix, stored, &mut buffer), &mut levels);
                     let blocks = levels.iter().map(|block| (f16::from_f32(block.scale), block.quads));
                     pack_int8(blocks, values, cast_slice_mut(scales), lane);
+                }
+                Format::Int8Runs => {
+                    Run::quantize::<V>(floats::<V>(matrix, stored, &mut buffer), &mut runs);
+                    pack_int8(
+                        runs.iter().map(|run| (run.scale, run.quads)),
+                        values,
+                        cast_slice_mut(scales),
+                        lane,
+                    );
                 }
                 Format::Int4 => pack_int4(matrix.dtype, stored, values, cast_slice_mut(scales), lane),
             }
@@ -152,6 +177,17 @@ fn floats<'a, V: Lanes>(matrix: &Matrix, row: &[u8], buffer: &'a mut [f32]) -> &
                 stored.as_chunks_mut().0.iter_mut().zip(row.as_chunks::<{ 2 * LANES }>().0)
             {
                 *floats = V::from_f16(cast(*halves)).to_array();
+            }
+        }
+        DType::Q8_0 => {
+            for (floats, [low, high, levels @ ..]) in
+                stored.as_chunks_mut::<BLOCK>().0.iter_mut().zip(row.as_chunks::<34>().0)
+            {
+                let scale = V::from_f16([f16::from_le_bytes([*low, *high]); LANES]);
+                for (floats, levels) in floats.as_chunks_mut().0.iter_mut().zip(levels.as_chunks::<LANES>().0)
+                {
+                    *floats = (V::from_array(levels.map(|level| f32::from(level as i8))) * scale).to_array();
+                }
             }
         }
         dtype => dtype.decode(row, stored),
@@ -187,13 +223,13 @@ fn pack_int16<V: Lanes>(row: &[f32], values: &mut [u8], scales: &mut [[f32; LANE
 }
 
 #[inline(always)]
-fn pack_int8(
-    blocks: impl Iterator<Item = (f16, [i32; BLOCK / 4])>,
+fn pack_int8<Scale, const QUADS: usize>(
+    blocks: impl Iterator<Item = (Scale, [i32; QUADS])>,
     values: &mut [u8],
-    scales: &mut [Scales],
+    scales: &mut [[Scale; LANES]],
     lane: usize,
 ) {
-    let targets = cast_slice_mut::<_, [[i32; LANES]; BLOCK / 4]>(values).iter_mut().zip(scales);
+    let targets = cast_slice_mut::<_, [i32; LANES]>(values).as_chunks_mut::<QUADS>().0.iter_mut().zip(scales);
     for ((scale, quads), (vectors, scales)) in blocks.zip(targets) {
         scales[lane] = scale;
         vectors

@@ -10,7 +10,8 @@ use super::lanes::{LANES, Lanes};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
 use super::tile::{
-    BLOCK, FlippedTiles, Float, FloatTiles, Int8Tiles, Int16Tiles, Levels, TILE_ROWS, Target, to_int16,
+    BLOCK, FlippedTiles, Float, FloatTiles, Int8RunTiles, Int8Tiles, Int16Tiles, Levels, RUN, Run, TILE_ROWS,
+    Target, to_int16,
 };
 use super::weights::{Format, Matrix, Vector};
 use super::work::{Arithmetic, Work};
@@ -55,6 +56,7 @@ pub struct Product {
 struct Prepared<'a> {
     floats: &'a [f32],
     levels: &'a [Levels],
+    runs: &'a [Run],
     int16s: &'a [i32],
     int16_units: &'a [f32],
 }
@@ -126,6 +128,13 @@ impl Product {
         let width = self.input.width;
         let rows = block.start * conv.stride..(block.end - 1) * conv.stride + self.first().taps;
         match self.first().arithmetic() {
+            Arithmetic::Int8 if self.first().packed().format == Format::Int8Runs => {
+                let (values, runs) = scratch.split(width, rows.len() * width / RUN);
+                for (row, runs) in rows.zip(runs.chunks_exact_mut(width / RUN)) {
+                    Run::quantize::<V>(self.read::<V>(call, row, values), runs);
+                }
+                Prepared { runs, ..Prepared::default() }
+            }
             Arithmetic::Int8 => {
                 let (values, levels) = scratch.split(width, rows.len() * width / BLOCK);
                 for (row, levels) in rows.zip(levels.chunks_exact_mut(width / BLOCK)) {
@@ -197,6 +206,7 @@ impl Product {
                     )
                 }
                 Format::Int8 => target.fill::<V, _>(&input.int8_tiles::<false>(matrix, hop)),
+                Format::Int8Runs => target.fill::<V, _>(&input.int8_run_tiles(matrix)),
                 Format::Int4 => target.fill::<V, _>(&input.int8_tiles::<true>(matrix, hop)),
                 Format::Int16 => target.fill::<V, _>(&input.int16_tiles(matrix, hop)),
             }
@@ -231,6 +241,16 @@ impl<'a> Prepared<'a> {
             scales,
             blocks: matrix.depth() / BLOCK,
             is_streaming: self.levels.len() < MIN_ROWS_PER_THREAD * matrix.inputs / BLOCK,
+        }
+    }
+
+    /// Only for a linear layer.
+    fn int8_run_tiles(&self, matrix: &'a Matrix) -> Int8RunTiles<'a> {
+        Int8RunTiles {
+            rows: self.runs,
+            values: cast_slice(&matrix.packed().values),
+            scales: cast_slice(&matrix.packed().scales),
+            runs: matrix.depth() / RUN,
         }
     }
 

@@ -97,6 +97,7 @@ pub enum RowOp {
     /// With its table.
     Rope(Rope, View),
     Activate(Activation),
+    Scale(f32),
     Add(View),
     Mul(View),
 }
@@ -106,7 +107,7 @@ impl RowOp {
         match self {
             Self::Norm(_, whole) => whole.as_ref(),
             Self::Rope(_, view) | Self::Add(view) | Self::Mul(view) => Some(view),
-            Self::Activate(_) => None,
+            Self::Activate(_) | Self::Scale(_) => None,
         }
     }
 
@@ -145,6 +146,7 @@ impl RowOp {
                 }
             }
             Self::Activate(activation) => activation.apply::<V>(values),
+            Self::Scale(factor) => update!(V, values, x => x * V::splat(*factor)),
             Self::Add(other) => update!(V, values, x, y in other.at(call, row, column) => x + y),
             Self::Mul(other) => update!(V, values, x, y in other.at(call, row, column) => x * y),
         }
@@ -163,6 +165,21 @@ pub struct Rows {
 impl Rows {
     pub fn sources(&self) -> Vec<Slot> {
         self.ops.iter().filter_map(RowOp::operand).chain([&self.view]).map(|view| view.slot).collect()
+    }
+
+    /// A whole row with its ops applied: where it lies if there are none, and otherwise in `buffer`.
+    #[inline(always)]
+    pub(super) fn finished<'a, V: Lanes>(
+        &self,
+        call: &Call<'a>,
+        row: usize,
+        buffer: &'a mut [f32],
+    ) -> &'a [f32] {
+        if self.ops.is_empty() {
+            return &self.view.at(call, row, 0)[..self.width];
+        }
+        self.read::<V>(call, row, 0, buffer);
+        buffer
     }
 
     /// Fills `values` with the finished row from `column` on.

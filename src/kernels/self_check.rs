@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use bytemuck::cast_slice;
 use fastrand::Rng;
 
+use super::pack::Precision;
 use super::*;
 use crate::error::Result;
 use crate::ggml::{Bytes, Call, DType, Slot};
@@ -65,7 +66,7 @@ fn compare(isa: Isa) -> Result<bool> {
     let matrix = |(dtype, taps)| {
         Ok((
             Matrix::new(encode(dtype, &random(rng, LANES * WIDTH * taps))?, dtype, [LANES, WIDTH, taps]),
-            taps > 1,
+            if taps > 1 { Precision::Int16 } else { Precision::Stored },
         ))
     };
     let kinds = [(DType::Q8_0, 1), (DType::Q4_1, 1), (DType::BF16, 1), (DType::F32, 2)];
@@ -93,10 +94,22 @@ fn compare(isa: Isa) -> Result<bool> {
     let sequences = vec![(cache, ROWS)];
     let positions = Slot(2);
     let lengths = Slot(3);
-    let store =
-        Store { keys: rows(vec![]), values: rows(vec![]), sequences: sequences.clone(), layer: 0, positions };
-    let attend =
-        Attend { queries: rows(vec![]), sequences, layer: 0, reach: Reach::CAUSAL, positions, lengths };
+    let store = Store {
+        keys: rows(vec![]),
+        values: Some(rows(vec![])),
+        sequences: sequences.clone(),
+        layer: 0,
+        positions,
+    };
+    let attend = Attend {
+        queries: rows(vec![]),
+        sequences,
+        layer: 0,
+        reach: Reach::CAUSAL,
+        positions,
+        lengths,
+        relative: None,
+    };
     agrees &= agree(&|isa| {
         evaluate(isa, &store, &sources, 1);
         evaluate(isa, &attend, &sources, 1)

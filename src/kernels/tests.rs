@@ -19,12 +19,12 @@ fn vector(values: &[f32]) -> Vector {
 }
 
 /// A packed matrix, and the values that its type really holds.
-fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], as_int16: bool) -> (Matrix, Vec<f32>) {
+fn matrix(rng: &mut Rng, dtype: DType, shape: [usize; 3], precision: Precision) -> (Matrix, Vec<f32>) {
     let mut values = random(rng, shape.iter().product());
     let bytes = encode(dtype, &values).unwrap();
     dtype.decode(&bytes, &mut values);
     let matrix = Matrix::new(bytes, dtype, shape);
-    Matrix::pack_all(&[(matrix.clone(), as_int16)], rng.choice(Isa::available()).unwrap()).unwrap();
+    Matrix::pack_all(&[(matrix.clone(), precision)], rng.choice(Isa::available()).unwrap()).unwrap();
     (matrix, values)
 }
 
@@ -66,7 +66,7 @@ fn every_instruction_set_passes_the_start_up_check() {
 fn bytes_at_the_ends_of_their_range_do_not_saturate() {
     let bytes = encode(DType::Q8_0, &[[1.0; 64], [-1.0; 64]].concat()).unwrap();
     let weight = Matrix::new(bytes, DType::Q8_0, [2, 64, 1]);
-    Matrix::pack_all(&[(weight.clone(), false)], Isa::SCALAR).unwrap();
+    Matrix::pack_all(&[(weight.clone(), Precision::Stored)], Isa::SCALAR).unwrap();
     // Few rows and many take different loops.
     for pairs in [1, 30] {
         let input = dense(0, 2 * pairs, 64);
@@ -79,7 +79,7 @@ fn bytes_at_the_ends_of_their_range_do_not_saturate() {
 
 #[test]
 fn the_products_of_the_smallest_models_keep_many_cores_busy() {
-    let (weight, _) = matrix(&mut Rng::with_seed(0), DType::Q8_0, [1152, 288, 1], true);
+    let (weight, _) = matrix(&mut Rng::with_seed(0), DType::Q8_0, [1152, 288, 1], Precision::Stored);
     for (rows, threads) in
         [1, 8, 100, 431, 1500].into_iter().flat_map(|rows| [16, 17, 24, 32].map(|n| (rows, n)))
     {
@@ -109,7 +109,9 @@ fn activations_are_accurate_over_their_whole_range() {
         };
         0.5 + (0..=600).map(term).sum::<f64>() * step / 3.0 / std::f64::consts::TAU.sqrt()
     };
-    let exact: [(_, &dyn Fn(f64) -> f64); 3] = [
+    let exact: [(_, &dyn Fn(f64) -> f64); 5] = [
+        (Activation::Relu, &|x| x.max(0.0)),
+        (Activation::Sigmoid, &|x| 1.0 / (1.0 + (-x).exp())),
         (Activation::Tanh, &f64::tanh),
         (Activation::Silu, &|x| x / (1.0 + (-x).exp())),
         (Activation::GeluErf, &|x| x * normal_cdf(x)),
@@ -133,7 +135,7 @@ proptest! {
     ) {
         let rng = &mut Rng::with_seed(seed);
         let inputs = (3 * size).next_multiple_of(dtype.block_len());
-        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], false);
+        let (weight, values) = matrix(rng, dtype, [outputs, inputs, 1], Precision::Stored);
         let bias = random(rng, outputs);
         let residual = random(rng, rows * outputs);
         // These survive quantizing unchanged, so what error is left is the kernel's.
@@ -161,7 +163,7 @@ proptest! {
     #[test]
     fn quantized_activations_lose_at_most_half_a_level(seed: u64, rows in 1..9usize, scale in select(&[0.0, 1e-12, 1.0, 3600.0][..])) {
         let rng = &mut Rng::with_seed(seed);
-        let (weight, values) = matrix(rng, DType::Q8_0, [16, 64, 1], false);
+        let (weight, values) = matrix(rng, DType::Q8_0, [16, 64, 1], Precision::Stored);
         let x = random(rng, rows * 64);
         let x: Vec<_> = x.iter().map(|x| x * scale as f32).collect();
         let expected: Vec<_> = (0..rows * 16).map(|i| dot(&x[i / 16 * 64..][..64], &values[i % 16 * 64..])).collect();
@@ -176,7 +178,7 @@ proptest! {
     ) {
         let rng = &mut Rng::with_seed(seed);
         let conv = ConvConfig { stride, padding };
-        let (weight, values) = matrix(rng, dtype, [outputs, inputs, taps], quantized);
+        let (weight, values) = matrix(rng, dtype, [outputs, inputs, taps], if quantized { Precision::Int16 } else { Precision::Stored });
         let x = random(rng, frames * inputs);
         let bias = random(rng, outputs);
         let padded = [vec![0.0; padding * inputs], x.clone(), vec![0.0; padding * inputs]].concat();
@@ -246,7 +248,7 @@ proptest! {
                 unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };
                 let sequences = vec![(cache.clone(), keys)];
                 let rows = rows.min(keys);
-                let store = Store { keys: dense(0, keys, width), values: dense(1, keys, width), sequences, layer: 1, positions: Slot(2) };
+                let store = Store { keys: dense(0, keys, width), values: Some(dense(1, keys, width)), sequences, layer: 1, positions: Slot(2) };
                 evaluate(isa, &store, &[&k, &v, cast_slice(&all)], threads);
                 caches.push((cache, rows));
                 for position in keys - rows..keys {
@@ -264,8 +266,84 @@ proptest! {
             }
             let lengths: Vec<_> = sequences.iter().map(|sequence| sequence.0 as u32).collect();
             let rows = dense(0, positions.len(), width * sharing);
-            let attend = Attend { queries: rows, sequences: caches, layer: 1, reach, positions: Slot(1), lengths: Slot(2) };
+            let attend = Attend { queries: rows, sequences: caches, layer: 1, reach, positions: Slot(1), lengths: Slot(2), relative: None };
             assert_close(isa, &evaluate(isa, &attend, &[&queries, cast_slice(&positions), cast_slice(&lengths)], threads), &expected, tolerance);
+        }
+    }
+
+    #[test]
+    fn int8_with_a_scale_for_each_run(
+        seed: u64, dtype in select(&[DType::F16, DType::Q8_0][..]), rows in 1..110usize, outputs in 1..90usize, runs in 1..4usize, threads in 2..5usize,
+    ) {
+        let rng = &mut Rng::with_seed(seed);
+        let inputs = runs * tile::RUN;
+        // These survive quantizing unchanged, and each run has a scale of its own.
+        let mut levels = |count: usize| Vec::from_iter((0..count).map(|i| {
+            f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / (128 << (i / tile::RUN % 5)) as f32
+        }));
+        let x = levels(rows * inputs);
+        let values = levels(outputs * inputs);
+        let expected = Vec::from_iter((0..rows * outputs).map(|i| dot(&x[i / outputs * inputs..][..inputs], &values[i % outputs * inputs..])));
+        for isa in [Isa::SCALAR, Isa::best()] {
+            let weight = Matrix::new(encode(dtype, &values).unwrap(), dtype, [outputs, inputs, 1]);
+            Matrix::pack_all(&[(weight.clone(), Precision::Int8)], isa).unwrap();
+            assert_eq!(weight.packed().format == weights::Format::Int8Runs, isa.has_byte_dot_product());
+            let product = Product { input: dense(0, rows, inputs), conv: ConvConfig::LINEAR, parts: vec![(weight, None)], addend: None };
+            check(&product, &[&x], threads, &expected, 2e-5);
+        }
+    }
+
+    #[test]
+    fn depthwise_convolutions_and_flattening(seed: u64, frames in 1..9usize, bins in 1..5usize, width in 1..70usize, taps in 1..10usize, count in 1..30usize) {
+        let rng = &mut Rng::with_seed(seed);
+        let rows = frames * bins;
+        let [x, weights, bias] = [rows * width, taps * width, width].map(|len| random(rng, len));
+        let patches = Vec::from_iter((0..count * taps).map(|_| rng.u32(..=rows as u32)));
+        let input = Rows { ops: vec![RowOp::Activate(Activation::Relu)], ..dense(0, rows, width) };
+        let value = |row: usize, column: usize| f64::from(x.get(row * width + column).map_or(0.0, |x| x.max(0.0)));
+        let expected = Vec::from_iter((0..count * width).map(|i| {
+            let term = |tap: usize| value(patches[i / width * taps + tap] as usize, i % width) * f64::from(weights[tap * width + i % width]);
+            (0..taps).map(term).sum::<f64>() + f64::from(bias[i % width])
+        }));
+        let depthwise = Depthwise { input: input.clone(), patches: Slot(1), taps: vector(&weights), bias: vector(&bias), count };
+        check(&depthwise, &[&x, cast_slice(&patches)], 3, &expected, 2e-6);
+
+        let expected = Vec::from_iter((0..rows * width).map(|i| value(i / (bins * width) * bins + i % bins, i / bins % width)));
+        check(&Flatten { input, bins }, &[&x], 3, &expected, 0.0);
+    }
+
+    #[test]
+    fn attention_with_relative_positions(
+        seed: u64, dim in 1..20usize, len in 1..300usize, spare in 0..40usize, halved: bool, threads in 1..4usize,
+        reach in select(&[Reach::ALL, Reach { back: 20, ahead: 7 }][..]),
+    ) {
+        let rng = &mut Rng::with_seed(seed);
+        let width = 2 * dim;
+        let (dtype, tolerance) = if halved { (DType::F16, 4e-3) } else { (DType::F32, 1e-5) };
+        let furthest = (len + spare).next_multiple_of(LANES);
+        let [q, k, v, table, content_bias, position_bias] = [len, len, len, 2 * furthest, 1, 1].map(|rows| random(rng, rows * width));
+        let mut expected = Vec::new();
+        for (i, column) in (0..len).flat_map(|i| [(i, 0), (i, dim)]) {
+            let biased = |bias: &[f32]| Vec::from_iter((column..column + dim).map(|c| q[i * width + c] + bias[c]));
+            let [for_content, for_positions] = [biased(&content_bias), biased(&position_bias)];
+            let score = |j: usize| dot(&for_content, &k[j * width + column..]) + dot(&for_positions, &table[(furthest - 1 - i + j) * width + column..]);
+            let weights = Vec::from_iter(reach.visible(i, len).map(|j| (j, (score(j) / (dim as f64).sqrt()).exp())));
+            let total: f64 = weights.iter().map(|weight| weight.1).sum();
+            expected.extend((column..column + dim).map(|c| weights.iter().map(|(j, weight)| weight * f64::from(v[j * width + c])).sum::<f64>() / total));
+        }
+        let positions = Vec::from_iter(0..2 * furthest as u32);
+        for isa in Isa::available() {
+            let cached = |keys: &[f32], values: Option<Rows>| {
+                let rows = keys.len() / width;
+                let cache = Cache::new(CacheLayout { layers: 2, strips: 2, width: dim, capacity: rows.next_multiple_of(LANES), is_whole: true, device: None, dtype }).unwrap();
+                let store = Store { keys: dense(0, rows, width), values, sequences: vec![(cache.clone(), rows)], layer: 1, positions: Slot(2) };
+                evaluate(isa, &store, &[keys, &v, cast_slice(&positions)], threads);
+                cache
+            };
+            let relative = Some(RelativePositions { table: cached(&table, None), layer: 1, content_bias: vector(&content_bias), position_bias: vector(&position_bias) });
+            let sequences = vec![(cached(&k, Some(dense(1, len, width))), len)];
+            let attend = Attend { queries: dense(0, len, width), sequences, layer: 1, reach, positions: Slot(1), lengths: Slot(2), relative };
+            assert_close(isa, &evaluate(isa, &attend, &[&q, cast_slice(&positions), cast_slice(&[len as u32])], threads), &expected, tolerance);
         }
     }
 

@@ -7,13 +7,21 @@ use bytemuck::cast_slice;
 use half::f16;
 
 use super::lanes::{LANES, Quads};
-use super::tile::{BLOCK, LONGEST_RUN, Scales};
+use super::tile::{BLOCK, LONGEST_RUN, RUN, Scales};
 use super::work::Arithmetic;
+use crate::error::Result;
 use crate::ggml::{Bytes, DType};
 
 /// A bias or a gain, in F32. Two are equal if they are the same memory.
 #[derive(Clone)]
 pub struct Vector(pub Bytes);
+
+impl Vector {
+    /// For values that are computed when a model loads.
+    pub fn from_values(values: &[f32]) -> Result<Self> {
+        Bytes::build(size_of_val(values), |bytes| bytes.copy_from_slice(cast_slice(values))).map(Self)
+    }
+}
 
 impl Deref for Vector {
     type Target = [f32];
@@ -84,12 +92,19 @@ impl Matrix {
         self.packed.get().expect("matrices are packed when the model loads")
     }
 
+    /// Whether the two take their input in the same form, so that one product can serve both.
+    pub fn shares_input_with(&self, other: &Self) -> bool {
+        let form =
+            |matrix: &Self| (matrix.arithmetic(), matrix.taps, matrix.packed().format == Format::Int8Runs);
+        form(self) == form(other)
+    }
+
     /// The type that its product takes activations in.
     pub fn arithmetic(&self) -> Arithmetic {
         match self.packed().format {
             Format::Float(_) => Arithmetic::F32,
             Format::Int16 => Arithmetic::Int16,
-            Format::Int8 | Format::Int4 => Arithmetic::Int8,
+            Format::Int8 | Format::Int8Runs | Format::Int4 => Arithmetic::Int8,
         }
     }
 
@@ -111,7 +126,9 @@ impl Matrix {
                 Format::Float(DType::F16) => cast_slice::<_, f16>(values)[i * LANES + lane].to_f32(),
                 Format::Float(DType::BF16) => cast_slice::<_, half::bf16>(values)[i * LANES + lane].to_f32(),
                 Format::Float(_) => cast_slice::<_, f32>(values)[i * LANES + lane],
-                Format::Int16 => unreachable!("only a decoder looks rows up in what it multiplies with"),
+                Format::Int16 | Format::Int8Runs => {
+                    unreachable!("only a decoder looks rows up in what it multiplies with")
+                }
                 Format::Int8 => (f32::from(quad(i / 4, i)) - 128.0) * scales[block][lane].to_f32(),
                 Format::Int4 => {
                     let level = (quad(4 * block + within % 16 / 4, i) >> (within / 16 * 4)) & 15;
@@ -131,6 +148,8 @@ pub(super) enum Format {
     Int16,
     /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
     Int8,
+    /// The same, with an F32 scale for each run.
+    Int8Runs,
     /// For each block, four `Quads` whose low nibbles are its first half; then a scale and a minimum.
     Int4,
 }
@@ -144,6 +163,7 @@ impl Format {
             Self::Float(dtype) => (dtype.size_of(depth * LANES), 0),
             Self::Int16 => (2 * depth * LANES, depth / matrix.run() * size_of::<[f32; LANES]>()),
             Self::Int8 => (depth * LANES, scales),
+            Self::Int8Runs => (depth * LANES, depth / RUN * size_of::<[f32; LANES]>()),
             Self::Int4 => (depth * LANES / 2, 2 * scales),
         }
     }

@@ -31,13 +31,22 @@ pub trait Attempter {
 pub struct Quirks {
     /// Whether any audio costs it a whole window, so that regions of speech are best spliced together.
     pub pads_to_window: bool,
-    pub knows_only_english: bool,
+    pub languages: Languages,
     /// False if it encodes a stream as that comes, and would have to start again.
     pub takes_lead_in: bool,
     /// A cut in a pause of this many seconds is taken for the end of a sentence, and is not checked.
     pub sentence_pause: f64,
     /// The ways to pad a word or two, best first. If there are none, it is not padded.
     pub paddings: &'static [Padding],
+}
+
+/// Which languages a model knows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Languages {
+    English,
+    /// Users will bring it others.
+    Few,
+    Most,
 }
 
 /// Seconds of silence around some audio.

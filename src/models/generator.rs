@@ -21,8 +21,6 @@ use crate::transcript::{Decoding, Segment};
 /// A text whose mean log-probability is below this is searched for again, with so many beams.
 const UNLIKELY: f32 = -0.15;
 const RETRY_BEAMS: usize = 6;
-/// A vocabulary's term has to stay among the beams until it is spelt out.
-const BIASED_BEAMS: usize = 4;
 
 #[derive(Clone)]
 pub struct Generator {
@@ -65,8 +63,7 @@ impl Generator {
         let room = context.map_or(usize::MAX, |positions| positions.saturating_sub(prompt.len()));
         let search = match beam_size {
             _ if temperature > 0.0 => Search::Sample(temperature),
-            0 if self.bias.is_some() => Search::SummedBeam(BIASED_BEAMS),
-            beams if self.bias.is_some() => Search::SummedBeam(beams),
+            beams if self.bias.is_some() => Search::SummedBeam(VocabularyBias::beams(beams)),
             0 | 1 => Search::Greedy,
             beams => Search::Beam(beams),
         };

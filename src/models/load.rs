@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Family;
 use super::moonshine::Moonshine;
 use super::moss::Moss;
+use super::parakeet::Parakeet;
 use super::whisper::Whisper;
 use crate::error::Result;
 use crate::gguf::Gguf;
@@ -17,9 +18,12 @@ pub fn load<'a>(file: &Gguf, loader: &'a Loader<'a>) -> Result<Arc<dyn Family>> 
         "moonshine_streaming" => Ok(Arc::new(Moonshine::load(file, loader, true)?)),
         "whisper" => Ok(Arc::new(Whisper::load(file, loader)?)),
         "moss" => Ok(Arc::new(Moss::load(file, loader)?)),
+        "parakeet" => Ok(Arc::new(Parakeet::load(file, loader)?)),
         other => Err(general.invalid(
             "architecture",
-            &format!("is {other:?}; supported are moonshine, moonshine_streaming, whisper and moss"),
+            &format!(
+                "is {other:?}; supported are moonshine, moonshine_streaming, whisper, moss and parakeet"
+            ),
         )),
     }
 }

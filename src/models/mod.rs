@@ -3,9 +3,10 @@
 //! | File | Job |
 //! |---|---|
 //! | `family`, `settings`, `result`, `lead_in` | What passes between the engine and a family |
-//! | `moonshine/`, `whisper/`, `moss/` | In each, `model` is the network and `recognizer` runs it on a chunk |
+//! | `moonshine/`, `whisper/`, `moss/`, `parakeet/` | In each, `model` is the network and `recognizer` runs it on a chunk |
 //! | `checks/`, `attempt` | Retrying a chunk until no speech is lost or invented |
 //! | `coverage`, `loops` | Telling whether a text leaves speech out, or repeats itself |
+//! | `words` | Words from tokens that have times |
 //! | `generator`, `alignment` | Text and word times from an attention decoder, for the families that have one |
 
 mod alignment;
@@ -19,9 +20,11 @@ mod load;
 mod loops;
 mod moonshine;
 mod moss;
+mod parakeet;
 mod result;
 mod settings;
 mod whisper;
+mod words;
 
 pub use family::{Capabilities, Family, Input, InputKind, LOOKAHEAD, PromptUse, Recognizer, VocabularyUse};
 pub use lead_in::LeadIn;

@@ -72,3 +72,28 @@ pub fn split_off(settings: &Settings, segment: &mut Segment, first: usize) -> Se
     let decoding = Decoding { tokens, ..segment.decoding };
     Segment { text, words, decoding, ..segment.clone() }
 }
+
+/// The marks that end a sentence.
+pub const STOPS: [char; 7] = ['.', '?', '!', '…', '。', '？', '！'];
+
+/// Splits a segment that has its words after each sentence.
+pub fn split_sentences(settings: &Settings, mut segment: Segment) -> Vec<Segment> {
+    let mut sentences = Vec::new();
+    for first in (1..segment.words.len()).rev() {
+        let [last, next] =
+            [first - 1, first].map(|i| segment.words.get(i).map_or("", |word| word.word.as_str()));
+        if ends_sentence(last) && !next.starts_with(char::is_lowercase) {
+            sentences.push(split_off(settings, &mut segment, first));
+        }
+    }
+    sentences.push(segment);
+    sentences.reverse();
+    sentences.iter_mut().for_each(Segment::fit_to_words);
+    sentences
+}
+
+/// An initial, an ordinal or a title, such as "J.", "3." or "Mrs.", is taken to go on.
+fn ends_sentence(word: &str) -> bool {
+    let is_abbreviation = |stem: &str| stem.chars().count() <= 3 && !stem.starts_with(char::is_lowercase);
+    word.ends_with(STOPS) && !word.strip_suffix('.').is_some_and(is_abbreviation)
+}

@@ -15,7 +15,12 @@ pub struct Linear {
 
 impl Linear {
     pub fn load(w: Weights, inputs: usize, outputs: usize, biased: bool) -> Result<Self> {
-        Ok(Self { weight: w.matrix(&[outputs, inputs])?, bias: load_bias(&w, outputs, biased)? })
+        Ok(Self { weight: w.matrix("weight", &[outputs, inputs])?, bias: load_bias(&w, outputs, biased)? })
+    }
+
+    /// From the weights of a convolution: a pointwise one, or one whose input is unfolded.
+    pub fn load_convolution(w: Weights, shape: &[usize], biased: bool) -> Result<Self> {
+        Ok(Self { weight: w.flattened_matrix(shape)?, bias: load_bias(&w, shape[0], biased)? })
     }
 
     pub fn forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
@@ -37,7 +42,11 @@ impl Conv1d {
         conv: ConvConfig,
         biased: bool,
     ) -> Result<Self> {
-        Ok(Self { weight: w.matrix(&[outputs, inputs, taps])?, bias: load_bias(&w, outputs, biased)?, conv })
+        Ok(Self {
+            weight: w.matrix("weight", &[outputs, inputs, taps])?,
+            bias: load_bias(&w, outputs, biased)?,
+            conv,
+        })
     }
 
     pub fn forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
@@ -71,7 +80,7 @@ pub struct Embedding(Matrix);
 
 impl Embedding {
     pub fn load(w: Weights, count: usize, width: usize) -> Result<Self> {
-        Ok(Self(w.table(&[count, width])?))
+        Ok(Self(w.table("weight", &[count, width])?))
     }
 
     /// A table that is also the output head.

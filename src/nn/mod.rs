@@ -5,10 +5,14 @@
 
 mod attention;
 mod blocks;
+mod depthwise;
 mod layers;
+mod lstm;
 mod weights;
 
 pub use attention::{Attention, tap_rope_tables};
 pub use blocks::{BlockShape, CrossDecoder, Encoder};
+pub use depthwise::DepthwiseConv;
 pub use layers::{Conv1d, Embedding, FeedForward, LayerNorm, Linear};
+pub use lstm::{Lstm, LstmState};
 pub use weights::{Loader, Weights};

@@ -7,31 +7,25 @@ use std::fmt::Display;
 use crate::error::{Error, Result, ensure};
 use crate::ggml::DType;
 use crate::gguf::{Gguf, StoredTensor};
-use crate::graph::{Lowering, Matrix, Vector};
+use crate::graph::{Lowering, Matrix, Precision, Vector};
 
 /// Keeps track of what a model takes from its file.
 pub struct Loader<'a> {
     file: &'a Gguf,
-    /// Whether the file is F32.
-    is_exact: bool,
+    /// The coarsest type in the file.
+    dtype: DType,
     untaken: RefCell<HashMap<&'a str, &'a StoredTensor>>,
-    /// Each with whether it may become int16.
-    multiplied: RefCell<Vec<(Matrix, bool)>>,
+    multiplied: RefCell<Vec<(Matrix, Precision)>>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(file: &'a Gguf) -> Self {
         let untaken = file.tensors().iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
-        Self {
-            file,
-            is_exact: file.dtype() == DType::F32,
-            untaken: RefCell::new(untaken),
-            multiplied: RefCell::default(),
-        }
+        Self { file, dtype: file.dtype(), untaken: RefCell::new(untaken), multiplied: RefCell::default() }
     }
 
     pub fn at(&'a self, prefix: &str) -> Weights<'a> {
-        Weights { loader: self, name: prefix.to_owned(), allows_int16: false }
+        Weights { loader: self, name: prefix.to_owned(), precision: Precision::Stored }
     }
 
     /// Checks that the model took every tensor, and readies its matrices for the lowering.
@@ -54,7 +48,7 @@ impl<'a> Loader<'a> {
 pub struct Weights<'a> {
     loader: &'a Loader<'a>,
     name: String,
-    allows_int16: bool,
+    precision: Precision,
 }
 
 impl<'a> Weights<'a> {
@@ -65,7 +59,16 @@ impl<'a> Weights<'a> {
     /// Lets float matrices be multiplied as int16, unless the file is F32. That halves an encoder's
     /// time and keeps within its gates. A decoder would gain nothing, and MOSS's would miss its gates.
     pub fn allowing_int16(self) -> Self {
-        Self { allows_int16: !self.loader.is_exact, ..self }
+        let is_exact = self.loader.dtype == DType::F32;
+        Self { precision: if is_exact { Precision::Stored } else { Precision::Int16 }, ..self }
+    }
+
+    /// The same, but in a quantized file all matrices may be int8, with coarser scales than the file's.
+    pub fn allowing_int8(self) -> Self {
+        match self.loader.dtype.is_quantized() {
+            true => Self { precision: Precision::Int8, ..self },
+            false => self.allowing_int16(),
+        }
     }
 
     /// Loads `blocks.0`, `blocks.1` and so on.
@@ -82,7 +85,7 @@ impl<'a> Weights<'a> {
         is_there.then(|| self.floats(name, shape)).transpose()
     }
 
-    fn floats(&self, name: &str, shape: &[usize]) -> Result<Vector> {
+    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vector> {
         let tensor = self.take(name, shape)?;
         ensure!(
             tensor.dtype == DType::F32,
@@ -101,23 +104,40 @@ impl<'a> Weights<'a> {
         Ok(vector)
     }
 
-    /// The `weight` of a linear layer, `[outputs, inputs]`, or of a convolution, `[outputs, inputs, taps]`.
-    pub fn matrix(&self, shape: &[usize]) -> Result<Matrix> {
-        let matrix = self.table(shape)?;
-        self.loader.multiplied.borrow_mut().push((matrix.clone(), self.allows_int16));
-        Ok(matrix)
+    /// The values of a small tensor of any type, which the layer rearranges.
+    pub fn decoded(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let tensor = self.take(name, shape)?;
+        let mut values = vec![0.0; tensor.count()];
+        tensor.dtype.decode(&tensor.bytes, &mut values);
+        Ok(values)
     }
 
-    /// A `weight` that is only looked up in.
-    pub fn table(&self, shape: &[usize]) -> Result<Matrix> {
-        let tensor = self.take("weight", shape)?;
+    /// The weights of a linear layer, `[outputs, inputs]`, or of a convolution, `[outputs, inputs, taps...]`.
+    pub fn matrix(&self, name: &str, shape: &[usize]) -> Result<Matrix> {
+        Ok(self.multiplied(self.table(name, shape)?))
+    }
+
+    /// The `weight` of a convolution, as that of a linear layer over its patches.
+    pub fn flattened_matrix(&self, shape: &[usize]) -> Result<Matrix> {
+        let stored = self.table("weight", shape)?;
+        Ok(self.multiplied(Matrix::new(
+            stored.bytes.clone(),
+            stored.dtype,
+            [stored.outputs, stored.depth(), 1],
+        )))
+    }
+
+    /// Weights that are only looked up in.
+    pub fn table(&self, name: &str, shape: &[usize]) -> Result<Matrix> {
+        let tensor = self.take(name, shape)?;
         let is_plain = shape.len() == 2 || !tensor.dtype.is_quantized();
         ensure!(is_plain, Model, "tensor {} is {}, but must hold floats", tensor.name, tensor.dtype);
-        Ok(Matrix::new(
-            tensor.bytes.clone(),
-            tensor.dtype,
-            [shape[0], shape[1], shape.get(2).copied().unwrap_or(1)],
-        ))
+        Ok(Matrix::new(tensor.bytes.clone(), tensor.dtype, [shape[0], shape[1], shape[2..].iter().product()]))
+    }
+
+    fn multiplied(&self, matrix: Matrix) -> Matrix {
+        self.loader.multiplied.borrow_mut().push((matrix.clone(), self.precision));
+        matrix
     }
 
     fn take(&self, name: &str, shape: &[usize]) -> Result<&'a StoredTensor> {

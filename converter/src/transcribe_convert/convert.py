@@ -8,7 +8,7 @@ import numpy as np
 
 from gguf import GGMLQuantizationType, GGUFValueType, GGUFWriter, LlamaFileType
 
-from . import moonshine, moonshine_streaming, moss, whisper
+from . import moonshine, moonshine_streaming, moss, parakeet, whisper
 from .checkpoint import Checkpoint, ConversionError
 from .schema import Keys, Plan, Tensor
 
@@ -17,6 +17,9 @@ FAMILIES = {
     "moonshine_streaming": moonshine_streaming.plan,
     "whisper": whisper.plan,
     "moss_transcribe_diarize": moss.plan,
+    "parakeet_tdt": parakeet.plan,
+    "parakeet_rnnt": parakeet.plan,
+    "parakeet_ctc": parakeet.plan,
 }
 FLOATS: dict[str, np.dtype] = {
     "F32": np.dtype(np.float32),
@@ -32,7 +35,8 @@ def plan(checkpoint: Checkpoint) -> Plan:
     if family not in FAMILIES:
         raise ConversionError(f"the model type is {family!r}; supported are {', '.join(FAMILIES)}")
     planned = FAMILIES[family](checkpoint)
-    wanted, found = {tensor.source: tensor.shape for tensor in planned.tensors if tensor.source}, checkpoint.shapes
+    wanted = {source: tensor.shape for tensor in planned.tensors for source in tensor.sources}
+    found = {name: shape for name, shape in checkpoint.shapes.items() if name not in planned.unused}
     problems = [f"{name} is missing" for name in wanted if name not in found]
     for name, shape in found.items():
         if (original := planned.tied.get(name)) in found:
@@ -50,10 +54,11 @@ def plan(checkpoint: Checkpoint) -> Plan:
 
 
 def stored_type(tensor: Tensor, matrix_type: str) -> str:
-    if len(tensor.shape) < 2 or tensor.name.startswith(("enc.pos_emb", "dec.pos_emb", "frontend.")):
+    is_fixed = tensor.name.startswith(("enc.pos_emb", "dec.pos_emb", "frontend.")) or ".pos_bias_" in tensor.name
+    if len(tensor.shape) < 2 or is_fixed:
         return "F32"
     # Convolutions may not be BF16.
-    return "F16" if len(tensor.shape) == 3 and matrix_type == "BF16" else matrix_type
+    return "F16" if len(tensor.shape) > 2 and matrix_type == "BF16" else matrix_type
 
 
 def convert(checkpoint: Checkpoint, output: Path) -> None:

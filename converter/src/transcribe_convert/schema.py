@@ -21,8 +21,16 @@ class Tensor:
     values: np.ndarray | None = None
     """For a table that is computed, and has no source."""
     change: Callable[[np.ndarray], np.ndarray] = np.asarray
+    addend: str | None = None
+    """Another tensor of the checkpoint, which is added to it."""
+
+    @property
+    def sources(self) -> list[str]:
+        return [name for name in (self.source, self.addend) if name]
 
     def read(self, checkpoint: Checkpoint) -> np.ndarray:
+        if self.addend:
+            return np.add(checkpoint.tensor(self.source), checkpoint.tensor(self.addend), dtype=np.float32)
         return self.change(checkpoint.tensor(self.source)) if self.values is None else self.values
 
 
@@ -33,6 +41,8 @@ class Plan:
     tensors: list[Tensor]
     tied: dict[str, str] = field(default_factory=dict)
     """Tensors that a checkpoint may hold as copies of others."""
+    unused: set[str] = field(default_factory=set)
+    """Tensors that only training needs."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,9 @@ class Scope:
 
     def blocks(self, count: int) -> Iterator["Scope"]:
         return (self.at(f"blocks.{i}", f"layers.{i}") for i in range(count))
+
+    def tensor(self, *shape: int) -> Tensor:
+        return Tensor(self.name, self.source, shape)
 
     def layer(self, *shape: int, bias: bool = False) -> Iterator[Tensor]:
         """A weight of this shape, and perhaps a bias for its first axis."""

@@ -2,7 +2,7 @@
 
 use super::checker::Checker;
 use super::excerpt::Excerpt;
-use super::{foreign, holes};
+use super::holes;
 use crate::audio::Chunk;
 use crate::compute::Compute;
 use crate::error::Result;
@@ -41,8 +41,8 @@ impl Checker<'_> {
             result = self.retry_after_lead_in(chunk, lead_in, result).await?;
         }
         self.mend_seam(&mut result, chunk, following).await?;
-        if self.attempter.quirks().knows_only_english && !self.settings.options.is_limited() {
-            result.gaps.iter_mut().for_each(|gap| gap.reason += foreign::HINT);
+        if !self.settings.options.is_limited() {
+            result.gaps.iter_mut().for_each(|gap| gap.reason += self.attempter.quirks().languages.hint());
         }
         Ok(result)
     }

@@ -1,15 +1,30 @@
-//! Speech that an English-only model cannot transcribe. It makes up English for it, which is unlikely, and
-//! which changes with any change to the audio; its mistakes on hard English stay much the same.
+//! Speech in a language that the model lacks. It makes up text in one of its own, which is unlikely, and
+//! which changes with any change to the audio; its mistakes on hard speech that it knows stay much the same.
 
 use super::checker::Checker;
 use super::excerpt::Excerpt;
 use crate::audio::Chunk;
 use crate::error::Result;
-use crate::models::attempt::{Attempt, Padding, Purpose, words_of};
+use crate::models::attempt::{Attempt, Languages, Padding, Purpose, words_of};
 
-pub const REASON: &str = "the speech is not English, or not clear";
-/// It ends the reason of each gap.
-pub const HINT: &str = " (this model knows only English)";
+impl Languages {
+    /// The reason of a gap for foreign speech.
+    pub(super) fn foreign_reason(self) -> &'static str {
+        match self {
+            Self::English => "the speech is not English, or not clear",
+            Self::Few | Self::Most => "the speech is in another language, or not clear",
+        }
+    }
+
+    /// It ends the reason of each gap.
+    pub(super) fn hint(self) -> &'static str {
+        match self {
+            Self::English => " (this model knows only English)",
+            Self::Few => " (this model lacks many languages that Whisper knows)",
+            Self::Most => "",
+        }
+    }
+}
 
 /// Less speech than this many seconds cannot be judged.
 const ENOUGH_SPEECH: f64 = 3.0;
@@ -25,7 +40,7 @@ impl Checker<'_> {
         let log_prob = attempt.evidence.mean_log_prob();
         let is_suspect = log_prob < UNLIKELY && chunk.speech().spoken_seconds(whole.clone()) >= ENOUGH_SPEECH;
         let is_sampled = self.settings.options.temperature > 0.0;
-        if !is_suspect || is_sampled || !self.attempter.quirks().knows_only_english {
+        if !is_suspect || is_sampled || self.attempter.quirks().languages == Languages::Most {
             return Ok(false);
         }
         let mut padded = Excerpt::new(chunk, &[whole], Padding { before: 0.2, after: 0.0 });

@@ -9,7 +9,7 @@
 //! | [`chunk`] | The whole chunk; start here |
 //! | [`retries`] | Sure speech: it runs the checks below, and splits what fails |
 //! | [`short`] | A word or two, which are put to a vote |
-//! | [`foreign`] | Another language, given to an English-only model |
+//! | [`foreign`] | A language that the model lacks |
 //! | [`echoes`], [`repeats`] | Words that the model may have miscounted |
 //! | [`holes`] | Speech without text |
 //! | [`doubtful`] | Sound that may not be speech |

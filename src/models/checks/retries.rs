@@ -6,7 +6,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::checker::{Checker, gap, middle_cut};
 use super::repeats::Recount;
-use super::{foreign, short};
+use super::short;
 use crate::audio::Chunk;
 use crate::error::Result;
 use crate::models::ChunkResult;
@@ -38,7 +38,8 @@ impl Checker<'_> {
                 attempt = self.attempt_timed(chunk, Purpose::Forced).await?;
             }
             if attempt.fault.is_none() && self.is_foreign(chunk, &attempt).await? {
-                let gaps = vec![gap(GapKind::ForeignSpeech, chunk, 0..chunk.len(), foreign::REASON)];
+                let reason = self.attempter.quirks().languages.foreign_reason();
+                let gaps = vec![gap(GapKind::ForeignSpeech, chunk, 0..chunk.len(), reason)];
                 return Ok(ChunkResult { segments: attempt.segments, gaps, ..ChunkResult::default() });
             }
             if attempt.fault.is_some() || attempt.segments.is_empty() {

@@ -8,13 +8,13 @@ use crate::audio::{Chunk, FRAME, samples};
 use crate::error::Result;
 use crate::models::attempt::Purpose;
 use crate::models::loops::spoken_words;
+use crate::models::result::STOPS;
 use crate::models::{ChunkResult, LOOKAHEAD};
 use crate::transcript::written_words;
 
 /// How much before the cut is transcribed. With less, models write commas for full stops.
 const LOOKBACK: usize = 125 * FRAME;
 const COMPARED_WORDS: usize = 3;
-const STOPS: [char; 7] = ['.', '?', '!', '…', '。', '？', '！'];
 const COMMAS: [char; 5] = [',', ';', ':', '，', '、'];
 
 impl Checker<'_> {

@@ -12,7 +12,7 @@ use crate::decode::{Decoder, Encoded};
 use crate::error::Result;
 use crate::graph::Runner;
 use crate::models::alignment::Aligner;
-use crate::models::attempt::{Attempt, Attempter, Padding, Purpose, Quirks};
+use crate::models::attempt::{Attempt, Attempter, Languages, Padding, Purpose, Quirks};
 use crate::models::generator::Generator;
 use crate::models::loops::plausible_tokens;
 use crate::models::{
@@ -96,7 +96,7 @@ impl Attempter for MoonshineRecognizer {
             pads_to_window: false,
             takes_lead_in: matches!(self.model.encoder, MoonshineEncoder::Waveform(_)),
             sentence_pause: 0.9,
-            knows_only_english: self.model.knows_only_english,
+            languages: if self.model.knows_only_english { Languages::English } else { Languages::Most },
             paddings: &PADDINGS,
         }
     }

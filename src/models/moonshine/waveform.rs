@@ -6,7 +6,7 @@ use crate::audio::samples;
 use crate::decode::Encoded;
 use crate::error::{Result, ensure};
 use crate::gguf::Keys;
-use crate::graph::{ConvConfig, NormKind, Runner, Tensor};
+use crate::graph::{ConvConfig, NormKind, Reach, Runner, Tensor};
 use crate::nn::{BlockShape, Conv1d, CrossDecoder, Encoder, LayerNorm, Weights, tap_rope_tables};
 
 pub struct WaveformEncoder {
@@ -55,13 +55,14 @@ impl WaveformEncoder {
         pcm.resize(pcm.len().max(self.samples_for(1)), 0.0);
         let graph = runner.graph();
         let x = self.stem(graph.input(pcm, 1).tap("enc.audio.in"));
-        let (_, at) = runner.sequences(x, 1, self.encoder.shape.heads, 1)?;
+        let (_, at) = runner.sequences(&graph, &[x.rows], self.encoder.shape.heads, 1, Reach::ALL)?;
         if let Some(rope) = self.encoder.shape.rope {
             tap_rope_tables("enc.rope", rope, at);
         }
         let x = self.encoder.forward(x, at).tap("enc.final");
 
-        let (mut caches, at) = runner.sequences(x, 1, decoder.shape.heads, decoder.shape.layers)?;
+        let (mut caches, at) =
+            runner.sequences(&graph, &[x.rows], decoder.shape.heads, decoder.shape.layers, Reach::ALL)?;
         decoder.store_keys_values(x, at);
         runner.run(&graph, &[])?;
         Ok(Encoded::Attended { cache: caches.remove(0), frames: x.rows })

@@ -100,7 +100,7 @@ impl Moss {
 }
 
 impl WindowEncoder for Moss {
-    fn encode(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>> {
+    fn encode(&self, runner: &mut Runner, windows: &[&AudioWindow]) -> Result<Vec<Encoded>> {
         if let Some((log, first)) = runner.gate_log.as_ref().zip(windows.first()) {
             log.keep("enc.mel.in".into(), first.mel.transposed(), Taps::First);
         }
@@ -108,10 +108,10 @@ impl WindowEncoder for Moss {
         let token_counts =
             Vec::from_iter(windows.iter().map(|window| window.samples.div_ceil(samples_per_token)));
         let graph = runner.graph();
-        let embed = |AudioWindow { mel, .. }| {
-            self.encoder.embed(graph.input(mel.values, mel.width)).tap("enc.pos_add.out")
+        let embed = |&AudioWindow { mel, .. }: &&AudioWindow| {
+            self.encoder.embed(graph.input(mel.values.clone(), mel.width)).tap("enc.pos_add.out")
         };
-        let Some(x) = windows.into_iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
+        let Some(x) = windows.iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
         let x = self.encoder.transform(x, runner)?.tap("enc.ln_post.out");
         runner.run(&graph, &[x])?;
 

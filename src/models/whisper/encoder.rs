@@ -6,7 +6,7 @@ use crate::audio::{Mel, SAMPLE_RATE, mel};
 use crate::decode::AudioWindow;
 use crate::error::{Result, ensure};
 use crate::gguf::{Gguf, Keys};
-use crate::graph::{Array, ConvConfig, Runner, Tensor};
+use crate::graph::{Array, ConvConfig, Reach, Runner, Tensor};
 use crate::nn::{BlockShape, Conv1d, Embedding, Encoder, Loader};
 
 /// The second convolution halves the rate of the spectrogram.
@@ -73,7 +73,8 @@ impl AudioEncoder {
 
     /// `x` has the frames of one window after another.
     pub fn transform<'g>(&self, x: Tensor<'g>, runner: &mut Runner) -> Result<Tensor<'g>> {
-        let (_, at) = runner.sequences(x, x.rows / self.frames, self.encoder.shape.heads, 1)?;
+        let lengths = vec![self.frames; x.rows / self.frames];
+        let (_, at) = runner.sequences(x.graph, &lengths, self.encoder.shape.heads, 1, Reach::ALL)?;
         Ok(self.encoder.forward(x, at))
     }
 }

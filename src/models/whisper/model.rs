@@ -7,7 +7,7 @@ use super::tokens::Tokens;
 use crate::decode::{AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, WindowEncoder};
 use crate::error::Result;
 use crate::gguf::Gguf;
-use crate::graph::{Runner, Tensor};
+use crate::graph::{Reach, Runner, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear, Loader};
 
 pub struct Whisper {
@@ -61,16 +61,24 @@ impl Whisper {
 }
 
 impl WindowEncoder for Whisper {
-    fn encode(&self, runner: &mut Runner, windows: Vec<AudioWindow>) -> Result<Vec<Encoded>> {
+    fn encode(&self, runner: &mut Runner, windows: &[&AudioWindow]) -> Result<Vec<Encoded>> {
         let graph = runner.graph();
         let frames = self.encoder.frames;
         let count = windows.len();
-        let embed = |AudioWindow { mel, .. }| {
-            self.encoder.embed(graph.input(mel.values, mel.width).tap("enc.mel.in")).tap("enc.embed.out")
+        let embed = |&AudioWindow { mel, .. }: &&AudioWindow| {
+            self.encoder
+                .embed(graph.input(mel.values.clone(), mel.width).tap("enc.mel.in"))
+                .tap("enc.embed.out")
         };
-        let Some(x) = windows.into_iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
+        let Some(x) = windows.iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
         let x = self.encoder.transform(x, runner)?.tap("enc.final");
-        let (caches, at) = runner.sequences(x, count, self.shape.heads, self.shape.layers)?;
+        let (caches, at) = runner.sequences(
+            &graph,
+            &vec![frames; count],
+            self.shape.heads,
+            self.shape.layers,
+            Reach::ALL,
+        )?;
         self.decoder.store_keys_values(x, at);
         runner.run(&graph, &[])?;
         Ok(caches.into_iter().map(|cache| Encoded::Attended { cache, frames }).collect())

@@ -20,7 +20,7 @@ use crate::compute::Compute;
 use crate::decode::{DecodeRequest, DecodeResult, Encoded, TokenQuery, encode_windows};
 use crate::error::{Error, Result};
 use crate::models::alignment::Aligner;
-use crate::models::attempt::{Attempt, Attempter, Fault, Padding, Purpose, Quirks};
+use crate::models::attempt::{Attempt, Attempter, Fault, Languages, Padding, Purpose, Quirks};
 use crate::models::generator::Generator;
 use crate::models::loops::plausible_tokens;
 use crate::models::{
@@ -128,7 +128,11 @@ impl Attempter for WhisperRecognizer {
         Quirks {
             pads_to_window: true,
             takes_lead_in: true,
-            knows_only_english: self.model.tokens.languages.is_empty(),
+            languages: if self.model.tokens.languages.is_empty() {
+                Languages::English
+            } else {
+                Languages::Most
+            },
             // Checking a cut costs a whole window.
             sentence_pause: 0.6,
             paddings: &[Padding { before: 2.0, after: 0.0 }],

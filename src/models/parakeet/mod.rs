@@ -1,0 +1,22 @@
+//! Parakeet: a FastConformer encoder, with a transducer or a CTC head. [`recognizer`] runs it on a chunk;
+//! start there.
+//!
+//! ```text
+//! samples ─► features ─► subsampling ─► conformer ─► head ─► search ─► tokens with their frames
+//!            10 ms       80 ms                       transducer or CTC
+//! ```
+//!
+//! [`model`] loads those parts, [`encoder`] runs the middle two for a batch of chunks, and [`scripts`] keeps
+//! the search to one alphabet.
+
+mod conformer;
+mod encoder;
+mod features;
+mod model;
+mod recognizer;
+mod scripts;
+mod search;
+mod subsampling;
+mod transducer;
+
+pub use model::Parakeet;

@@ -1,0 +1,245 @@
+//! Running Parakeet on a chunk: one attempt is an encode and a search, and the checks ask for more.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::encoder::Encoder;
+use super::features::HOP;
+use super::model::{Head, Parakeet};
+use super::scripts::ScriptFilter;
+use super::search::{Hypothesis, Rules, Search, Topology};
+use super::subsampling::FACTOR;
+use super::transducer::{Prediction, Step};
+use crate::audio::{Chunk, ChunkLengths, samples};
+use crate::batch_queue::run_batched;
+use crate::compute::Compute;
+use crate::decode::VocabularyBias;
+use crate::error::Result;
+use crate::graph::Array;
+use crate::models::attempt::{Attempt, Attempter, Evidence, Fault, Languages, Padding, Purpose, Quirks};
+use crate::models::result::split_sentences;
+use crate::models::words::timed_words;
+use crate::models::{Capabilities, ChunkResult, Family, Input, Recognizer, Settings, VocabularyUse, checks};
+use crate::options::{Options, Timestamps};
+use crate::transcript::{Decoding, Segment};
+
+const SAMPLES_PER_FRAME: usize = FACTOR * HOP;
+/// A word has ended so many frames after its last token starts.
+const LONGEST_TOKEN: usize = 4;
+
+const PADDINGS: [Padding; 3] = [
+    Padding { before: 0.0, after: 0.0 },
+    Padding { before: 0.1, after: 0.5 },
+    Padding { before: 0.5, after: 0.5 },
+];
+
+impl Family for Parakeet {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            // The table of distances, and attention's time, grow with the length.
+            longest_input: samples(300.0),
+            chunks_per_batch: 8,
+            most_workers: 4,
+            vocabulary: VocabularyUse::Bias,
+            takes_beams: true,
+            streams: true,
+            times_segments: true,
+            times_words: true,
+            ..Capabilities::default()
+        }
+    }
+
+    fn vocab_size(&self) -> usize {
+        self.vocab_size
+    }
+
+    fn chunk_lengths(&self, _: &Options) -> ChunkLengths {
+        ChunkLengths { shortest: samples(15.0), longest: samples(30.0), whole: samples(35.0), overlap: 0 }
+    }
+
+    fn recognizer(self: Arc<Self>, settings: Arc<Settings>) -> Result<Box<dyn Recognizer>> {
+        let rules = Arc::new(self.rules(&settings));
+        Ok(Box::new(ParakeetRecognizer { model: self, settings, rules }))
+    }
+}
+
+impl Parakeet {
+    fn rules(&self, Settings { options, tokenizer, steering }: &Settings) -> Rules {
+        let topology = match &self.head {
+            Head::Transducer(head) => {
+                Topology::Transducer { durations: head.durations.clone(), max_symbols: head.max_symbols }
+            }
+            Head::Ctc(_) => Topology::Ctc,
+        };
+        let mut rules = Rules {
+            blank: self.vocab_size as u32 - 1,
+            topology,
+            beams: options.beam_size.max(1),
+            max_tokens: options.max_tokens.unwrap_or(usize::MAX),
+            script_filter: None,
+            bias: None,
+            steering: steering.clone(),
+        };
+        if let Some(language) = &options.language {
+            rules.script_filter = Some(Arc::new(ScriptFilter::new(language, tokenizer)));
+        }
+        if !options.vocabulary.is_empty() {
+            rules.bias = Some(Arc::new(VocabularyBias::new(&options.vocabulary, tokenizer.clone())));
+            rules.beams = VocabularyBias::beams(options.beam_size);
+        }
+        rules
+    }
+}
+
+/// Nothing carries over between chunks.
+#[derive(Clone)]
+struct ParakeetRecognizer {
+    model: Arc<Parakeet>,
+    settings: Arc<Settings>,
+    rules: Arc<Rules>,
+}
+
+impl Recognizer for ParakeetRecognizer {
+    fn recognize<'a>(
+        &'a mut self,
+        input: Input,
+        compute: &'a mut Compute,
+    ) -> LocalBoxFuture<'a, Result<ChunkResult>> {
+        Box::pin(async move {
+            let settings = self.settings.clone();
+            checks::recognize(self, &settings, compute, &input).await
+        })
+    }
+
+    fn fork(&mut self) -> Option<Box<dyn Recognizer>> {
+        Some(Box::new(self.clone()))
+    }
+}
+
+impl Attempter for ParakeetRecognizer {
+    fn quirks(&self) -> Quirks {
+        Quirks {
+            pads_to_window: false,
+            takes_lead_in: true,
+            sentence_pause: 0.5,
+            languages: if self.model.knows_only_english { Languages::English } else { Languages::Few },
+            paddings: &PADDINGS,
+        }
+    }
+
+    fn attempt<'a>(
+        &'a mut self,
+        compute: &'a mut Compute,
+        chunk: &'a Chunk,
+        purpose: Purpose,
+    ) -> LocalBoxFuture<'a, Result<Attempt>> {
+        Box::pin(self.run_attempt(compute, chunk, purpose))
+    }
+}
+
+impl ParakeetRecognizer {
+    async fn run_attempt(&self, compute: &mut Compute, chunk: &Chunk, purpose: Purpose) -> Result<Attempt> {
+        let mel = compute.time_mel(|| self.model.features.compute(&chunk.samples));
+        let (encoded, elapsed) = run_batched(compute, || Encoder::new(self.model.clone()), [mel]).await?;
+        compute.timings.encode += elapsed;
+
+        let mut best = self.search(compute, &encoded[0], None).await?;
+        if purpose == Purpose::Forced && best.tokens.is_empty() {
+            let frame = best.weakest_blank.map(|blank| blank.frame);
+            best = self.search(compute, &encoded[0], frame).await?;
+        }
+        compute.timings.tokens += best.tokens.len();
+        let log_prob = best.emissions.iter().map(|emission| emission.log_prob).sum();
+        let evidence = Evidence { tokens: best.tokens.len(), log_prob, no_speech: None };
+        Ok(Attempt {
+            segments: self.segments(chunk, &best, evidence),
+            fault: best.is_cut_short.then_some(Fault::TokenLimit),
+            evidence,
+            ..Attempt::default()
+        })
+    }
+
+    async fn search(
+        &self,
+        compute: &mut Compute,
+        encoded: &Array,
+        forced_frame: Option<usize>,
+    ) -> Result<Hypothesis> {
+        let frames = Vec::from_iter(encoded.values.chunks_exact(encoded.width));
+        let mut search = Search::new(&self.rules, frames.len(), forced_frame);
+        loop {
+            let waiting = search.waiting();
+            if waiting.is_empty() {
+                return Ok(search.finish());
+            }
+            let predictions = self.predict(compute, &frames, &waiting).await?;
+            compute.timings.first_token.get_or_insert(compute.started.elapsed());
+            search.advance(predictions)?;
+        }
+    }
+
+    async fn predict(
+        &self,
+        compute: &mut Compute,
+        frames: &[&[f32]],
+        waiting: &[&Hypothesis],
+    ) -> Result<Vec<Prediction>> {
+        let frame = |hypothesis: &Hypothesis| frames[hypothesis.frame].to_vec();
+        let Head::Transducer(transducer) = &self.model.head else {
+            let ctc = |hypothesis: &&Hypothesis| Prediction {
+                logits: frame(hypothesis),
+                state: Default::default(),
+            };
+            return Ok(waiting.iter().map(ctc).collect());
+        };
+        let steps = waiting.iter().map(|hypothesis| Step {
+            frame: frame(hypothesis),
+            token: hypothesis.tokens.last().copied().unwrap_or(self.rules.blank),
+            state: hypothesis.state.clone(),
+            emitted: hypothesis.tokens.len(),
+        });
+        let (predictions, elapsed) = run_batched(compute, || transducer.clone(), steps).await?;
+        compute.timings.decode += elapsed;
+        Ok(predictions)
+    }
+
+    /// A segment for each sentence, with its words.
+    fn segments(&self, chunk: &Chunk, best: &Hypothesis, evidence: Evidence) -> Vec<Segment> {
+        let Settings { tokenizer, options, .. } = &*self.settings;
+        let text = self.settings.text(&best.tokens);
+        if text.is_empty() {
+            return Vec::new();
+        }
+        let written =
+            best.tokens.iter().zip(&best.emissions).filter(|&(&token, _)| !tokenizer.is_special(token));
+        let (scored, frames): (Vec<_>, Vec<_>) =
+            written.map(|(&token, emission)| ((token, emission.log_prob), emission.frame)).unzip();
+        let samples_of = |tokens: Range<usize>| {
+            let latest_end = frames[tokens.end - 1] + LONGEST_TOKEN;
+            let end = frames.get(tokens.end).map_or(latest_end, |&next| next.min(latest_end));
+            let [start, end] =
+                [frames[tokens.start], end].map(|frame| chunk.len().min(frame * SAMPLES_PER_FRAME));
+            start..end
+        };
+        let mut segment = Segment {
+            start: chunk.start(),
+            end: chunk.end(),
+            text,
+            words: timed_words(tokenizer, chunk, &scored, samples_of),
+            decoding: Decoding {
+                tokens: best.tokens.clone(),
+                mean_log_prob: evidence.mean_log_prob(),
+                ..Decoding::default()
+            },
+            ..Segment::default()
+        };
+        segment.fit_to_words();
+        if options.timestamps == Timestamps::None {
+            vec![segment]
+        } else {
+            split_sentences(&self.settings, segment)
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Choosing tokens frame by frame, for every head. One beam is the reference's greedy decode.
+//!
+//! The recognizer asks for the hypotheses that are `waiting`, computes their logits, and calls `advance`.
+//! Logits that are no numbers are an error.
+
+use std::sync::Arc;
+
+use super::transducer::{Prediction, PredictorState};
+use crate::decode::LogitsProcessor;
+use crate::decode::logits::{argmax, largest, log_sum_exp, not_a_number};
+use crate::error::Result;
+
+/// A hypothesis that is so many nats behind the best is dropped, since no bonus would bring it back.
+const BEAM_WIDTH: f32 = 10.0;
+
+#[derive(Clone)]
+pub struct Rules {
+    /// The last token.
+    pub blank: u32,
+    pub topology: Topology,
+    pub beams: usize,
+    pub max_tokens: usize,
+    /// These two change the scores of the other tokens; the filter comes first.
+    pub script_filter: Option<Arc<dyn LogitsProcessor>>,
+    pub bias: Option<Arc<dyn LogitsProcessor>>,
+    /// Has the last say on which token is emitted, but not on when.
+    pub steering: Option<Arc<dyn LogitsProcessor>>,
+}
+
+/// How a head moves through the frames.
+#[derive(Clone)]
+pub enum Topology {
+    /// With the frames that it predicts; if there are no `durations`, only a blank moves on.
+    Transducer { durations: Vec<usize>, max_symbols: usize },
+    /// One frame at a time. A token that lasts for several is written once.
+    Ctc,
+}
+
+/// When a token was emitted, and how surely.
+#[derive(Clone, Copy)]
+pub struct Emission {
+    pub frame: usize,
+    pub log_prob: f32,
+}
+
+#[derive(Clone, Default)]
+pub struct Hypothesis {
+    pub tokens: Vec<u32>,
+    /// One for each token.
+    pub emissions: Vec<Emission>,
+    /// The frame that it has come to.
+    pub frame: usize,
+    /// The predictor's, before the last token.
+    pub state: PredictorState,
+    pub is_cut_short: bool,
+    /// Of the blanks that it chose, the least sure one.
+    pub weakest_blank: Option<Emission>,
+    /// CTC's token on the previous frame.
+    held_token: Option<u32>,
+    /// The log-probability of its choices, with any bonuses.
+    score: f32,
+}
+
+pub struct Search<'a> {
+    rules: &'a Rules,
+    frames: usize,
+    /// No blank may be chosen here, while there is no token.
+    forced_frame: Option<usize>,
+    /// Best first.
+    hypotheses: Vec<Hypothesis>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(rules: &'a Rules, frames: usize, forced_frame: Option<usize>) -> Self {
+        Self { rules, frames, forced_frame, hypotheses: vec![Hypothesis::default()] }
+    }
+
+    /// Those that are furthest behind. The search is over when there are none.
+    pub fn waiting(&self) -> Vec<&Hypothesis> {
+        let earliest = self.earliest_frame();
+        let is_waiting = |hypothesis: &&Hypothesis| hypothesis.frame == earliest && earliest < self.frames;
+        self.hypotheses.iter().filter(is_waiting).collect()
+    }
+
+    /// Extends the waiting hypotheses, given a prediction for each.
+    pub fn advance(&mut self, predictions: Vec<Prediction>) -> Result<()> {
+        let earliest = self.earliest_frame();
+        let (waiting, mut all): (Vec<_>, Vec<_>) = std::mem::take(&mut self.hypotheses)
+            .into_iter()
+            .partition(|hypothesis| hypothesis.frame == earliest);
+        for (parent, prediction) in waiting.iter().zip(&predictions) {
+            all.extend(self.children(parent, prediction)?);
+        }
+        all.sort_by(|a, b| b.score.total_cmp(&a.score));
+        let least_score = all.first().ok_or_else(not_a_number)?.score - BEAM_WIDTH;
+        for hypothesis in all {
+            let is_same = |other: &Hypothesis| {
+                (other.frame, other.held_token) == (hypothesis.frame, hypothesis.held_token)
+                    && other.tokens == hypothesis.tokens
+            };
+            let has_room = self.hypotheses.len() < self.rules.beams;
+            if has_room && hypothesis.score >= least_score && !self.hypotheses.iter().any(is_same) {
+                self.hypotheses.push(hypothesis);
+            }
+        }
+        Ok(())
+    }
+
+    /// The best hypothesis, once those that end within a term have given its bonus back.
+    pub fn finish(self) -> Hypothesis {
+        let final_score = |hypothesis: &Hypothesis| {
+            let mut bonuses = vec![0.0; self.rules.blank as usize + 1];
+            if let Some(bias) = &self.rules.bias {
+                bias.apply(&hypothesis.tokens, &mut bonuses);
+            }
+            hypothesis.score + bonuses[self.rules.blank as usize]
+        };
+        let best = self.hypotheses.into_iter().rev().max_by(|a, b| final_score(a).total_cmp(&final_score(b)));
+        best.unwrap_or_default()
+    }
+
+    fn earliest_frame(&self) -> usize {
+        self.hypotheses.iter().map(|hypothesis| hypothesis.frame).min().unwrap_or(self.frames)
+    }
+
+    fn children(&self, parent: &Hypothesis, prediction: &Prediction) -> Result<Vec<Hypothesis>> {
+        let Rules { blank, beams, max_tokens, .. } = *self.rules;
+        let (logits, duration_logits) = prediction.logits.split_at(blank as usize + 1);
+        let total = log_sum_exp(logits);
+        if !total.is_finite() {
+            return Err(not_a_number());
+        }
+        let scores = self.scores(parent, logits);
+        let mut children = Vec::new();
+        for choice in largest(&scores, beams) {
+            let emission = Emission { frame: parent.frame, log_prob: logits[choice] - total };
+            let token = choice as u32;
+            let mut child = Hypothesis { score: parent.score + scores[choice] - total, ..parent.clone() };
+            if token == blank {
+                if parent.weakest_blank.is_none_or(|weakest| emission.log_prob < weakest.log_prob) {
+                    child.weakest_blank = Some(emission);
+                }
+            } else if parent.held_token != Some(token) {
+                child.is_cut_short = parent.tokens.len() >= max_tokens;
+                if !child.is_cut_short {
+                    child.tokens.push(self.steered(parent, token, logits));
+                    child.emissions.push(emission);
+                    child.state = prediction.state.clone();
+                }
+            }
+            self.move_on(&mut child, token, duration_logits);
+            children.push(child);
+        }
+        Ok(children)
+    }
+
+    /// The logits with the caller's wishes in them.
+    fn scores(&self, parent: &Hypothesis, logits: &[f32]) -> Vec<f32> {
+        let blank = self.rules.blank as usize;
+        let mut scores = logits.to_vec();
+        if let Some(filter) = &self.rules.script_filter {
+            filter.apply(&parent.tokens, &mut scores[..blank]);
+        }
+        // Holding a token writes nothing, so it gets no bonus.
+        let held = parent.held_token.map(|token| (token as usize, scores[token as usize]));
+        if let Some(bias) = &self.rules.bias {
+            bias.apply(&parent.tokens, &mut scores[..blank]);
+        }
+        if let Some((token, score)) = held {
+            scores[token] = score;
+        }
+        if self.forced_frame == Some(parent.frame) && parent.tokens.is_empty() {
+            scores[blank] = f32::NEG_INFINITY;
+        }
+        scores
+    }
+
+    fn steered(&self, parent: &Hypothesis, token: u32, logits: &[f32]) -> u32 {
+        let Some(steering) = &self.rules.steering else { return token };
+        let mut steered = logits[..self.rules.blank as usize].to_vec();
+        steering.apply(&parent.tokens, &mut steered);
+        argmax(&steered).map_or(token, |token| token as u32)
+    }
+
+    /// Moves a hypothesis that has just chosen `token` to its next frame.
+    fn move_on(&self, child: &mut Hypothesis, token: u32, duration_logits: &[f32]) {
+        let is_blank = token == self.rules.blank;
+        let step = match &self.rules.topology {
+            _ if child.is_cut_short => self.frames,
+            Topology::Ctc => {
+                child.held_token = (!is_blank).then_some(token);
+                1
+            }
+            Topology::Transducer { durations, max_symbols } => {
+                let predicted = argmax(duration_logits).map_or(0, |index| durations[index]);
+                let symbols =
+                    child.emissions.iter().rev().take_while(|emission| emission.frame == child.frame);
+                let must_move = is_blank || symbols.count() >= *max_symbols;
+                if must_move { predicted.max(1) } else { predicted }
+            }
+        };
+        child.frame = self.frames.min(child.frame + step);
+    }
+}

@@ -1,0 +1,44 @@
+//! Words, with their times and confidences, from tokens that a model has placed in a chunk.
+
+use std::ops::Range;
+
+use super::coverage::longest_saying;
+use crate::audio::{Chunk, samples};
+use crate::gguf::Tokenizer;
+use crate::transcript::{Word, is_unspaced};
+
+/// `tokens` are text, each with its log-probability. `samples_of` says where a range of them lies.
+pub fn timed_words(
+    tokenizer: &Tokenizer,
+    chunk: &Chunk,
+    tokens: &[(u32, f32)],
+    samples_of: impl Fn(Range<usize>) -> Range<usize>,
+) -> Vec<Word> {
+    let timed = |range: Range<usize>| word(tokenizer, chunk, &tokens[range.clone()], samples_of(range));
+    word_ranges(tokenizer, tokens).into_iter().map(timed).filter(|word| !word.word.is_empty()).collect()
+}
+
+/// The word of `tokens`, which lie within the samples of `range`.
+fn word(tokenizer: &Tokenizer, chunk: &Chunk, tokens: &[(u32, f32)], range: Range<usize>) -> Word {
+    let (ids, log_probs): (Vec<_>, Vec<_>) = tokens.iter().copied().unzip();
+    // The probability of its punctuation says little of the word.
+    let is_spoken = |&id: &u32| tokenizer.bytes(id).iter().any(|byte| !byte.is_ascii_punctuation());
+    let spoken = ids.iter().rposition(is_spoken).map_or(ids.len(), |last| last + 1);
+    let confidence = log_probs[..spoken].iter().sum::<f32>().exp().min(1.0);
+    let word = tokenizer.text(&ids);
+    let range = chunk.speech().trim(range, samples(longest_saying(&word)));
+    Word { word, start: chunk.time(range.start), end: chunk.time(range.end), confidence }
+}
+
+/// A word starts at a space, or in a script without spaces at a token that starts a character.
+fn word_ranges(tokenizer: &Tokenizer, tokens: &[(u32, f32)]) -> Vec<Range<usize>> {
+    let starts_word = |&i: &usize| {
+        // A character has at most four bytes, so four tokens hold it.
+        let bytes = tokens[i..].iter().take(4).flat_map(|&(token, _)| tokenizer.bytes(token));
+        let bytes = Vec::from_iter(bytes.copied());
+        let first = bytes.utf8_chunks().next().and_then(|text| text.valid().chars().next());
+        i == 0 || first.is_some_and(|c| c == ' ' || is_unspaced(c) && c.is_alphanumeric())
+    };
+    let starts: Vec<_> = (0..tokens.len()).filter(starts_word).chain([tokens.len()]).collect();
+    starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
