@@ -24,6 +24,9 @@ GOLDENS = {
     "random-whisper-v3": "goldens/random-whisper-v3",
     "random-streaming-unequal": "goldens/random-streaming-unequal",
     "random-streaming-tiny": "goldens/random-streaming-tiny",
+    "random-parakeet-tdt": "goldens/random-parakeet-tdt",
+    "random-parakeet-rnnt": "goldens/random-parakeet-rnnt",
+    "random-parakeet-ctc": "goldens/random-parakeet-ctc",
     "random-moss": "goldens/random-moss-11s",
     "random-moss-outliers": "goldens/random-moss-outliers-65s",
 }
@@ -85,7 +88,7 @@ def accuracy(check: Check, manifest: Path | None) -> None:
     soundfile.write(joined := check.models / "miniature.wav", np.concatenate(parts), RATE)
     sets = [(check.gguf("miniature-moss", "Q8_0"), {joined: " ".join(each["text"] for each in talk["segments"])})]
     if manifest:
-        real = [path for family in ("moonshine", "whisper") for path in check.models.glob(f"{family}-*.gguf")]
+        real = [path for family in ("moonshine", "whisper", "parakeet") for path in check.models.glob(f"{family}-*.gguf")]
         check.report(bool(real), f"{len(real)} real models in {check.models}")
         sets += [(path, read_manifest(manifest)) for path in sorted(real)]
     for model, files in sets:

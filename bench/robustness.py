@@ -8,14 +8,20 @@ from pathlib import Path
 import jiwer
 import numpy as np
 from recordings import RATE, joined_chapters
+from rows import PARAKEET
 from runners import Runners
 from wer import normalise, read_manifest, wer
 from word_times import forced_starts
 
-MODELS = ("moonshine-tiny-Q8_0", "whisper-tiny-Q8_0")
+ALL_MODELS = ("moonshine-tiny-Q8_0", "whisper-tiny-Q8_0", f"{PARAKEET}-Q8_0")
+
+
+def chosen(runners: Runners, *others: str) -> list[str]:
+    return [model for model in (*ALL_MODELS, *others) if re.search(runners.rows, model)]
 
 
 def long_recordings(runners: Runners, speech: Path) -> None:
+    models = chosen(runners)
     noise = np.random.RandomState(0).normal(0, 0.03, 60 * RATE)
     changes = {
         "as read": lambda _, pcm: pcm,
@@ -23,15 +29,15 @@ def long_recordings(runners: Runners, speech: Path) -> None:
         "60 s of noise after each utterance": lambda _, pcm: np.r_[pcm, noise],
         "every other utterance 35 dB quieter": lambda i, pcm: pcm * 10 ** (-35 / 20 * (i % 2)),
     }
-    print(f"\n| WER | {' | '.join(MODELS)} |\n|---|--:|--:|")
+    print(f"\n| WER | {' | '.join(models)} |\n|---|{'--:|' * len(models)}")
     for name, change in changes.items():
         files = joined_chapters(speech, runners.scratch, change)
-        scores = (wer(files, runners.ours_batched(model, files).texts) for model in MODELS)
+        scores = (wer(files, runners.ours_batched(model, files).texts) for model in models)
         print(f"| Joined chapters, {name} | {' | '.join(f'{score:.2f}' for score in scores)} |", flush=True)
     for manifest in ("test-clean", "test-other"):
         files = read_manifest(speech / f"{manifest}.tsv")
         for flags in ((), ("--plain",)):
-            scores = (wer(files, runners.ours_batched(model, files, *flags).texts) for model in MODELS)
+            scores = (wer(files, runners.ours_batched(model, files, *flags).texts) for model in models)
             print(f"| {' '.join([manifest, *flags])} | {' | '.join(f'{score:.2f}' for score in scores)} |", flush=True)
 
 
@@ -39,7 +45,7 @@ def word_times(runners: Runners, speech: Path) -> None:
     files = dict(list(read_manifest(speech / "test-clean.tsv").items())[::3])
     truth = forced_starts(files, runners.scratch / "forced.json")
     print("\n| Error of word starts, ms | Words | Median | 90th percentile | Median, signed |\n|---|--:|--:|--:|--:|")
-    for model in (*MODELS, "whisper-tiny-headless-Q8_0", "moonshine-base-Q8_0", "whisper-base-Q8_0"):
+    for model in chosen(runners, "whisper-tiny-headless-Q8_0", "moonshine-base-Q8_0", "whisper-base-Q8_0"):
         errors = []
         for row in runners.ours_batched(model, files, "--timestamps", "word").rows:
             words, file = [word for segment in row["segments"] for word in segment["words"]], Path(row["file"])
@@ -55,7 +61,7 @@ def vocabulary(runners: Runners, speech: Path) -> None:
     names = Path(__file__).with_name("names.txt")
     wanted = set(names.read_text().lower().split())
     print("\n| Model | Vocabulary | Errors on names | WER on the rest | Time, s |\n|---|---|--:|--:|--:|")
-    for model in MODELS:
+    for model in chosen(runners):
         for flags in ((), ("--vocabulary", str(names))):
             run = runners.ours_batched(model, files, *flags)
             score = jiwer.process_words([*map(normalise, files.values())], [normalise(run.texts[f]) for f in files])

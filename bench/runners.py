@@ -47,7 +47,7 @@ class Runners:
     models: Path
     threads: int
     rows: str
-    """A pattern for the rows of the speed table and of the everyday suite to run."""
+    """A pattern for the rows or the models to run."""
     everyday: Path
     """The folder of everyday recordings."""
     baseline: Path | None = None

@@ -127,3 +127,16 @@ def test_both_moss_layouts_give_the_same_file(tmp_path):
     for folder, name in ((native, "native.gguf"), (original, "original.gguf")):
         assert convert(folder, tmp_path / name).returncode == 0
     assert (tmp_path / "native.gguf").read_bytes() == (tmp_path / "original.gguf").read_bytes()
+
+
+def test_parakeet_sums_the_lstm_biases_and_refuses_another_front_end(tmp_path):
+    folder = shutil.copytree(ROOT / "target/test-models/random-parakeet-tdt", tmp_path / "parakeet-tdt-small")
+    assert convert(folder, tmp_path / "out.gguf").returncode == 0
+    file, weights = GGUFReader(tmp_path / "out.gguf"), load_file(folder / "model.safetensors")
+    assert file.fields["stt.variant"].contents() == "tdt-small"
+    assert file.fields["stt.parakeet.tdt.durations"].types == [GGUFValueType.ARRAY, GGUFValueType.INT32]
+    bias = next(tensor.data for tensor in file.tensors if tensor.name == "pred.lstm.1.bias")
+    assert np.array_equal(bias, weights["decoder.lstm.bias_ih_l1"] + weights["decoder.lstm.bias_hh_l1"])
+
+    (folder / "preprocessor_config.json").write_text('{"preemphasis": 0.5}')
+    assert "preemphasis" in convert(folder, tmp_path / "other.gguf").stderr

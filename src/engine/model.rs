@@ -48,7 +48,7 @@ impl Model {
         let lowering = placement.lower(file)?;
         loader.finish(&lowering)?;
         let general_name = general.or("name", general.get::<&str>("architecture")?)?;
-        let name = file.keys("stt").or("variant", general_name)?.to_owned();
+        let name = family.name(file.keys("stt").or("variant", general_name)?);
         let license = general.optional("license")?.map(str::to_owned);
         let languages = general.or("languages", Vec::new())?.into_iter().map(str::to_owned).collect();
         Ok(Self(Arc::new(Loaded {

@@ -8,6 +8,8 @@ use crate::error::{Result, ensure};
 use crate::models::{PromptUse, VocabularyUse};
 use crate::options::{Options, StreamOptions, Timestamps};
 
+/// Whisper knows at least so many.
+const MANY_LANGUAGES: usize = 99;
 const MAX_BEAMS: usize = 16;
 const MAX_TERMS: usize = 10_000;
 const MAX_TERM_BYTES: usize = 200;
@@ -43,10 +45,11 @@ fn check_language(model: &Model, options: &Options) -> Result<()> {
     let languages = model.languages();
     let is_code = (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
     let takes_any = model.capabilities().takes_any_language;
+    let hint = if is_code && languages.len() < MANY_LANGUAGES { "; a multilingual Whisper knows more" } else { "" };
     ensure!(
         languages.is_empty() || languages.contains(language) || takes_any && is_code,
         Unsupported,
-        "{} does not know the language {language:?}, only {}",
+        "{} does not know the language {language:?}, only {}{hint}",
         model.name(),
         languages.join(", ")
     );

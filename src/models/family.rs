@@ -21,6 +21,11 @@ pub const LOOKAHEAD: usize = 40 * FRAME;
 pub trait Family: Send + Sync {
     fn capabilities(&self) -> Capabilities;
 
+    /// The name that users know it by, given the variant in its file.
+    fn name(&self, variant: &str) -> String {
+        variant.to_owned()
+    }
+
     /// How many tokens it has.
     fn vocab_size(&self) -> usize;
 

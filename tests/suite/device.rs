@@ -20,6 +20,9 @@ fn every_family_passes_its_gates() {
         ("random-streaming-unequal-Q8_0", "random-streaming-unequal"),
         ("whisper-tiny-F16", "whisper-tiny"),
         ("whisper-base-Q4_K_M", "whisper-base"),
+        ("random-parakeet-tdt-Q8_0", "random-parakeet-tdt"),
+        ("random-parakeet-rnnt-F32", "random-parakeet-rnnt"),
+        ("random-parakeet-ctc-F32", "random-parakeet-ctc"),
         ("random-moss-BF16", "random-moss-11s"),
         ("random-moss-outliers-Q8_0", "random-moss-outliers-65s"),
     ] {
@@ -100,6 +103,15 @@ fn windows_are_encoded_together() {
     assert!(count(&batch("random-streaming-unequal-Q8_0", &[&clip], &limited).1, "FLASH_ATTN_EXT [40,") > 0);
 }
 
+#[test]
+fn parakeet_needs_no_op_that_a_gpu_build_lacks() {
+    let options = Options { plain: true, ..Options::default() };
+    for name in ["random-parakeet-tdt-Q8_0", "random-parakeet-ctc-F32"] {
+        let (texts, _) = batch(name, &[&clip(), &clip()[..50_000]], &options);
+        assert!(texts.iter().all(|text| !text.is_empty()));
+    }
+}
+
 /// With an exact cache the tokens are the same. The longer decodes outgrow their caches.
 #[test]
 fn searches_streams_and_growing_caches_give_what_the_cpu_gives() {
@@ -110,6 +122,7 @@ fn searches_streams_and_growing_caches_give_what_the_cpu_gives() {
         ("random-moss-F32", vec![CLIP, "--plain", "--max-tokens=60", "--beam-size=3"]),
         ("random-streaming-unequal-F32", vec![CLIP, "--plain", "--max-tokens=12", "--stream-chunk-ms=400"]),
         ("moonshine-tiny-F32", vec![CLIP, "--beam-size=4"]),
+        ("random-parakeet-tdt-F32", vec![CLIP, "samples/german.flac", "--plain", "--beam-size=3"]),
     ] {
         let model = model(name);
         let args =

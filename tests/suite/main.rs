@@ -17,6 +17,7 @@ mod linking;
 mod live;
 mod moss;
 mod outputs;
+mod parakeet;
 mod speed;
 mod trust;
 mod user_files;

@@ -51,6 +51,10 @@ impl Family for Parakeet {
         }
     }
 
+    fn name(&self, variant: &str) -> String {
+        if variant.contains("parakeet") { variant.to_owned() } else { format!("parakeet-{variant}") }
+    }
+
     fn vocab_size(&self) -> usize {
         self.vocab_size
     }
