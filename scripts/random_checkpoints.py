@@ -216,6 +216,8 @@ def favour_blank(weights: dict[str, np.ndarray], blank: int) -> None:
         # Otherwise the mean of the ReLU's outputs would choose every token.
         weights["joint.head.weight"] -= weights["joint.head.weight"].mean(axis=1, keepdims=True)
         weights["joint.head.bias"][blank] += 1
+        # TDT seldom stays on a frame, since transformers would let it stay for ever.
+        weights["joint.head.bias"][blank + 1 : blank + 2] -= 2
         weights["decoder.decoder_projector.weight"] *= 8
         weights["decoder.embedding.weight"] *= 8
         weights["decoder.embedding.weight"][blank] = 0

@@ -45,7 +45,7 @@ impl Model {
         let general = file.keys("general");
         let family = models::load(file, &loader)?;
         let tokenizer = Arc::new(Tokenizer::load(file, family.vocab_size())?);
-        let lowering = placement.lower(file)?;
+        let lowering = placement.lower(file, &loader.derived())?;
         loader.finish(&lowering)?;
         let general_name = general.or("name", general.get::<&str>("architecture")?)?;
         let name = family.name(file.keys("stt").or("variant", general_name)?);

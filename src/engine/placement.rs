@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result, ensure};
-use crate::ggml::{self, Backend, Device};
+use crate::ggml::{self, Backend, DType, Device};
 use crate::gguf::Gguf;
-use crate::graph::{DeviceWeights, Lowering};
+use crate::graph::{DeviceWeights, Lowering, Vector};
 use crate::kernels::Isa;
 
 /// Which code computes a model on the CPU. A GPU always runs ggml's stock ops.
@@ -102,12 +102,12 @@ impl Placement {
         self.candidates().map(drop)
     }
 
-    pub(super) fn lower(self, file: &Gguf) -> Result<Lowering> {
-        let tensors = Vec::from_iter(
-            file.tensors()
-                .iter()
-                .map(|tensor| (&tensor.bytes, tensor.dtype, tensor.shape.last().copied().unwrap_or(1))),
-        );
+    pub(super) fn lower(self, file: &Gguf, derived: &[Vector]) -> Result<Lowering> {
+        let stored = file.tensors().iter();
+        let stored =
+            stored.map(|tensor| (&tensor.bytes, tensor.dtype, tensor.shape.last().copied().unwrap_or(1)));
+        let derived = derived.iter().map(|vector| (&vector.0, DType::F32, vector.len()));
+        let tensors = Vec::from_iter(stored.chain(derived));
         let may_fall_back = self.backend == Backend::Auto && self.device.is_none();
         let mut failure = None;
         for device in self.candidates()? {

@@ -45,7 +45,8 @@ fn check_language(model: &Model, options: &Options) -> Result<()> {
     let languages = model.languages();
     let is_code = (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
     let takes_any = model.capabilities().takes_any_language;
-    let hint = if is_code && languages.len() < MANY_LANGUAGES { "; a multilingual Whisper knows more" } else { "" };
+    let hint =
+        if is_code && languages.len() < MANY_LANGUAGES { "; a multilingual Whisper knows more" } else { "" };
     ensure!(
         languages.is_empty() || languages.contains(language) || takes_any && is_code,
         Unsupported,

@@ -65,7 +65,7 @@ impl DeviceWeights {
     }
 }
 
-/// Where a tensor lies in the mapped file.
+/// Where a tensor lies in memory.
 fn key(bytes: &Bytes) -> (usize, usize) {
     (bytes.as_ptr().addr(), bytes.len())
 }

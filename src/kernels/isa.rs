@@ -88,19 +88,6 @@ impl Isa {
         }
     }
 
-    /// Whether it multiplies and sums four bytes without a workaround for saturation.
-    pub(super) fn has_byte_dot_product(self) -> bool {
-        struct Ask;
-        impl Vectorized for Ask {
-            type Output = bool;
-
-            fn run<V: Lanes>(self) -> bool {
-                !V::CAN_SATURATE
-            }
-        }
-        self.vectorize(Ask)
-    }
-
     /// Adds `kernel` to a graph. `on_start` is told of each run, on its first thread.
     pub fn schedule<'c, K: Kernel>(
         self,

@@ -7,7 +7,7 @@ use half::f16;
 
 use super::isa::{Isa, Vectorized};
 use super::lanes::{LANES, Lanes};
-use super::tile::{BLOCK, LONGEST_RUN, Levels, RUN, Run, Scales, to_int16};
+use super::tile::{BLOCK, LONGEST_RUN, Levels, Operand, RUN, Run, Scales, to_int16};
 use super::weights::{Format, Matrix, Packed};
 use crate::error::Result;
 use crate::ggml::{Bytes, DType};
@@ -19,17 +19,17 @@ pub enum Precision {
     Stored,
     /// Floats may become int16.
     Int16,
-    /// Floats may become int8, and int8 may get a scale for a longer run.
+    /// Floats may become int8, and int8 may be turned and get a scale for a longer run.
     Int8,
 }
 
 impl Matrix {
-    fn format(&self, precision: Precision, isa: Isa) -> Format {
+    fn format(&self, precision: Precision) -> Format {
         let may_be_int8 = precision == Precision::Int8 && self.taps == 1 && self.inputs.is_multiple_of(RUN);
         match self.dtype {
             DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
-            _ if may_be_int8 && isa.has_byte_dot_product() => Format::Int8Runs,
-            dtype if may_be_int8 || dtype.is_quantized() => Format::Int8,
+            _ if may_be_int8 => Format::Int8Runs,
+            dtype if dtype.is_quantized() => Format::Int8,
             _ if precision != Precision::Stored && self.run() > 0 => Format::Int16,
             dtype => Format::Float(if self.taps == 1 { dtype } else { DType::F32 }),
         }
@@ -38,7 +38,7 @@ impl Matrix {
     /// Repacks the matrices on all cores, and releases the file's pages.
     pub fn pack_all(matrices: &[(Self, Precision)], isa: Isa) -> Result<()> {
         let plans = matrices.iter().map(|(matrix, precision)| {
-            let format = matrix.format(*precision, isa);
+            let format = matrix.format(*precision);
             let (values, scales) = format.panel_sizes(matrix);
             (matrix, format, [values, scales].map(|size| (size * matrix.panels()).next_multiple_of(64)))
         });
@@ -150,7 +150,7 @@ impl Vectorized for Task<'_> {
                     pack_int8(blocks, values, cast_slice_mut(scales), lane);
                 }
                 Format::Int8Runs => {
-                    Run::quantize::<V>(floats::<V>(matrix, stored, &mut buffer), &mut runs);
+                    Run::quantize::<V>(floats::<V>(matrix, stored, &mut buffer), &mut runs, Operand::Weights);
                     pack_int8(
                         runs.iter().map(|run| (run.scale, run.quads)),
                         values,

@@ -10,8 +10,8 @@ use super::lanes::{LANES, Lanes};
 use super::rows::{Rows, View};
 use super::scratch::Scratch;
 use super::tile::{
-    BLOCK, FlippedTiles, Float, FloatTiles, Int8RunTiles, Int8Tiles, Int16Tiles, Levels, RUN, Run, TILE_ROWS,
-    Target, to_int16,
+    BLOCK, FlippedTiles, Float, FloatTiles, Int8RunTiles, Int8Tiles, Int16Tiles, Levels, Operand, RUN, Run,
+    TILE_ROWS, Target, to_int16,
 };
 use super::weights::{Format, Matrix, Vector};
 use super::work::{Arithmetic, Work};
@@ -131,7 +131,7 @@ impl Product {
             Arithmetic::Int8 if self.first().packed().format == Format::Int8Runs => {
                 let (values, runs) = scratch.split(width, rows.len() * width / RUN);
                 for (row, runs) in rows.zip(runs.chunks_exact_mut(width / RUN)) {
-                    Run::quantize::<V>(self.read::<V>(call, row, values), runs);
+                    Run::quantize::<V>(self.read::<V>(call, row, values), runs, Operand::Activations);
                 }
                 Prepared { runs, ..Prepared::default() }
             }

@@ -277,19 +277,32 @@ proptest! {
     ) {
         let rng = &mut Rng::with_seed(seed);
         let inputs = runs * tile::RUN;
-        // These survive quantizing unchanged, and each run has a scale of its own.
-        let mut levels = |count: usize| Vec::from_iter((0..count).map(|i| {
-            f32::from(if i % 32 == 5 { 127 } else { rng.i8(-127..) }) / (128 << (i / tile::RUN % 5)) as f32
+        // Even values, outliers, and a spike that the transform makes constant, which strains AVX2's sums most.
+        let mut draw = |rows: usize| Vec::from_iter((0..rows * inputs).map(|i| {
+            let size = 1.0 / (1 << (i / tile::RUN % 5)) as f32;
+            size * match i / inputs % 4 {
+                0 => rng.f32() * 2.0 - 1.0,
+                1 => if i % 97 == 0 { 1.0 } else { 0.02 * rng.f32() },
+                2 => f32::from(i % tile::RUN < 16),
+                _ => -f32::from(i % tile::RUN < 2),
+            }
         }));
-        let x = levels(rows * inputs);
-        let values = levels(outputs * inputs);
-        let expected = Vec::from_iter((0..rows * outputs).map(|i| dot(&x[i / outputs * inputs..][..inputs], &values[i % outputs * inputs..])));
-        for isa in [Isa::SCALAR, Isa::best()] {
+        let x = draw(rows);
+        let values = draw(outputs);
+        for isa in Isa::available() {
             let weight = Matrix::new(encode(dtype, &values).unwrap(), dtype, [outputs, inputs, 1]);
             Matrix::pack_all(&[(weight.clone(), Precision::Int8)], isa).unwrap();
-            assert_eq!(weight.packed().format == weights::Format::Int8Runs, isa.has_byte_dot_product());
+            assert_eq!(weight.packed().format, weights::Format::Int8Runs);
             let product = Product { input: dense(0, rows, inputs), conv: ConvConfig::LINEAR, parts: vec![(weight, None)], addend: None };
-            check(&product, &[&x], threads, &expected, 2e-5);
+            let output = evaluate(isa, &product, &[&x], 1);
+            assert_eq!(output, evaluate(isa, &product, &[&x], threads));
+            for (x, output) in x.chunks(inputs).zip(output.chunks(product.size()[0])) {
+                for (weights, &sum) in values.chunks(inputs).zip(output) {
+                    // One overflow would be off by a tenth of this or more.
+                    let lengths = (dot(x, x) * dot(weights, weights)).sqrt();
+                    assert!((f64::from(sum) - dot(x, weights)).abs() <= 0.025 * lengths, "{}", isa.name());
+                }
+            }
         }
     }
 

@@ -148,7 +148,7 @@ pub(super) enum Format {
     Int16,
     /// For each block, eight `Quads` of bytes plus 128; after all panels, a scale for each block.
     Int8,
-    /// The same, with an F32 scale for each run.
+    /// The same for turned runs, with an F32 scale each. Only the instruction set that packed them can use them.
     Int8Runs,
     /// For each block, four `Quads` whose low nibbles are its first half; then a scale and a minimum.
     Int4,

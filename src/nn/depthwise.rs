@@ -18,9 +18,8 @@ impl DepthwiseConv {
         let stored = w.decoded("weight", &[&[channels, 1], kernel].concat())?;
         let count = stored.len() / channels;
         let by_tap = Vec::from_iter((0..stored.len()).map(|i| stored[i % channels * count + i / channels]));
-        let bias =
-            if biased { w.vector("bias", channels)? } else { Vector::from_values(&vec![0.0; channels])? };
-        Ok(Self { taps: Vector::from_values(&by_tap)?, bias })
+        let bias = if biased { w.vector("bias", channels)? } else { w.derive(&vec![0.0; channels])? };
+        Ok(Self { taps: w.derive(&by_tap)?, bias })
     }
 
     /// Folds in the batch norm that follows it.
@@ -34,7 +33,7 @@ impl DepthwiseConv {
         let taps =
             Vec::from_iter(self.taps.iter().zip(scales.iter().cycle()).map(|(tap, scale)| tap * scale));
         let bias = Vec::from_iter((0..channels).map(|c| (self.bias[c] - mean[c]) * scales[c] + shift[c]));
-        Ok(Self { taps: Vector::from_values(&taps)?, bias: Vector::from_values(&bias)? })
+        Ok(Self { taps: norm.derive(&taps)?, bias: norm.derive(&bias)? })
     }
 
     pub fn forward<'g>(&self, x: Tensor<'g>, patches: PatchInput) -> Tensor<'g> {

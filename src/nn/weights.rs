@@ -16,16 +16,28 @@ pub struct Loader<'a> {
     dtype: DType,
     untaken: RefCell<HashMap<&'a str, &'a StoredTensor>>,
     multiplied: RefCell<Vec<(Matrix, Precision)>>,
+    derived: RefCell<Vec<Vector>>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(file: &'a Gguf) -> Self {
         let untaken = file.tensors().iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
-        Self { file, dtype: file.dtype(), untaken: RefCell::new(untaken), multiplied: RefCell::default() }
+        Self {
+            file,
+            dtype: file.dtype(),
+            untaken: RefCell::new(untaken),
+            multiplied: RefCell::default(),
+            derived: RefCell::default(),
+        }
     }
 
     pub fn at(&'a self, prefix: &str) -> Weights<'a> {
         Weights { loader: self, name: prefix.to_owned(), precision: Precision::Stored }
+    }
+
+    /// The weights that were computed while loading, which a device needs beside the file's.
+    pub fn derived(&self) -> Vec<Vector> {
+        self.derived.take()
     }
 
     /// Checks that the model took every tensor, and readies its matrices for the lowering.
@@ -110,6 +122,13 @@ impl<'a> Weights<'a> {
         let mut values = vec![0.0; tensor.count()];
         tensor.dtype.decode(&tensor.bytes, &mut values);
         Ok(values)
+    }
+
+    /// Weights that a layer has computed from the file's.
+    pub fn derive(&self, values: &[f32]) -> Result<Vector> {
+        let vector = Vector::from_values(values)?;
+        self.loader.derived.borrow_mut().push(vector.clone());
+        Ok(vector)
     }
 
     /// The weights of a linear layer, `[outputs, inputs]`, or of a convolution, `[outputs, inputs, taps...]`.

@@ -119,7 +119,9 @@ fn no_files_import_each_other_in_a_circle() {
 #[test]
 fn families_and_kernels_are_named_only_where_they_belong() {
     let is_family = |file: &str| {
-        ["moonshine", "whisper", "moss", "parakeet"].iter().any(|name| file.starts_with(&format!("models/{name}")))
+        ["moonshine", "whisper", "moss", "parakeet"]
+            .iter()
+            .any(|name| file.starts_with(&format!("models/{name}")))
     };
     for (file, used) in dependencies() {
         let is_forbidden = |used: &&String| {

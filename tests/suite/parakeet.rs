@@ -77,7 +77,8 @@ fn banded_attention_is_the_same_on_both_lowerings() {
         keys.insert("stt.parakeet.encoder.att_context_left".into(), MetadataValue::I32(5));
         keys.insert("stt.parakeet.encoder.att_context_right".into(), MetadataValue::I32(3));
     });
-    let [tuned, stock] = ["tuned", "ggml"].map(|kernels| text(&banded, &[CLIP, "--plain", "--kernels", kernels]));
+    let [tuned, stock] =
+        ["tuned", "ggml"].map(|kernels| text(&banded, &[CLIP, "--plain", "--kernels", kernels]));
     assert_eq!(tuned, stock);
     assert_ne!(tuned, text(&random("ctc", "F32"), &[CLIP, "--plain"]));
 }
@@ -160,7 +161,8 @@ mod real {
     #[ignore = "needs the real weights"]
     fn a_long_recording_has_sentences_and_word_times_but_no_language() {
         let folder = Folder::new();
-        let row = rows(&v3("Q8_0"), &[&folder.wav("long.wav", &clip().repeat(7)), "--timestamps=word"]).remove(0);
+        let row =
+            rows(&v3("Q8_0"), &[&folder.wav("long.wav", &clip().repeat(7)), "--timestamps=word"]).remove(0);
         assert_eq!(words(row["text"].as_str().unwrap()), [WORDS; 7].join(" "));
         assert_ordered(&row);
         let first = &row["segments"][1]["words"][0];

@@ -160,6 +160,13 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             let weights: Pair = cast(*weights);
             both!(|h| add_products(sums[h], weights[h], _mm256_set1_epi32(quad)))
         }
+        fn dot_halves(halves: Pair, weights: &Quads, quad: i32) -> Pair {
+            Avx2::<false>::dot_nibbles(halves, cast(*weights), quad)
+        }
+        fn add_halves(sums: Pair, halves: Pair) -> Pair {
+            let widened = Avx2::<false>::finish_nibbles(halves);
+            both!(|h| _mm256_add_epi32(sums[h], widened[h]))
+        }
         fn nibbles(quads: &Quads) -> [Pair; 2] {
             let stored: Pair = cast(*quads);
             let low = _mm256_set1_epi8(15);

@@ -85,6 +85,16 @@ pub trait Lanes:
     fn dot_unsigned(_sums: Self::Ints, _weights: &Quads, _quad: i32) -> Self::Ints {
         unreachable!("only for an instruction set that can saturate")
     }
+    /// The same into two wrapping 16-bit sums for each lane. Two neighbouring products must fit 16 bits.
+    #[inline(always)]
+    fn dot_halves(_halves: Self::Ints, _weights: &Quads, _quad: i32) -> Self::Ints {
+        unreachable!("only for an instruction set that can saturate")
+    }
+    /// Adds both 16-bit sums of each lane to its 32-bit one.
+    #[inline(always)]
+    fn add_halves(_sums: Self::Ints, _halves: Self::Ints) -> Self::Ints {
+        unreachable!("only for an instruction set that can saturate")
+    }
     /// The low and the high half of each byte, as weights from 0 to 15.
     fn nibbles(quads: &Quads) -> [Self::Weights; 2];
     /// Up to eight of these, from zero, go before `finish_nibbles`.

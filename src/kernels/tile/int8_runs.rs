@@ -3,48 +3,11 @@
 //! With a scale for each block of 32, a third of the instructions only scale sums, and half of the
 //! registers hold them. These tiles are for an encoder whose time is nearly all in such products.
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
-
-use super::{TILE_ROWS, Tiles};
+use super::{BLOCK, RUN, Run, TILE_ROWS, Tiles};
 use crate::kernels::lanes::{LANES, Lanes, Quads};
 
-pub const RUN: usize = 128;
 const QUADS: usize = RUN / 4;
-
-/// A run of values as signed bytes.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Run {
-    pub quads: [i32; QUADS],
-    pub scale: f32,
-    /// -128 times the sum of the levels.
-    correction: i32,
-}
-
-impl Run {
-    #[inline(always)]
-    pub fn quantize<V: Lanes>(values: &[f32], runs: &mut [Self]) {
-        for (values, run) in values.as_chunks::<RUN>().0.iter().zip(runs) {
-            let vectors = values.as_chunks::<LANES>().0;
-            let mut largest = V::splat(0.0);
-            for vector in vectors {
-                largest = largest.max(V::from_array(*vector).abs());
-            }
-            let scale = largest.largest() / 127.0;
-            let inverse = V::splat(if scale > f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 });
-            let mut sum = V::splat(0.0);
-            for (vector, bytes) in vectors.iter().zip(cast_slice_mut(&mut run.quads)) {
-                let levels = (V::from_array(*vector) * inverse).round();
-                *bytes = levels.to_i8();
-                sum = sum + levels;
-            }
-            let sum = sum.sum();
-            // `max` can drop a NaN; this keeps it, so that damaged weights are noticed.
-            run.scale = scale + 0.0 * sum;
-            run.correction = (-128.0 * sum) as i32;
-        }
-    }
-}
+const QUADS_PER_BLOCK: usize = BLOCK / 4;
 
 pub struct Int8RunTiles<'a> {
     pub rows: &'a [Run],
@@ -68,31 +31,26 @@ impl Tiles for Int8RunTiles<'_> {
         let scales: [_; C] = std::array::from_fn(|c| &self.scales[(panel + c) * runs..][..runs]);
 
         // The tiles of these panels fetch the next panels between them, at an even pace.
-        let tiles = (self.rows.len() / runs).div_ceil(TILE_ROWS);
-        let pace = (C * size_of::<Quads>()).div_ceil(2 * tiles);
+        let height = TILE_ROWS.min(Self::capacity::<V>());
+        let fetches = C.div_ceil(2);
+        let pace = (C * size_of::<Quads>()).div_ceil(fetches * (self.rows.len() / runs).div_ceil(height));
         let next_panels = values[C - 1].as_ptr_range().end.cast::<u8>();
-        let mut ahead = next_panels.wrapping_add(row / TILE_ROWS * runs * QUADS * 2 * pace);
+        let mut ahead = next_panels.wrapping_add(row / height * runs * QUADS * fetches * pace);
+        let mut fetch = || {
+            for _ in 0..fetches {
+                V::prefetch(ahead);
+                ahead = ahead.wrapping_add(pace);
+            }
+        };
 
         let mut sums = [[V::splat(0.0); C]; R];
         for run in 0..runs {
-            let mut ints = [[V::splat_int(0); C]; R];
-            for (ints, row) in ints.iter_mut().zip(rows).filter(|_| V::MULTIPLIES_UNSIGNED) {
-                *ints = [V::splat_int(row[run].correction); C];
-            }
-            for i in 0..QUADS {
-                V::prefetch(ahead);
-                V::prefetch(ahead.wrapping_add(pace));
-                ahead = ahead.wrapping_add(2 * pace);
-                let mut weights = [V::bytes(&values[0][run][i]); C];
-                for c in 1..C {
-                    weights[c] = V::bytes(&values[c][run][i]);
-                }
-                for r in 0..R {
-                    for c in 0..C {
-                        ints[r][c] = V::dot_bytes(ints[r][c], weights[c], rows[r][run].quads[i]);
-                    }
-                }
-            }
+            let x: [_; R] = std::array::from_fn(|r| &rows[r][run]);
+            let weights: [_; C] = std::array::from_fn(|c| &values[c][run]);
+            let ints = match V::CAN_SATURATE {
+                true => dot_in_16_bits::<V, R, C>(x, weights, &mut fetch),
+                false => dot::<V, R, C>(x, weights, &mut fetch),
+            };
             for r in 0..R {
                 for c in 0..C {
                     let scale = V::from_array(scales[c][run]) * V::splat(rows[r][run].scale);
@@ -102,4 +60,62 @@ impl Tiles for Int8RunTiles<'_> {
         }
         sums
     }
+}
+
+/// One run of each row times one run of each panel.
+#[inline(always)]
+fn dot<V: Lanes, const R: usize, const C: usize>(
+    x: [&Run; R],
+    panels: [&[Quads; QUADS]; C],
+    fetch: &mut impl FnMut(),
+) -> [[V::Ints; C]; R] {
+    let mut ints = [[V::splat_int(0); C]; R];
+    for (ints, x) in ints.iter_mut().zip(x).filter(|_| V::MULTIPLIES_UNSIGNED) {
+        *ints = [V::splat_int(x.correction); C];
+    }
+    for i in 0..QUADS {
+        fetch();
+        let mut weights = [V::bytes(&panels[0][i]); C];
+        for c in 1..C {
+            weights[c] = V::bytes(&panels[c][i]);
+        }
+        for r in 0..R {
+            for c in 0..C {
+                ints[r][c] = V::dot_bytes(ints[r][c], weights[c], x[r].quads[i]);
+            }
+        }
+    }
+    ints
+}
+
+/// The same for AVX2, which saves nearly half of its multiplications by widening only once for each block.
+/// The sums wrap on the way, but [`Run`] is scaled so that they end within 16 bits.
+#[inline(always)]
+fn dot_in_16_bits<V: Lanes, const R: usize, const C: usize>(
+    x: [&Run; R],
+    panels: [&[Quads; QUADS]; C],
+    fetch: &mut impl FnMut(),
+) -> [[V::Ints; C]; R] {
+    let mut ints = [[V::splat_int(0); C]; R];
+    for block in 0..RUN / BLOCK {
+        let mut halves = [[V::splat_int(0); C]; R];
+        for r in 0..R {
+            halves[r] = [V::splat_int(x[r].half_corrections[block]); C];
+        }
+        for quad in 0..QUADS_PER_BLOCK {
+            let i = block * QUADS_PER_BLOCK + quad;
+            fetch();
+            for r in 0..R {
+                for c in 0..C {
+                    halves[r][c] = V::dot_halves(halves[r][c], &panels[c][i], x[r].quads[i]);
+                }
+            }
+        }
+        for r in 0..R {
+            for c in 0..C {
+                ints[r][c] = V::add_halves(ints[r][c], halves[r][c]);
+            }
+        }
+    }
+    ints
 }
