@@ -38,6 +38,8 @@ pub struct Quirks {
     pub sentence_pause: f64,
     /// The ways to pad a word or two, best first. If there are none, it is not padded.
     pub paddings: &'static [Padding],
+    /// For a model that writes "Yeah" for a click: how sure it must be of a lone word that it first left out.
+    pub least_lone_confidence: f32,
 }
 
 /// Which languages a model knows.
@@ -61,7 +63,7 @@ pub struct Padding {
 pub enum Purpose {
     /// To transcribe speech, or to find where its language changes.
     Speech,
-    /// The same, but the text must have a word.
+    /// The same, but the text should have a word, if the model can be made to give one.
     Forced,
     /// To see what comes of audio that may be no speech, or only a scrap. Nothing later depends on it.
     Trial,

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::models::Settings;
 use crate::models::attempt::{Attempt, Attempter, Fault, Purpose, words_of};
 use crate::models::loops::is_crammed;
-use crate::transcript::{Gap, GapKind};
+use crate::transcript::{Gap, GapKind, Segment};
 
 /// How often a chunk is split, before what still fails is reported.
 pub const MAX_DEPTH: usize = 5;
@@ -51,6 +51,12 @@ impl Checker<'_> {
             attempt.segments.retain(|segment| segment.end > segment.start);
         }
         Ok(attempt)
+    }
+
+    /// Whether `segments` are one word, of which the model is not sure enough to have it added to a text.
+    pub fn is_unsure_word(&self, segments: &[Segment]) -> bool {
+        let words = Vec::from_iter(segments.iter().flat_map(|segment| &segment.words));
+        matches!(words[..], [word] if word.confidence < self.attempter.quirks().least_lone_confidence)
     }
 
     /// Whether a chunk that `depth` splits have led to can be tried again in two parts.

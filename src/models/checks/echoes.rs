@@ -37,11 +37,13 @@ impl Checker<'_> {
             let next = middles.partition_point(|&middle| middle < stretch.start);
             let near = &timed[next.saturating_sub(REACH)..timed.len().min(next + REACH)];
             let range = with_margins(chunk, stretch.clone());
-            let found = words_of(&self.transcribe_short(chunk, range.clone()).await?.segments);
+            let alone = self.transcribe_short(chunk, range.clone()).await?.segments;
+            let found = words_of(&alone);
             let is_near = |word: &String| near.iter().any(|other| spoken_words(&other.word).contains(word));
             let is_repeat = letters(&found) > 0 && found.iter().any(is_near);
             // Models have words for a click too, but short ones, and the same for it played backwards.
-            let is_lone_word = found.len() == 1 && letters(&found) >= SHORTEST_LONE_WORD;
+            let is_lone_word =
+                found.len() == 1 && letters(&found) >= SHORTEST_LONE_WORD && !self.is_unsure_word(&alone);
             let is_heard = is_repeat
                 || is_lone_word && !self.says_the_same_backwards(&chunk.part(range), &found).await?;
             if is_heard

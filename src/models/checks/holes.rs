@@ -113,7 +113,7 @@ impl Checker<'_> {
     ) -> Result<Verdict> {
         let probe = self.attempt(&chunk.part(range.clone()), Purpose::Trial).await?;
         let found = words_of(&probe.segments);
-        if probe.fault.is_some() || found.is_empty() {
+        if probe.fault.is_some() || found.is_empty() || self.is_unsure_word(&probe.segments) {
             return Ok(Verdict::Unknown);
         }
         let is_sure = probe.evidence.mean_log_prob() >= SURE_LOG_PROB

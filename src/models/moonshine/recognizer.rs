@@ -98,6 +98,7 @@ impl Attempter for MoonshineRecognizer {
             sentence_pause: 0.9,
             languages: if self.model.knows_only_english { Languages::English } else { Languages::Most },
             paddings: &PADDINGS,
+            least_lone_confidence: 0.0,
         }
     }
 

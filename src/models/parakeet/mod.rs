@@ -6,12 +6,13 @@
 //!            10 ms       80 ms                       transducer or CTC
 //! ```
 //!
-//! [`model`] loads those parts, [`encoder`] runs the middle two for a batch of chunks, and [`scripts`] keeps
-//! the search to one alphabet.
+//! [`model`] loads those parts, [`encoder`] runs the middle two for a batch of chunks, [`scripts`] keeps
+//! the search to one alphabet, and [`masking`] is for speech that the model passes over.
 
 mod conformer;
 mod encoder;
 mod features;
+mod masking;
 mod model;
 mod recognizer;
 mod scripts;

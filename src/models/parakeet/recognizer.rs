@@ -7,6 +7,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::encoder::Encoder;
 use super::features::HOP;
+use super::masking::masked;
 use super::model::{Head, Parakeet};
 use super::scripts::ScriptFilter;
 use super::search::{Hypothesis, Rules, Search, Topology};
@@ -17,7 +18,6 @@ use crate::batch_queue::run_batched;
 use crate::compute::Compute;
 use crate::decode::VocabularyBias;
 use crate::error::Result;
-use crate::graph::Array;
 use crate::models::attempt::{Attempt, Attempter, Evidence, Fault, Languages, Padding, Purpose, Quirks};
 use crate::models::result::split_sentences;
 use crate::models::words::timed_words;
@@ -28,11 +28,13 @@ use crate::transcript::{Decoding, Segment};
 const SAMPLES_PER_FRAME: usize = FACTOR * HOP;
 /// A word has ended so many frames after its last token starts.
 const LONGEST_TOKEN: usize = 4;
+/// In frames.
+const MASK_MARGIN: usize = 4;
 
 const PADDINGS: [Padding; 3] = [
+    Padding { before: 0.0, after: 0.3 },
+    Padding { before: 0.2, after: 0.2 },
     Padding { before: 0.0, after: 0.0 },
-    Padding { before: 0.1, after: 0.5 },
-    Padding { before: 0.5, after: 0.5 },
 ];
 
 impl Family for Parakeet {
@@ -130,6 +132,7 @@ impl Attempter for ParakeetRecognizer {
             sentence_pause: 0.5,
             languages: if self.model.knows_only_english { Languages::English } else { Languages::Few },
             paddings: &PADDINGS,
+            least_lone_confidence: 0.8,
         }
     }
 
@@ -137,22 +140,21 @@ impl Attempter for ParakeetRecognizer {
         &'a mut self,
         compute: &'a mut Compute,
         chunk: &'a Chunk,
-        purpose: Purpose,
+        _: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>> {
-        Box::pin(self.run_attempt(compute, chunk, purpose))
+        Box::pin(self.run_attempt(compute, chunk))
     }
 }
 
 impl ParakeetRecognizer {
-    async fn run_attempt(&self, compute: &mut Compute, chunk: &Chunk, purpose: Purpose) -> Result<Attempt> {
-        let mel = compute.time_mel(|| self.model.features.compute(&chunk.samples));
-        let (encoded, elapsed) = run_batched(compute, || Encoder::new(self.model.clone()), [mel]).await?;
-        compute.timings.encode += elapsed;
-
-        let mut best = self.search(compute, &encoded[0], None).await?;
-        if purpose == Purpose::Forced && best.tokens.is_empty() {
-            let frame = best.weakest_blank.map(|blank| blank.frame);
-            best = self.search(compute, &encoded[0], frame).await?;
+    async fn run_attempt(&self, compute: &mut Compute, chunk: &Chunk) -> Result<Attempt> {
+        let mut best = self.decode(compute, &chunk.samples).await?;
+        let has_sure_speech = chunk.speech().extent().is_some();
+        if best.tokens.is_empty() && has_sure_speech && !self.settings.options.plain {
+            best = self.decode(compute, &masked(&chunk.samples, MASK_MARGIN * SAMPLES_PER_FRAME)).await?;
+            for emission in &mut best.emissions {
+                emission.frame = emission.frame.saturating_sub(MASK_MARGIN);
+            }
         }
         compute.timings.tokens += best.tokens.len();
         let log_prob = best.emissions.iter().map(|emission| emission.log_prob).sum();
@@ -165,14 +167,13 @@ impl ParakeetRecognizer {
         })
     }
 
-    async fn search(
-        &self,
-        compute: &mut Compute,
-        encoded: &Array,
-        forced_frame: Option<usize>,
-    ) -> Result<Hypothesis> {
-        let frames = Vec::from_iter(encoded.values.chunks_exact(encoded.width));
-        let mut search = Search::new(&self.rules, frames.len(), forced_frame);
+    async fn decode(&self, compute: &mut Compute, samples: &[f32]) -> Result<Hypothesis> {
+        let mel = compute.time_mel(|| self.model.features.compute(samples));
+        let (encoded, elapsed) = run_batched(compute, || Encoder::new(self.model.clone()), [mel]).await?;
+        compute.timings.encode += elapsed;
+
+        let frames = Vec::from_iter(encoded[0].values.chunks_exact(encoded[0].width));
+        let mut search = Search::new(&self.rules, frames.len());
         loop {
             let waiting = search.waiting();
             if waiting.is_empty() {
@@ -223,9 +224,9 @@ impl ParakeetRecognizer {
         let samples_of = |tokens: Range<usize>| {
             let latest_end = frames[tokens.end - 1] + LONGEST_TOKEN;
             let end = frames.get(tokens.end).map_or(latest_end, |&next| next.min(latest_end));
-            let [start, end] =
-                [frames[tokens.start], end].map(|frame| chunk.len().min(frame * SAMPLES_PER_FRAME));
-            start..end
+            // A token can come in the margin after the chunk.
+            let start = (frames[tokens.start] * SAMPLES_PER_FRAME).min(chunk.len().saturating_sub(HOP));
+            start..chunk.len().min(end * SAMPLES_PER_FRAME)
         };
         let mut segment = Segment {
             start: chunk.start(),

@@ -53,8 +53,6 @@ pub struct Hypothesis {
     /// The predictor's, before the last token.
     pub state: PredictorState,
     pub is_cut_short: bool,
-    /// Of the blanks that it chose, the least sure one.
-    pub weakest_blank: Option<Emission>,
     /// CTC's token on the previous frame.
     held_token: Option<u32>,
     /// The log-probability of its choices, with any bonuses.
@@ -64,15 +62,13 @@ pub struct Hypothesis {
 pub struct Search<'a> {
     rules: &'a Rules,
     frames: usize,
-    /// No blank may be chosen here, while there is no token.
-    forced_frame: Option<usize>,
     /// Best first.
     hypotheses: Vec<Hypothesis>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(rules: &'a Rules, frames: usize, forced_frame: Option<usize>) -> Self {
-        Self { rules, frames, forced_frame, hypotheses: vec![Hypothesis::default()] }
+    pub fn new(rules: &'a Rules, frames: usize) -> Self {
+        Self { rules, frames, hypotheses: vec![Hypothesis::default()] }
     }
 
     /// Those that are furthest behind. The search is over when there are none.
@@ -136,11 +132,7 @@ impl<'a> Search<'a> {
             let emission = Emission { frame: parent.frame, log_prob: logits[choice] - total };
             let token = choice as u32;
             let mut child = Hypothesis { score: parent.score + scores[choice] - total, ..parent.clone() };
-            if token == blank {
-                if parent.weakest_blank.is_none_or(|weakest| emission.log_prob < weakest.log_prob) {
-                    child.weakest_blank = Some(emission);
-                }
-            } else if parent.held_token != Some(token) {
+            if token != blank && parent.held_token != Some(token) {
                 child.is_cut_short = parent.tokens.len() >= max_tokens;
                 if !child.is_cut_short {
                     child.tokens.push(self.steered(parent, token, logits));
@@ -168,9 +160,6 @@ impl<'a> Search<'a> {
         }
         if let Some((token, score)) = held {
             scores[token] = score;
-        }
-        if self.forced_frame == Some(parent.frame) && parent.tokens.is_empty() {
-            scores[blank] = f32::NEG_INFINITY;
         }
         scores
     }

@@ -136,6 +136,7 @@ impl Attempter for WhisperRecognizer {
             // Checking a cut costs a whole window.
             sentence_pause: 0.6,
             paddings: &[Padding { before: 2.0, after: 0.0 }],
+            least_lone_confidence: 0.0,
         }
     }
 
