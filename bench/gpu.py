@@ -79,6 +79,8 @@ def gates(check: Check) -> None:
             done = output([check.cli, "gates", "-m", check.gguf(name, preset), goldens, "--backend", check.backend])
             last = (done.stderr or done.stdout).strip().splitlines()[-1]
             check.report(done.returncode == 0, f"{name}-{preset}: {last}")
+            if done.returncode:
+                print(done.stdout, flush=True)
 
 
 def accuracy(check: Check, manifest: Path | None) -> None:

@@ -11,7 +11,7 @@ const MISSING: &str = "the feature `cuda` needs nvcc and cuBLAS: install NVIDIA'
     conda-forge's cuda-nvcc and libcublas-dev, then put nvcc on the PATH or name it in NVCC";
 
 const TYPES: [&str; 8] = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"];
-/// As in `src/graph/resident.rs`.
+/// As in `src/graph/device_weights.rs`.
 const HEAD_SIZES: [&str; 3] = ["40", "64", "128"];
 
 /// Those that hold our ops, the slowest to compile first.

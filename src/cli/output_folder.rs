@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use digest_io::IoWrapper;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use transcribe::TrackChoice;
@@ -109,7 +110,7 @@ impl OutputFolder {
         };
         let place = Sha256::digest(text(&input.path.canonicalize().unwrap_or_default()));
         let fingerprint = fingerprint(&input.path).ok().map(|hash| hash + &track);
-        Recording { input: text(&input.relative), place: format!("{place:x}"), fingerprint }
+        Recording { input: text(&input.relative), place: hex::encode(place), fingerprint }
     }
 
     /// The names and fingerprints of the recordings whose files, in this format, are still there.
@@ -190,10 +191,10 @@ fn fingerprint(path: &Path) -> io::Result<String> {
     }
     let mut file = File::open(path)?;
     let len = file.metadata()?.len();
-    let mut hash = Sha256::new_with_prefix(len.to_le_bytes());
+    let mut hash = IoWrapper(Sha256::new_with_prefix(len.to_le_bytes()));
     for start in (0..len).step_by(len.div_ceil(BLOCKS).max(BLOCK) as usize) {
         file.seek(SeekFrom::Start(start))?;
         io::copy(&mut (&file).take(BLOCK), &mut hash)?;
     }
-    Ok(format!("{:x}", hash.finalize()))
+    Ok(hex::encode(hash.0.finalize()))
 }

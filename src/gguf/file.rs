@@ -139,10 +139,7 @@ impl Gguf {
             |tensor: &&StoredTensor| tensor.name.contains("norm") && tensor.name.ends_with(".weight");
         let mut gains: Vec<_> = self.tensors.iter().filter(is_gain).collect();
         gains.sort_by_key(|tensor| &tensor.name);
-        format!(
-            "{:x}",
-            gains.iter().fold(Sha256::new(), |hash, gain| hash.chain_update(&*gain.bytes)).finalize()
-        )
+        hex::encode(gains.iter().fold(Sha256::new(), |hash, gain| hash.chain_update(&*gain.bytes)).finalize())
     }
 
     /// The coarsest type among the matrices, which sets the file's accuracy.

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
+use digest_io::IoWrapper;
 use sha2::{Digest, Sha256};
 
 use super::requests::{Failure, header};
@@ -81,13 +82,13 @@ impl Hub {
             failure.wait_out(failures).map_err(|failure| self.failure(remote, given_up(failure)))?;
             failures += 1;
         }
-        let mut hash = Sha256::new();
+        let mut hash = IoWrapper(Sha256::new());
         file.rewind()
             .and_then(|()| io::copy(&mut file, &mut hash))
             .and_then(|_| file.sync_all())
             .map_err(Error::in_file(&partial))?;
         drop(file);
-        if format!("{:x}", hash.finalize()) != version.sha256 {
+        if hex::encode(hash.0.finalize()) != version.sha256 {
             fs::remove_file(&partial).map_err(Error::in_file(&partial))?;
             return Err(
                 self.failure(remote, "it does not have the hash that the hub gives, and was thrown away")

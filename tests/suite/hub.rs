@@ -77,8 +77,8 @@ impl Mock {
             )
         });
         let facts = format!(
-            "X-Repo-Commit: {COMMIT}\r\nX-Linked-Etag: \"{:x}\"\r\nX-Linked-Size: {len}",
-            Sha256::digest(promised)
+            "X-Repo-Commit: {COMMIT}\r\nX-Linked-Etag: \"{}\"\r\nX-Linked-Size: {len}",
+            hex::encode(Sha256::digest(promised))
         );
         let found = format!("302 Found\r\nLocation: {}/file\r\n{facts}", storage.address);
         let mut refusals = refusals.iter().copied();
