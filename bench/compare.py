@@ -8,8 +8,8 @@ from cores import cores
 from everyday import everyday
 from film import film
 from moss import moss
-from robustness import long_recordings, vocabulary, word_times
 from recordings import joined_chapters
+from robustness import long_recordings, vocabulary, word_times
 from rows import PARAKEET
 from runners import Run, Runners
 from serving import fairness, server, soak

@@ -90,7 +90,9 @@ def accuracy(check: Check, manifest: Path | None) -> None:
     soundfile.write(joined := check.models / "miniature.wav", np.concatenate(parts), RATE)
     sets = [(check.gguf("miniature-moss", "Q8_0"), {joined: " ".join(each["text"] for each in talk["segments"])})]
     if manifest:
-        real = [path for family in ("moonshine", "whisper", "parakeet") for path in check.models.glob(f"{family}-*.gguf")]
+        real = [
+            path for family in ("moonshine", "whisper", "parakeet") for path in check.models.glob(f"{family}-*.gguf")
+        ]
         check.report(bool(real), f"{len(real)} real models in {check.models}")
         sets += [(path, read_manifest(manifest)) for path in sorted(real)]
     for model, files in sets:

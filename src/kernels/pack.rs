@@ -243,7 +243,8 @@ fn pack_int8<Scale, const QUADS: usize>(
 #[inline(always)]
 fn pack_int4(dtype: DType, row: &[u8], values: &mut [u8], scales: &mut [Scales], lane: usize) {
     let half = |bytes: &[u8]| pod_read_unaligned::<f16>(&bytes[..2]).to_f32();
-    let mut targets = values.chunks_exact_mut(BLOCK * LANES / 2).zip(scales.chunks_exact_mut(2));
+    let blocks = values.as_chunks_mut::<{ BLOCK * LANES / 2 }>().0;
+    let mut targets = blocks.iter_mut().zip(scales.as_chunks_mut::<2>().0);
     let mut put = |scale: f32, minimum: f32, levels: &[u8]| {
         if let Some((values, scales)) = targets.next() {
             scales[0][lane] = f16::from_f32(scale);

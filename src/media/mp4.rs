@@ -209,7 +209,7 @@ impl Header {
             1 => (16, u64::from_be_bytes(field(bytes, 8)?)),
             size => (8, size.into()),
         };
-        Some(Self { name: field(bytes, 4)?, len, size }).filter(|_| size >= len)
+        (size >= len).then_some(Self { name: field(bytes, 4)?, len, size })
     }
 }
 

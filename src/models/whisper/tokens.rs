@@ -68,9 +68,8 @@ impl Tokens {
             no_timestamps,
             first_time: no_timestamps + 1,
             transcribe: token("transcribe_token_id", no_timestamps - 4)?,
-            translate: Some(token("translate_token_id", no_timestamps - 5)?)
-                .filter(|_| multilingual)
-                .filter(|_| capabilities.or("translate", true).unwrap_or(false)),
+            translate: (multilingual && capabilities.or("translate", true).unwrap_or(false))
+                .then_some(token("translate_token_id", no_timestamps - 5)?),
             languages,
             never: list("suppress_tokens")?,
             never_first: list("begin_suppress_tokens")?,
