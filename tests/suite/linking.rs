@@ -83,25 +83,25 @@ fn a_program_runs_ours_and_an_unrenamed_ggml() {
         link.arg(format!("-Clink-arg={object}"));
     }
 
-    let libraries = std::env::current_exe().unwrap().with_file_name("");
-    let is_ours = |file: &PathBuf| {
-        file.to_string_lossy().contains("/libtranscribe-") && file.extension().is_some_and(|e| e == "rlib")
-    };
-    let ours = files(&libraries)
-        .filter(is_ours)
+    // Cargo gives each crate a folder of its own.
+    let built = Path::new(env!("CARGO_BIN_EXE_transcribe-cli")).with_file_name("build");
+    let built = walkdir::WalkDir::new(built).max_depth(4).into_iter().map(|entry| entry.unwrap().into_path());
+    let libraries = Vec::from_iter(built.filter(|file| {
+        file.extension().is_some_and(|e| e == "rlib" || e == std::env::consts::DLL_EXTENSION)
+    }));
+    let ours = libraries
+        .iter()
+        .filter(|file| file.to_string_lossy().contains("/libtranscribe-"))
         .max_by_key(|file| file.metadata().unwrap().modified().unwrap())
         .unwrap();
+    link.args(libraries.iter().map(|file| format!("-Ldependency={}", file.with_file_name("").display())));
     link.args([
         "--edition=2024",
         "-Clink-args=-lstdc++ -lm -lc",
         "--extern",
         &format!("transcribe={}", ours.display()),
     ]);
-    output(link.arg("-L").arg(libraries).args([
-        &folder.file("both.rs", PROGRAM),
-        "-o",
-        &folder.path("both"),
-    ]));
+    output(link.args([&folder.file("both.rs", PROGRAM), "-o", &folder.path("both")]));
     assert_eq!(
         words(&output(Command::new(folder.path("both")).args([&tiny(), CLIP]))),
         format!("49 {WORDS}")

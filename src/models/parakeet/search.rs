@@ -87,18 +87,12 @@ impl<'a> Search<'a> {
         for (parent, prediction) in waiting.iter().zip(&predictions) {
             all.extend(self.children(parent, prediction)?);
         }
+        let mut all = merged(all);
         all.sort_by(|a, b| b.score.total_cmp(&a.score));
         let least_score = all.first().ok_or_else(not_a_number)?.score - BEAM_WIDTH;
-        for hypothesis in all {
-            let is_same = |other: &Hypothesis| {
-                (other.frame, other.held_token) == (hypothesis.frame, hypothesis.held_token)
-                    && other.tokens == hypothesis.tokens
-            };
-            let has_room = self.hypotheses.len() < self.rules.beams;
-            if has_room && hypothesis.score >= least_score && !self.hypotheses.iter().any(is_same) {
-                self.hypotheses.push(hypothesis);
-            }
-        }
+        all.retain(|hypothesis| hypothesis.score >= least_score);
+        all.truncate(self.rules.beams);
+        self.hypotheses = all;
         Ok(())
     }
 
@@ -190,4 +184,21 @@ impl<'a> Search<'a> {
         };
         child.frame = self.frames.min(child.frame + step);
     }
+}
+
+/// Joins those that came to the same place by different paths. Their probabilities add up, and the likeliest
+/// path gives the times.
+fn merged(mut hypotheses: Vec<Hypothesis>) -> Vec<Hypothesis> {
+    hypotheses.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut distinct: Vec<Hypothesis> = Vec::new();
+    for path in hypotheses {
+        let is_same = |other: &&mut Hypothesis| {
+            other.frame == path.frame && other.held_token == path.held_token && other.tokens == path.tokens
+        };
+        match distinct.iter_mut().find(is_same) {
+            Some(same) => same.score += (path.score - same.score).exp().ln_1p(),
+            None => distinct.push(path),
+        }
+    }
+    distinct
 }
