@@ -21,7 +21,8 @@ struct State {
 }
 
 impl Cancel {
-    /// Stops the work that is running. If there is none, it stops the next work to start.
+    /// Stops the work that is running. If there is none, it stops the next work to start. A job or a stream
+    /// counts as running until its handle has reported its end, or is dropped.
     pub fn cancel(&self) {
         let mut state = self.lock();
         state.is_spent = Arc::strong_count(&state.running) > 1;

@@ -30,8 +30,6 @@ const SPOKEN: f32 = 0.5;
 const PAUSED: f32 = 0.35;
 const HUSHED: f32 = 0.03;
 const AROUND: usize = 8;
-/// No pause within a word is this long.
-const WITHIN_WORD: usize = samples(0.25);
 /// A word has ended where it stays below this share of its own level.
 const FADED: f32 = 0.1;
 /// A pause this long is left out of what a model hears, but for a margin.
@@ -148,16 +146,15 @@ impl<'a> Speech<'a> {
     }
 
     /// Where a word lies within `range`, if it takes at most `longest` samples: where speech is surest,
-    /// without the pauses at its ends.
-    pub fn trim(self, range: Range<usize>, longest: usize) -> Range<usize> {
+    /// without the pauses at its ends. It holds no pause of `pause` samples.
+    pub fn trim(self, range: Range<usize>, longest: usize, pause: usize) -> Range<usize> {
         let frames = range.start / FRAME..self.frames.len().min(range.end.div_ceil(FRAME));
         // The VAD hears an onset a frame late.
         let is_heard = |&t: &usize| !self.is_paused(t) || t + 1 < self.frames.len() && !self.is_paused(t + 1);
         let heard: Vec<usize> = frames.filter(is_heard).collect();
         let from = |first: usize| {
             let rest = &heard[first..];
-            let close =
-                1 + rest.windows(2).take_while(|pair| (pair[1] - pair[0]) * FRAME < WITHIN_WORD).count();
+            let close = 1 + rest.windows(2).take_while(|pair| (pair[1] - pair[0]) * FRAME < pause).count();
             &rest[..close.min(rest.partition_point(|t| (t - rest[0]) * FRAME <= longest))]
         };
         // Noise beside speech gets high probabilities too, but not as near to 1.
@@ -166,7 +163,7 @@ impl<'a> Speech<'a> {
         let surest = (0..heard.len()).rev().map(from).max_by(|a, b| sureness(a).total_cmp(&sureness(b)));
         match surest {
             Some(&[first, ref rest @ ..]) => {
-                let last = self.fading(first, rest.last().map_or(first, |&last| last));
+                let last = self.fading(first, rest.last().map_or(first, |&last| last), pause);
                 range.start.max(first * FRAME)..range.end.min((last + 1) * FRAME)
             }
             _ => range,
@@ -175,11 +172,11 @@ impl<'a> Speech<'a> {
 
     /// The frame at which a word from frame `first` has faded, at most `last`. After speech, the
     /// probability stays high for a while in noise, so the level has to tell.
-    fn fading(self, first: usize, last: usize) -> usize {
+    fn fading(self, first: usize, last: usize, pause: usize) -> usize {
         let level = |t: usize| self.frames[t].level;
         let loudest = (first..=last).max_by(|&a, &b| level(a).total_cmp(&level(b))).unwrap_or(first);
         let audible = (loudest..=last).filter(|&t| level(t) >= FADED * level(loudest));
-        audible.fold(loudest, |end, t| if (t - end) * FRAME < WITHIN_WORD { t } else { end })
+        audible.fold(loudest, |end, t| if (t - end) * FRAME < pause { t } else { end })
     }
 
     /// The stretches in which no frame, nor any near it, reaches `level`.

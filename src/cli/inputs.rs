@@ -5,10 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use transcribe::{Audio, Media, TrackChoice};
+use transcribe::{Audio, Cancel, Error, Media, TrackChoice};
 use walkdir::WalkDir;
 
 use crate::args::RunArgs;
+use crate::packet_reader::PacketReader;
 use crate::text_files::{is_text, read_lines};
 
 /// A file with one of these is taken for a recording, so that it is reported if it cannot be read.
@@ -35,18 +36,31 @@ impl Input {
     }
 }
 
-pub fn open(path: &Path, args: &RunArgs) -> transcribe::Result<Audio> {
+/// A pipe that stalls ends when `cancel` is cancelled.
+pub fn open(path: &Path, args: &RunArgs, cancel: &Cancel) -> transcribe::Result<Audio> {
     let raw = &args.raw;
     let track = args.track.as_ref().unwrap_or(&TrackChoice::Auto);
-    match (raw.raw, path == Path::new("-")) {
-        (None, true) => Audio::from_media(Media::from_reader(io::stdin()), track),
-        (None, false) => Audio::from_media(Media::open(path)?, track),
-        (Some(format), true) => Audio::from_raw(io::stdin(), format, raw.raw_rate, raw.raw_channels),
-        (Some(format), false) => {
-            let file = File::open(path).map_err(|error| transcribe::Error::Audio(error.to_string()))?;
-            Audio::from_raw(file, format, raw.raw_rate, raw.raw_channels)
+    let unreadable = |error: io::Error| Error::Audio(error.to_string());
+    let pipe = open_pipe(path, cancel).transpose().map_err(unreadable)?;
+    let audio = match (raw.raw, pipe) {
+        (None, Some(pipe)) => Audio::from_media(Media::from_reader(pipe).named(path), track),
+        (None, None) => Audio::from_media(Media::open(path)?, track),
+        (Some(format), Some(pipe)) => Audio::from_raw(pipe, format, raw.raw_rate, raw.raw_channels),
+        (Some(format), None) => {
+            Audio::from_raw(File::open(path).map_err(unreadable)?, format, raw.raw_rate, raw.raw_channels)
         }
+    };
+    audio.map_err(|error| if cancel.is_cancelled() { Error::Cancelled } else { error })
+}
+
+/// `None` for a file, a folder, or a path that does not exist.
+fn open_pipe(path: &Path, cancel: &Cancel) -> Option<io::Result<PacketReader>> {
+    if path == Path::new("-") {
+        return Some(PacketReader::of_pipe(|| Ok(io::stdin()), cancel.clone()));
     }
+    let is_pipe = path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir());
+    let path = path.to_owned();
+    is_pipe.then(|| PacketReader::of_pipe(|| File::open(path), cancel.clone()))
 }
 
 pub fn gather(paths: &[PathBuf], list: Option<&Path>) -> Result<Vec<Input>> {

@@ -11,6 +11,7 @@ mod live;
 mod microphone;
 mod models;
 mod output_folder;
+mod packet_reader;
 mod printer;
 mod profile;
 mod progress;

@@ -1,18 +1,15 @@
 //! The default microphone as a recording.
 
-use std::io::{self, Cursor, Read};
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail};
 use cpal::traits::{DeviceTrait, HostTrait, StreamTrait};
 use cpal::{Device, FromSample, SampleFormat, SizedSample, StreamConfig};
 use transcribe::{Audio, Cancel, RawFormat};
 
-/// How soon a reader that waits for sound notices the stop.
-const POLL: Duration = Duration::from_millis(50);
+use crate::packet_reader::PacketReader;
 
 /// Sound flows until `stop` is cancelled, or this is dropped.
 pub struct Capture {
@@ -43,8 +40,7 @@ pub fn open() -> Result<(Audio, Capture)> {
         SampleFormat::U8 => capture::<u8>(&device, config, sender),
         other => bail!("the microphone gives {other} samples, which are not supported"),
     }?;
-    let reader =
-        Reader { packets: Mutex::new(receiver), current: Cursor::default(), stop: capture.stop.clone() };
+    let reader = PacketReader::new(receiver, capture.stop.clone());
     Ok((Audio::from_raw(reader, RawFormat::F32, supported.sample_rate(), supported.channels())?, capture))
 }
 
@@ -75,24 +71,4 @@ where
         .context("the microphone cannot be opened")?;
     stream.play().context("the microphone cannot be started")?;
     Ok(Capture { _stream: stream, stop, has_lost })
-}
-
-struct Reader {
-    /// In a mutex only because readers must be `Sync`.
-    packets: Mutex<mpsc::Receiver<io::Result<Vec<u8>>>>,
-    current: Cursor<Vec<u8>>,
-    stop: Cancel,
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.position() == self.current.get_ref().len() as u64 {
-            match self.packets.get_mut().map(|packets| packets.recv_timeout(POLL)) {
-                Ok(Ok(packet)) => self.current = Cursor::new(packet?),
-                Ok(Err(RecvTimeoutError::Timeout)) if !self.stop.is_cancelled() => {}
-                _ => return Ok(0),
-            }
-        }
-        self.current.read(buffer)
-    }
 }

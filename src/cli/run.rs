@@ -65,7 +65,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     model.check(&options)?;
     // Ctrl-C is how listening ends, so all that was said until then is still transcribed.
     cancel_on_interrupt(stop.unwrap_or(options.cancel.clone()));
-    let open = |input: &Input| inputs::open(&input.path, args);
+    let open = |input: &Input| inputs::open(&input.path, args, &options.cancel);
     for _ in 1..args.repeat {
         each_event(&mut session, args, inputs.iter().map(open), &options, |_, _| Ok(()))?;
         ensure!(!options.cancel.is_cancelled(), Error::Cancelled);
@@ -167,6 +167,7 @@ struct Results<'a> {
     screen: Option<Printer<'a, Stdout>>,
     saved: Option<(Destination, Printer<'a, Vec<u8>>)>,
     progress: Progress,
+    finished_inputs: usize,
     /// How many inputs were transcribed whole, and saved.
     whole_inputs: usize,
     any_transcript: bool,
@@ -194,6 +195,7 @@ impl<'a> Results<'a> {
             screen,
             saved: destination.zip(buffer),
             progress,
+            finished_inputs: 0,
             whole_inputs: 0,
             any_transcript: false,
         })
@@ -218,6 +220,7 @@ impl<'a> Results<'a> {
             }
         }
         let Event::Finished(result) = event else { return Ok(()) };
+        self.finished_inputs += 1;
         let has_transcript = matches!(result, Ok(_) | Err(Error::Incomplete(_)));
         self.any_transcript |= has_transcript;
         let mut problems = Vec::from_iter(result.as_ref().err().map(Error::to_string));
@@ -244,6 +247,10 @@ impl<'a> Results<'a> {
     fn finish(self) -> Result<bool> {
         let is_whole = self.whole_inputs == self.run.inputs.len();
         drop(self.progress);
+        let left = self.run.inputs.len() - self.finished_inputs;
+        if left > 0 && self.run.options.cancel.is_cancelled() {
+            tracing::error!("error: cancelled before {left} of {} inputs", self.run.inputs.len());
+        }
         if let Some((destination, buffer)) =
             self.saved.filter(|(destination, _)| !destination.is_folder() && self.any_transcript)
         {

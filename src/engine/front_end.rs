@@ -123,7 +123,8 @@ impl FrontEnd {
         while cutter.read_more(limit) {
             self.dispatcher.check_cancelled()?;
         }
-        Ok(())
+        // A cancellation can be why the reader has ended.
+        self.dispatcher.check_cancelled()
     }
 
     fn send_chunk(

@@ -61,7 +61,8 @@ impl Session {
     ///
     /// A recording is taken from `inputs` only when there is room for it, and one that fails does
     /// not stop the others. `on_event` gets each one's index and events, all in order; it cancels the
-    /// remaining work by returning `Break`.
+    /// remaining work by returning `Break`. Both run on the calling thread, so no event comes while
+    /// `inputs` waits for a pipe to open.
     pub fn transcribe_all<B>(
         &self,
         inputs: impl IntoIterator<Item = Result<Audio>>,

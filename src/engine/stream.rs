@@ -119,6 +119,11 @@ impl Stream {
         }
     }
 
+    /// Whether every event of all that was pushed has been taken, so that polling can stop.
+    pub fn is_caught_up(&self) -> bool {
+        self.unanswered == 0 && self.events.is_empty()
+    }
+
     /// Waits, on any async runtime, until all that was pushed has been dealt with, and gives the events
     /// that have not been taken. Dropping the future loses none.
     pub async fn catch_up(&mut self) -> Result<Vec<StreamEvent>> {

@@ -11,9 +11,10 @@ use super::pool::WorkerPool;
 use super::time_slicer::Priority;
 use super::wait::Sleeper;
 use crate::audio::{Audio, seconds};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::options::Options;
+use crate::transcript::GapKind;
 
 /// How many finished recordings may wait behind a slow one.
 const MAX_WAITING: usize = 256;
@@ -39,9 +40,11 @@ pub fn transcribe_all<B>(
     let waker = sleeper.waker();
     let mut entries = VecDeque::<Entry>::new();
     let mut oldest_index = 0;
+    let mut has_reported_cancellation = false;
     loop {
         entries.iter_mut().for_each(|entry| entry.collect_events(&mut Context::from_waker(&waker)));
         while let Some(oldest) = entries.front_mut() {
+            has_reported_cancellation |= oldest.events.iter().any(reports_cancellation);
             oldest.events.drain(..).try_for_each(|event| on_event(oldest_index, event))?;
             if oldest.job.is_some() {
                 break;
@@ -50,8 +53,8 @@ pub fn transcribe_all<B>(
             oldest_index += 1;
         }
 
-        // The first input is always started, so that a cancelled call has a result that says so.
-        let is_wanted = !scope.token.is_cancelled() || oldest_index + entries.len() == 0;
+        // Unless a result has said that the call was cancelled, one more input is started, whose result will.
+        let is_wanted = !scope.token.is_cancelled() || entries.is_empty() && !has_reported_cancellation;
         if is_wanted
             && has_room(pool, options, &entries)
             && let Some(audio) = inputs.next()
@@ -63,6 +66,16 @@ pub fn transcribe_all<B>(
         } else {
             sleeper.sleep();
         }
+    }
+}
+
+fn reports_cancellation(event: &Event) -> bool {
+    match event {
+        Event::Finished(Err(Error::Cancelled)) => true,
+        Event::Finished(Err(Error::Incomplete(transcript))) => {
+            transcript.gaps.iter().any(|gap| gap.kind == GapKind::Cancelled)
+        }
+        _ => false,
     }
 }
 

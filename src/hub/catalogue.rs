@@ -67,11 +67,12 @@ pub fn find(name: &str) -> Result<Remote> {
     let lower = name.to_lowercase();
     let preset = preset.to_uppercase();
     let likeness = |model: &&Published| strsim::jaro_winkler(&model.name.to_lowercase(), &lower);
-    let nearest = all
-        .iter()
-        .rev()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .filter(|model| likeness(model) > 0.7);
+    let most_alike = all.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let first_of_family = all.iter().find(|model| model.name.starts_with(&format!("{lower}-")));
+    let nearest = match most_alike {
+        Some(model) if model.name.eq_ignore_ascii_case(name) => most_alike,
+        _ => first_of_family.or(most_alike.filter(|model| likeness(model) > 0.7)),
+    };
     let Some(model) = nearest.filter(|model| model.name.eq_ignore_ascii_case(name)) else {
         let hint = nearest.map_or("`transcribe-cli models` lists them".into(), |model| {
             format!("did you mean {}?", model.name)

@@ -25,6 +25,7 @@ use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
+use std::iter;
 use std::path::{Path, PathBuf};
 
 pub(crate) use decoded::{DAMAGE_REACH, Decoded, Run, Runs, Sound};
@@ -65,8 +66,8 @@ impl Media {
         Self { source: Source::from_pipe(reader), path: None, extension: None }
     }
 
-    /// Only a format without a header needs the name.
-    pub(crate) fn named(self, name: &Path) -> Self {
+    /// Gives a reader its file name, by which a format without a header is known.
+    pub fn named(self, name: &Path) -> Self {
         Self { extension: name.extension().map(OsString::from), ..self }
     }
 
@@ -105,8 +106,11 @@ impl Media {
                 tracks::first_audible(&candidates, decode, &mut notes)?
             }
         };
-        let sound = decode(track)?;
+        let mut sound = decode(track)?;
         source.stop_keeping();
+        let ended = source.clone();
+        let failure = iter::once_with(move || ended.failure().map(|cause| Decoded::cut(0.0, cause)));
+        sound.runs = Box::new(sound.runs.chain(failure.flatten()));
         if tracks.len() > 1 {
             let file = self.path.map(|path| format!("{}: ", path.display())).unwrap_or_default();
             notes.insert(0, format!("taking track {track} of {}", tracks::list(&tracks)));

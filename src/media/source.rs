@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use symphonia::core::io::MediaSource;
 use tempfile::SpooledTempFile;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch_panic};
 
 /// Enough to tell the format.
 const START: u64 = 1024;
@@ -21,6 +21,8 @@ pub struct Source {
     store: Arc<Mutex<Store>>,
     /// Whether what is read of a pipe is kept. It is outside the lock, which a waiting reader holds.
     is_keeping: Arc<AtomicBool>,
+    /// Why a pipe broke off. Demuxers and ffmpeg can take that for its end.
+    failure: Arc<OnceLock<String>>,
     position: u64,
 }
 
@@ -64,7 +66,26 @@ impl Source {
     }
 
     fn new(store: Store) -> Self {
-        Self { store: Arc::new(Mutex::new(store)), is_keeping: Arc::new(true.into()), position: 0 }
+        Self {
+            store: Arc::new(Mutex::new(store)),
+            is_keeping: Arc::new(true.into()),
+            failure: Arc::default(),
+            position: 0,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
+    fn read_pipe(&self, pipe: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = catch_panic(|| Ok(pipe.read(buffer))).unwrap_or_else(|panic| Err(io::Error::other(panic)));
+        if let Err(error) = &read
+            && error.kind() != ErrorKind::Interrupted
+        {
+            self.failure.get_or_init(|| error.to_string());
+        }
+        read
     }
 
     fn store(&self) -> MutexGuard<'_, Store> {
@@ -128,7 +149,7 @@ impl Read for Source {
                 kept.read(buffer)?
             }
             Store::Pipe { pipe, len, kept, kept_len } => {
-                let count = pipe.read(buffer)?;
+                let count = self.read_pipe(pipe, buffer)?;
                 *len += count as u64;
                 if self.is_keeping.load(Relaxed) {
                     kept.seek(SeekFrom::End(0))?;

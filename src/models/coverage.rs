@@ -17,7 +17,7 @@ const RECOVERY: f64 = 0.4;
 /// Slow speech takes this many seconds for a word, and so many more for each byte of it.
 const SECONDS_PER_WORD: f64 = 0.35;
 const SECONDS_PER_BYTE: f64 = 0.09;
-/// A sign stands for a whole word.
+/// A sign or a digit stands for a whole word.
 const SECONDS_PER_SYMBOL: f64 = 0.5;
 
 /// A word or a segment: text that is said to lie between two times.
@@ -122,7 +122,7 @@ fn largest_runs(stretches: Vec<Hole>) -> Vec<Hole> {
 /// The most seconds that a text takes to say, without its pauses.
 pub fn longest_saying(text: &str) -> f64 {
     let seconds = |c: char| match c {
-        '%' | '$' | '€' | '£' | '@' | '&' => SECONDS_PER_SYMBOL,
+        '%' | '$' | '€' | '£' | '@' | '&' | '0'..='9' => SECONDS_PER_SYMBOL,
         _ => SECONDS_PER_BYTE * c.len_utf8() as f64,
     };
     SECONDS_PER_WORD * spoken_words(text).len() as f64 + text.chars().map(seconds).sum::<f64>()

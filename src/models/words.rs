@@ -7,6 +7,13 @@ use crate::audio::{Chunk, samples};
 use crate::gguf::Tokenizer;
 use crate::transcript::{Word, is_unspaced};
 
+/// A pause this long ends a word.
+const PAUSE_AFTER_WORD: usize = samples(0.25);
+/// A number of so many digits is written as one word, but said as many, with pauses between them.
+const LONG_NUMBER: usize = 4;
+const SECONDS_PER_DIGIT: f64 = 1.0;
+const PAUSE_AFTER_NUMBER: usize = samples(1.0);
+
 /// `tokens` are text, each with its log-probability. `samples_of` says where a range of them lies.
 pub fn timed_words(
     tokenizer: &Tokenizer,
@@ -26,7 +33,12 @@ fn word(tokenizer: &Tokenizer, chunk: &Chunk, tokens: &[(u32, f32)], range: Rang
     let spoken = ids.iter().rposition(is_spoken).map_or(ids.len(), |last| last + 1);
     let confidence = log_probs[..spoken].iter().sum::<f32>().exp().min(1.0);
     let word = tokenizer.text(&ids);
-    let range = chunk.speech().trim(range, samples(longest_saying(&word)));
+    let digits = word.chars().filter(char::is_ascii_digit).count();
+    let range = if digits < LONG_NUMBER {
+        chunk.speech().trim(range, samples(longest_saying(&word)), PAUSE_AFTER_WORD)
+    } else {
+        chunk.speech().trim(range, samples(SECONDS_PER_DIGIT * digits as f64), PAUSE_AFTER_NUMBER)
+    };
     Word { word, start: chunk.time(range.start), end: chunk.time(range.end), confidence }
 }
 

@@ -171,3 +171,12 @@ fn an_english_only_model_says_that_it_cannot_read_another_language() {
         cli(["-m", &tiny(), file]).failed_with("this model knows only English");
     }
 }
+
+#[test]
+fn a_long_number_keeps_its_whole_time() {
+    let row =
+        transcribe(&model("whisper-base-Q8_0"), &samples("samples/number.flac"), &["--timestamps=word"]);
+    let number = row["segments"][0]["words"].as_array().unwrap().last().unwrap();
+    let seconds = number["end"].as_f64().unwrap() - number["start"].as_f64().unwrap();
+    assert!(number["word"] == "417-386-2714." && seconds > 3.0, "{number}");
+}

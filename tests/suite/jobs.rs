@@ -1,6 +1,7 @@
 //! Job and stream handles, on real weights: moved, polled, cancelled and dropped.
 
 use std::io::{self, Cursor, Read};
+use std::ops::ControlFlow;
 use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -167,8 +168,8 @@ fn a_stream_moves_to_another_thread_and_is_polled() {
     stream.push_end().unwrap();
     let poll = move || {
         let mut text = String::new();
-        while !text.ends_with("to eat. ") {
-            if let StreamEvent::Final(segment) = stream.next_event(PATIENCE).unwrap().unwrap() {
+        while !stream.is_caught_up() {
+            if let Some(StreamEvent::Final(segment)) = stream.next_event(Duration::from_millis(5)).unwrap() {
                 text += &(segment.text + " ");
             }
         }
@@ -210,4 +211,35 @@ fn the_sessions_of_a_scheduler_serve_many_threads_at_once() {
         }
     });
     assert_eq!(words(&long.wait().unwrap().text), [WORDS; 12].join(" "));
+}
+
+#[test]
+fn a_reader_that_breaks_off_is_not_taken_for_the_end() {
+    struct Broken(io::ErrorKind);
+    impl Read for Broken {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(self.0.into())
+        }
+    }
+    for kind in [io::ErrorKind::UnexpectedEof, io::ErrorKind::ConnectionReset] {
+        let result = session().transcribe(speech_then(Broken(kind)), &Options::default());
+        assert_eq!(gap_kinds(&result.or_else(Error::into_partial).unwrap()), [GapKind::Damaged], "{kind}");
+    }
+}
+
+#[test]
+fn a_batch_that_is_cancelled_between_two_inputs_says_so() {
+    let one_at_a_time = SessionOptions { batch_size: 1, ..SessionOptions::default() };
+    let session = Model::load(tiny()).unwrap().session_with(&one_at_a_time).unwrap();
+    let options = Options::default();
+    let mut gaps = Vec::new();
+    let flow = session.transcribe_all([(); 3].map(|()| Audio::open(CLIP)), &options, |_, event| {
+        if let Event::Finished(result) = event {
+            gaps.push(gap_kinds(&result.or_else(Error::into_partial).unwrap()));
+            options.cancel.cancel();
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    assert!(flow.unwrap().is_continue());
+    assert_eq!(gaps, [vec![], vec![GapKind::Cancelled]]);
 }

@@ -204,3 +204,29 @@ fn an_interrupted_stream_is_kept_and_does_not_pass_for_finished() {
     assert_eq!(child.wait().unwrap().code(), Some(1));
     assert!(std::fs::read_to_string(output).unwrap().starts_with("The morning train"));
 }
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_ends_a_stalled_pipe_and_keeps_what_is_done() {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    let speech: Vec<_> = clip().iter().flat_map(|sample| sample.to_le_bytes()).collect();
+    // More than a pipe holds, so it has been written only once it is being read; but no whole header.
+    let header = [b"RIFF\xff\xff\xff\x7fWAVEJUNK\0\0\x20\0", &[0; 1 << 20][..]].concat();
+    for (args, written) in
+        [(&["-", "--raw=f32le", "--stream-chunk-ms=80"][..], speech), (&[CLIP, "-"], header)]
+    {
+        let folder = Folder::new();
+        let output = folder.path("out.txt");
+        let mut command = command();
+        command.args(["-m", &tiny(), "-q", "-o", &output]).args(args);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let mut pipe = child.stdin.take().unwrap();
+        pipe.write_all(&written).unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+        assert!(std::fs::read_to_string(output).unwrap().contains("The morning train"), "{args:?}");
+    }
+}

@@ -180,6 +180,14 @@ mod real {
 
     #[test]
     #[ignore = "needs the real weights"]
+    fn speech_in_another_script_than_the_language_is_kept_and_reported() {
+        let run = cli(["-m", &v3("Q8_0"), CLIP, "-l", "ru"]);
+        assert_eq!(words(&run.stdout), WORDS);
+        run.failed_with("in another script than the given language, ru");
+    }
+
+    #[test]
+    #[ignore = "needs the real weights"]
     fn a_language_that_it_lacks_is_sent_to_whisper() {
         cli(["-m", &v3("Q8_0"), "samples/chinese.flac"]).failed_with("Whisper");
         cli(["-m", &v3("Q8_0"), "samples/chinese.flac", "-l", "zh"]).failed_with("Whisper");

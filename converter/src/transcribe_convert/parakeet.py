@@ -82,7 +82,7 @@ def transducer_keys(config: Settings) -> Keys:
     width, durations = config["decoder_hidden_size"], config.get("durations", [])
     predictor = {"hidden": width, "n_layers": config["num_decoder_layers"], "vocab": config["vocab_size"]}
     joint = {"hidden": width, "num_extra_outputs": len(durations), "activation": "relu"}
-    tdt = {"durations": durations, "max_symbols": config["max_symbols_per_step"]}
+    tdt = {"durations": durations, "max_symbols": config["max_symbols_per_step"]} if durations else {}
     return prefixed("predictor", predictor) | prefixed("joint", joint) | prefixed("tdt", tdt)
 
 

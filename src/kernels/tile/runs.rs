@@ -10,7 +10,7 @@ use crate::kernels::lanes::{LANES, Lanes};
 
 pub const RUN: usize = VECTORS * LANES;
 const VECTORS: usize = 16;
-/// The transform makes a run this many times as long.
+/// The transform multiplies a run's Euclidean norm by this.
 const GROWTH: f32 = 4.0;
 
 /// The vectors that are negated first. This pattern spreads a run's mean evenly, as it would an outlier.
@@ -18,8 +18,8 @@ const NEGATED: [usize; 6] = [3, 7, 11, 12, 13, 14];
 
 /// AVX2 sums in 16 bits: in one sum the first two bytes of each quad of a block, and in another the last two.
 const HALVES: [[f32; 4]; 2] = [[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]];
-/// The product of two such halves fits, if neither is longer than 181. Rounding can add 2.
-const LONGEST_HALF: f32 = 179.0;
+/// The product of two such halves fits, if neither has a norm above 181. Rounding can add 2.
+const LARGEST_HALF_NORM: f32 = 179.0;
 /// It first sums two neighbours with saturation, and weights are stored 128 too high: (110 + 128) * 137 fits.
 /// Rounding can add 1 to a pair of activations.
 const LARGEST_WEIGHT: f32 = 110.0;
@@ -111,7 +111,7 @@ fn least_scale<V: Lanes>(vectors: &[V; VECTORS], operand: Operand) -> f32 {
         let [low, high] = half_sums(first.mul_add(first, second * second));
         largest_square = largest_square.max(low.max(high));
     }
-    let for_halves = largest_square.sqrt() / LONGEST_HALF;
+    let for_halves = largest_square.sqrt() / LARGEST_HALF_NORM;
     if operand == Operand::Weights {
         return for_halves.max(largest / LARGEST_WEIGHT);
     }

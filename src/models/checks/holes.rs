@@ -113,7 +113,8 @@ impl Checker<'_> {
     ) -> Result<Verdict> {
         let probe = self.attempt(&chunk.part(range.clone()), Purpose::Trial).await?;
         let found = words_of(&probe.segments);
-        if probe.fault.is_some() || found.is_empty() || self.is_unsure_word(&probe.segments) {
+        let is_guess = letters(&found) > 0 && self.is_unsure_word(&probe.segments);
+        if probe.fault.is_some() || found.is_empty() || is_guess {
             return Ok(Verdict::Unknown);
         }
         let is_sure = probe.evidence.mean_log_prob() >= SURE_LOG_PROB
@@ -174,6 +175,6 @@ fn known_words(chunk: &Chunk, words: &[&Word], range: &Range<usize>, found: &[St
 
 /// How many letters the words have, fillers aside. A digit or a Chinese character is worth a few.
 pub fn letters(words: &[String]) -> usize {
-    let worth = |word: &String| if word.starts_with(char::is_numeric) { 4 } else { word.len() };
+    let worth = |word: &String| word.len() + 3 * word.matches(char::is_numeric).count();
     words.iter().filter(|word| !FILLERS.contains(&word.as_str())).map(worth).sum()
 }

@@ -37,7 +37,7 @@ impl Shape {
             }
         }
         // A negative context is unlimited.
-        let context = |side| Ok(usize::try_from(keys.or(side, -1)?).unwrap_or(usize::MAX)) as Result<_>;
+        let context = |side| keys.or(side, -1).map(|frames| usize::try_from(frames).unwrap_or(usize::MAX));
         let reach = match keys.or("att_context_style", "regular")? {
             "regular" => Reach { back: context("att_context_left")?, ahead: context("att_context_right")? },
             // Its chunks are only for NeMo's own streaming.

@@ -6,7 +6,7 @@
 //!            10 ms       80 ms                       transducer or CTC
 //! ```
 //!
-//! [`model`] loads those parts, [`encoder`] runs the middle two for a batch of chunks, [`scripts`] keeps
+//! [`model`] loads those parts, [`encoder`] runs the subsampling and the conformer for a batch of chunks, [`scripts`] keeps
 //! the search to one alphabet, and [`masking`] is for speech that the model passes over.
 
 mod conformer;

@@ -23,13 +23,18 @@ use crate::models::result::split_sentences;
 use crate::models::words::timed_words;
 use crate::models::{Capabilities, ChunkResult, Family, Input, Recognizer, Settings, VocabularyUse, checks};
 use crate::options::{Options, Timestamps};
-use crate::transcript::{Decoding, Segment};
+use crate::transcript::{Decoding, Gap, GapKind, Segment};
 
 const SAMPLES_PER_FRAME: usize = FACTOR * HOP;
 /// A word has ended so many frames after its last token starts.
 const LONGEST_TOKEN: usize = 4;
-/// In frames.
+/// So many frames of noise go before and after speech that is [`masked`].
 const MASK_MARGIN: usize = 4;
+
+/// A text in the script of the caller's language is taken unless it is so many nats less likely than another.
+const MOST_SCRIPT_LOSS: f32 = 15.0;
+/// Words that all start on the last frame with text are made up, if their mean log-probability is below this.
+const UNLIKELY_ENDING: f32 = -1.0;
 
 const PADDINGS: [Padding; 3] = [
     Padding { before: 0.0, after: 0.3 },
@@ -67,7 +72,10 @@ impl Family for Parakeet {
 
     fn recognizer(self: Arc<Self>, settings: Arc<Settings>) -> Result<Box<dyn Recognizer>> {
         let rules = Arc::new(self.rules(&settings));
-        Ok(Box::new(ParakeetRecognizer { model: self, settings, rules }))
+        let language = settings.options.language.as_ref();
+        let script_filter =
+            language.map(|language| Arc::new(ScriptFilter::new(language, &settings.tokenizer)));
+        Ok(Box::new(ParakeetRecognizer { model: self, settings, rules, script_filter }))
     }
 }
 
@@ -88,9 +96,6 @@ impl Parakeet {
             bias: None,
             steering: steering.clone(),
         };
-        if let Some(language) = &options.language {
-            rules.script_filter = Some(Arc::new(ScriptFilter::new(language, tokenizer)));
-        }
         if !options.vocabulary.is_empty() {
             rules.bias = Some(Arc::new(VocabularyBias::new(&options.vocabulary, tokenizer.clone())));
             rules.beams = VocabularyBias::beams(options.beam_size);
@@ -105,6 +110,7 @@ struct ParakeetRecognizer {
     model: Arc<Parakeet>,
     settings: Arc<Settings>,
     rules: Arc<Rules>,
+    script_filter: Option<Arc<ScriptFilter>>,
 }
 
 impl Recognizer for ParakeetRecognizer {
@@ -115,7 +121,10 @@ impl Recognizer for ParakeetRecognizer {
     ) -> LocalBoxFuture<'a, Result<ChunkResult>> {
         Box::pin(async move {
             let settings = self.settings.clone();
-            checks::recognize(self, &settings, compute, &input).await
+            let mut result = checks::recognize(self, &settings, compute, &input).await?;
+            result.gaps.extend(result.segments.iter().filter_map(|segment| self.script_gap(segment)));
+            result.gaps.sort_by(|a, b| a.start.total_cmp(&b.start));
+            Ok(result)
         })
     }
 
@@ -156,6 +165,9 @@ impl ParakeetRecognizer {
                 emission.frame = emission.frame.saturating_sub(MASK_MARGIN);
             }
         }
+        if !self.settings.options.plain {
+            self.drop_made_up_ending(&mut best);
+        }
         compute.timings.tokens += best.tokens.len();
         let log_prob = best.emissions.iter().map(|emission| emission.log_prob).sum();
         let evidence = Evidence { tokens: best.tokens.len(), log_prob, no_speech: None };
@@ -173,13 +185,30 @@ impl ParakeetRecognizer {
         compute.timings.encode += elapsed;
 
         let frames = Vec::from_iter(encoded[0].values.chunks_exact(encoded[0].width));
-        let mut search = Search::new(&self.rules, frames.len());
+        let free = self.search(compute, &frames, &self.rules).await?;
+        let Some(filter) = self.script_filter.clone().filter(|filter| !filter.allows(&free.tokens)) else {
+            return Ok(free);
+        };
+        let rules = Rules { script_filter: Some(filter), ..Rules::clone(&self.rules) };
+        let filtered = self.search(compute, &frames, &rules).await?;
+        // A path of blanks is always likely.
+        let is_plausible = free.log_prob - filtered.log_prob <= MOST_SCRIPT_LOSS
+            && 2 * self.letters(&filtered) >= self.letters(&free);
+        Ok(if is_plausible || self.settings.options.plain { filtered } else { free })
+    }
+
+    fn letters(&self, hypothesis: &Hypothesis) -> usize {
+        self.settings.text(&hypothesis.tokens).matches(char::is_alphabetic).count()
+    }
+
+    async fn search(&self, compute: &mut Compute, frames: &[&[f32]], rules: &Rules) -> Result<Hypothesis> {
+        let mut search = Search::new(rules, frames.len());
         loop {
             let waiting = search.waiting();
             if waiting.is_empty() {
                 return Ok(search.finish());
             }
-            let predictions = self.predict(compute, &frames, &waiting).await?;
+            let predictions = self.predict(compute, frames, &waiting).await?;
             compute.timings.first_token.get_or_insert(compute.started.elapsed());
             search.advance(predictions)?;
         }
@@ -208,6 +237,30 @@ impl ParakeetRecognizer {
         let (predictions, elapsed) = run_batched(compute, || transducer.clone(), steps).await?;
         compute.timings.decode += elapsed;
         Ok(predictions)
+    }
+
+    /// Where speech is cut off, the predictor can finish the sentence by itself, without moving on in the audio.
+    fn drop_made_up_ending(&self, hypothesis: &mut Hypothesis) {
+        let Hypothesis { tokens, emissions, .. } = hypothesis;
+        let last_frame = emissions.last().map(|emission| emission.frame);
+        let starts_word = |i: usize| self.settings.tokenizer.bytes(tokens[i]).starts_with(b" ");
+        let starts = Vec::from_iter(
+            (0..tokens.len()).filter(|&i| Some(emissions[i].frame) == last_frame && starts_word(i)),
+        );
+        let [first, _, ..] = starts[..] else { return };
+        let log_prob: f32 = emissions[first..].iter().map(|emission| emission.log_prob).sum();
+        if log_prob < UNLIKELY_ENDING * (tokens.len() - first) as f32 {
+            tokens.truncate(first);
+            emissions.truncate(first);
+        }
+    }
+
+    /// Text that could not be kept to the script of the caller's language stands, but is reported.
+    fn script_gap(&self, segment: &Segment) -> Option<Gap> {
+        let language = self.settings.options.language.as_ref()?;
+        let reason = format!("the speech is in another script than the given language, {language}");
+        let is_foreign = self.script_filter.as_ref()?.is_foreign(&segment.text);
+        is_foreign.then(|| Gap::new(GapKind::ForeignSpeech, segment.start..segment.end, reason))
     }
 
     /// A segment for each sentence, with its words.

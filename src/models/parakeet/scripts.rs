@@ -1,5 +1,6 @@
 //! Keeping the text to the alphabet of the language that the caller names. The model takes no language,
-//! and writes a lone English word in Cyrillic if it sounds Russian enough.
+//! and writes a lone English word in Cyrillic if it sounds Russian enough. But speech that really is in
+//! another script turns to nonsense under the filter, so the recognizer searches without it too.
 
 use crate::decode::LogitsProcessor;
 use crate::decode::logits::argmax;
@@ -32,6 +33,7 @@ impl Script {
 
 /// Takes the logits without the blank's.
 pub struct ScriptFilter {
+    script: Script,
     /// The tokens that have a letter of another script.
     forbidden: Vec<usize>,
 }
@@ -41,7 +43,18 @@ impl ScriptFilter {
         let script = Script::of_language(language);
         let is_foreign = |letter: char| letter.is_alphabetic() && Script::of_letter(letter) != script;
         let is_forbidden = |&token: &usize| tokenizer.text(&[token as u32]).contains(is_foreign);
-        Self { forbidden: (0..tokenizer.size()).filter(is_forbidden).collect() }
+        Self { script, forbidden: (0..tokenizer.size()).filter(is_forbidden).collect() }
+    }
+
+    pub fn allows(&self, tokens: &[u32]) -> bool {
+        tokens.iter().all(|&token| self.forbidden.binary_search(&(token as usize)).is_err())
+    }
+
+    /// Whether most letters are of another script. Fewer are taken for names.
+    pub fn is_foreign(&self, text: &str) -> bool {
+        let letters = text.chars().filter(|letter| letter.is_alphabetic());
+        let foreign = letters.clone().filter(|&letter| Script::of_letter(letter) != self.script);
+        2 * foreign.count() > letters.count()
     }
 }
 

@@ -55,7 +55,9 @@ pub struct Hypothesis {
     pub is_cut_short: bool,
     /// CTC's token on the previous frame.
     held_token: Option<u32>,
-    /// The log-probability of its choices, with any bonuses.
+    /// The log-probability of its choices, blanks included.
+    pub log_prob: f32,
+    /// The same, with any bonuses and the other paths that have joined it.
     score: f32,
 }
 
@@ -114,7 +116,7 @@ impl<'a> Search<'a> {
     }
 
     fn children(&self, parent: &Hypothesis, prediction: &Prediction) -> Result<Vec<Hypothesis>> {
-        let Rules { blank, beams, max_tokens, .. } = *self.rules;
+        let Rules { blank, max_tokens, .. } = *self.rules;
         let (logits, duration_logits) = prediction.logits.split_at(blank as usize + 1);
         let total = log_sum_exp(logits);
         if !total.is_finite() {
@@ -122,10 +124,11 @@ impl<'a> Search<'a> {
         }
         let scores = self.scores(parent, logits);
         let mut children = Vec::new();
-        for choice in largest(&scores, beams) {
+        for choice in self.choices(&scores) {
             let emission = Emission { frame: parent.frame, log_prob: logits[choice] - total };
             let token = choice as u32;
             let mut child = Hypothesis { score: parent.score + scores[choice] - total, ..parent.clone() };
+            child.log_prob += emission.log_prob;
             if token != blank && parent.held_token != Some(token) {
                 child.is_cut_short = parent.tokens.len() >= max_tokens;
                 if !child.is_cut_short {
@@ -138,6 +141,17 @@ impl<'a> Search<'a> {
             children.push(child);
         }
         Ok(children)
+    }
+
+    /// The best tokens. A transducer's beams choose which token comes, but not whether one does: blanks are
+    /// so likely that a beam which passes over speech would often win.
+    fn choices(&self, scores: &[f32]) -> Vec<usize> {
+        let is_blank = |token: usize| token == self.rules.blank as usize;
+        let mut choices = largest(scores, self.rules.beams);
+        if let (Topology::Transducer { .. }, Some(&best)) = (&self.rules.topology, choices.first()) {
+            choices.retain(|&choice| is_blank(choice) == is_blank(best));
+        }
+        choices
     }
 
     /// The logits with the caller's wishes in them.
