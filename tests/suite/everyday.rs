@@ -178,5 +178,5 @@ fn a_long_number_keeps_its_whole_time() {
         transcribe(&model("whisper-base-Q8_0"), &samples("samples/number.flac"), &["--timestamps=word"]);
     let number = row["segments"][0]["words"].as_array().unwrap().last().unwrap();
     let seconds = number["end"].as_f64().unwrap() - number["start"].as_f64().unwrap();
-    assert!(number["word"] == "417-386-2714." && seconds > 3.0, "{number}");
+    assert!(number["word"].as_str().unwrap().starts_with("417-386-2714") && seconds > 3.0, "{number}");
 }

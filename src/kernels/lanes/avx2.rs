@@ -163,9 +163,8 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
         fn dot_halves(halves: Pair, weights: &Quads, quad: i32) -> Pair {
             Avx2::<false>::dot_nibbles(halves, cast(*weights), quad)
         }
-        fn add_halves(sums: Pair, halves: Pair) -> Pair {
-            let widened = Avx2::<false>::finish_nibbles(halves);
-            both!(|h| _mm256_add_epi32(sums[h], widened[h]))
+        fn add_halves(sums: Pair, halves: Pair, factors: i32) -> Pair {
+            both!(|h| _mm256_add_epi32(sums[h], _mm256_madd_epi16(halves[h], _mm256_set1_epi32(factors))))
         }
         fn nibbles(quads: &Quads) -> [Pair; 2] {
             let stored: Pair = cast(*quads);

@@ -90,9 +90,9 @@ pub trait Lanes:
     fn dot_halves(_halves: Self::Ints, _weights: &Quads, _quad: i32) -> Self::Ints {
         unreachable!("only for an instruction set that can saturate")
     }
-    /// Adds both 16-bit sums of each lane to its 32-bit one.
+    /// Adds both 16-bit sums of each lane, each times its 16-bit factor, to its 32-bit one.
     #[inline(always)]
-    fn add_halves(_sums: Self::Ints, _halves: Self::Ints) -> Self::Ints {
+    fn add_halves(_sums: Self::Ints, _halves: Self::Ints, _factors: i32) -> Self::Ints {
         unreachable!("only for an instruction set that can saturate")
     }
     /// The low and the high half of each byte, as weights from 0 to 15.

@@ -3,6 +3,8 @@
 //! With a scale for each block of 32, a third of the instructions only scale sums, and half of the
 //! registers hold them. These tiles are for an encoder whose time is nearly all in such products.
 
+use bytemuck::cast;
+
 use super::{BLOCK, RUN, Run, TILE_ROWS, Tiles};
 use crate::kernels::lanes::{LANES, Lanes, Quads};
 
@@ -100,7 +102,7 @@ fn dot_in_16_bits<V: Lanes, const R: usize, const C: usize>(
     for block in 0..RUN / BLOCK {
         let mut halves = [[V::splat_int(0); C]; R];
         for r in 0..R {
-            halves[r] = [V::splat_int(x[r].half_corrections[block]); C];
+            halves[r] = [V::splat_int(cast(x[r].half_corrections[block])); C];
         }
         for quad in 0..QUADS_PER_BLOCK {
             let i = block * QUADS_PER_BLOCK + quad;
@@ -113,7 +115,7 @@ fn dot_in_16_bits<V: Lanes, const R: usize, const C: usize>(
         }
         for r in 0..R {
             for c in 0..C {
-                ints[r][c] = V::add_halves(ints[r][c], halves[r][c]);
+                ints[r][c] = V::add_halves(ints[r][c], halves[r][c], cast(x[r].half_factors[block]));
             }
         }
     }

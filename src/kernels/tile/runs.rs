@@ -16,14 +16,19 @@ const GROWTH: f32 = 4.0;
 /// The vectors that are negated first. This pattern spreads a run's mean evenly, as it would an outlier.
 const NEGATED: [usize; 6] = [3, 7, 11, 12, 13, 14];
 
-/// AVX2 sums in 16 bits: in one sum the first two bytes of each quad of a block, and in another the last two.
-const HALVES: [[f32; 4]; 2] = [[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]];
-/// The product of two such halves fits, if neither has a norm above 181. Rounding can add 2.
+const BLOCKS: usize = RUN / BLOCK;
+
+/// AVX2 sums in 16 bits: one half of a block is the first two bytes of each quad, and the other the last two.
+type Halves<T> = [T; 2];
+/// The product of two halves fits, if neither has a norm above 181. Rounding can add 2.
 const LARGEST_HALF_NORM: f32 = 179.0;
 /// It first sums two neighbours with saturation, and weights are stored 128 too high: (110 + 128) * 137 fits.
 /// Rounding can add 1 to a pair of activations.
 const LARGEST_WEIGHT: f32 = 110.0;
 const LARGEST_PAIR: f32 = 136.0;
+/// Widening a half's sum multiplies it anyway, so each half of the activations has a scale of its own, at no
+/// cost: a whole multiple of the run's, up to this one. The 16 sums of a run then still fit 32 bits.
+const LARGEST_FACTOR: f32 = 1024.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operand {
@@ -39,8 +44,10 @@ pub struct Run {
     pub scale: f32,
     /// -128 times the sum of the levels.
     pub(super) correction: i32,
-    /// The same for the two halves of each block, in 16 bits each. Only AVX2 has them.
-    pub(super) half_corrections: [i32; RUN / BLOCK],
+    /// The same for each half of each block. Only AVX2 has these two.
+    pub(super) half_corrections: [Halves<i16>; BLOCKS],
+    /// By which each half's scale exceeds `scale`.
+    pub(super) half_factors: [Halves<i16>; BLOCKS],
 }
 
 impl Run {
@@ -53,11 +60,11 @@ impl Run {
             }
             hadamard(&mut vectors);
 
-            let scale = least_scale(&vectors, operand);
-            let inverse = V::splat(if scale > f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 });
+            let has_factors = V::CAN_SATURATE && operand == Operand::Activations;
+            let scale = if has_factors { run.scale_halves(&mut vectors) } else { scale_whole(&mut vectors) };
             let mut sum = V::splat(0.0);
             for (vector, bytes) in vectors.iter_mut().zip(cast_slice_mut(&mut run.quads)) {
-                *vector = (*vector * inverse).round();
+                *vector = vector.round();
                 *bytes = vector.to_i8();
                 sum = sum + *vector;
             }
@@ -65,15 +72,45 @@ impl Run {
             // `max` can drop a NaN; this keeps it, so that damaged weights are noticed.
             run.scale = scale / GROWTH + 0.0 * sum;
             run.correction = (-128.0 * sum) as i32;
-            if V::CAN_SATURATE && operand == Operand::Activations {
-                for (&[first, second], correction) in
+            if has_factors {
+                for (&[first, second], corrections) in
                     vectors.as_chunks().0.iter().zip(&mut run.half_corrections)
                 {
                     let [low, high] = half_sums(first + second);
-                    *correction = cast([(-128.0 * low) as i32 as i16, (-128.0 * high) as i32 as i16]);
+                    *corrections = [(-128.0 * low) as i32 as i16, (-128.0 * high) as i32 as i16];
                 }
             }
         }
+    }
+
+    /// Divides each half of AVX2's activations by the finest scale at which no sum can overflow. Notes the
+    /// factors, and returns the run's scale.
+    #[inline(always)]
+    fn scale_halves<V: Lanes>(&mut self, vectors: &mut [V; VECTORS]) -> f32 {
+        let mut least = [[0.0; 2]; BLOCKS];
+        for (&[first, second], least) in vectors.as_chunks().0.iter().zip(&mut least) {
+            let pairs = (first + first.swap_pairs()).abs().max((second + second.swap_pairs()).abs());
+            let singles = first.abs().max(second.abs());
+            let for_values =
+                half_maxima((singles * V::splat(1.0 / 127.0)).max(pairs * V::splat(1.0 / LARGEST_PAIR)));
+            let squares = half_sums(first.mul_add(first, second * second));
+            for half in 0..2 {
+                least[half] = for_values[half].max(squares[half].sqrt() * (1.0 / LARGEST_HALF_NORM));
+            }
+        }
+        let least = V::from_array(cast(least));
+        let scale = least.largest() / LARGEST_FACTOR;
+        // Rounded up, so that no half gets a finer scale than it can bear.
+        let factors = least.mul_add(V::splat(inverse(scale)), V::splat(0.51)).round();
+        let factors: [Halves<f32>; BLOCKS] = cast(factors.to_array());
+        for (block, pair) in vectors.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            let [low, high] = factors[block];
+            self.half_factors[block] = [low as i16, high as i16];
+            let [low, high] = [inverse(low * scale), inverse(high * scale)];
+            let inverses = V::from_array(cast([[low, low, high, high]; LANES / 4]));
+            *pair = [pair[0] * inverses, pair[1] * inverses];
+        }
+        scale
     }
 }
 
@@ -94,38 +131,43 @@ fn hadamard<V: Lanes>(vectors: &mut [V; VECTORS]) {
     }
 }
 
-/// The finest scale at which no sum of this instruction set can overflow.
+/// Divides the run by the finest scale at which no sum can overflow, and returns that. On AVX2 it is for weights.
 #[inline(always)]
-fn least_scale<V: Lanes>(vectors: &[V; VECTORS], operand: Operand) -> f32 {
+fn scale_whole<V: Lanes>(vectors: &mut [V; VECTORS]) -> f32 {
     let mut largest = V::splat(0.0);
-    for vector in vectors {
+    for vector in &*vectors {
         largest = largest.max(vector.abs());
     }
-    let largest = largest.largest();
-    if !V::CAN_SATURATE {
-        return largest / 127.0;
+    let mut scale = largest.largest() / if V::CAN_SATURATE { LARGEST_WEIGHT } else { 127.0 };
+    if V::CAN_SATURATE {
+        for &[first, second] in vectors.as_chunks().0 {
+            let [low, high] = half_sums(first.mul_add(first, second * second));
+            scale = scale.max(low.max(high).sqrt() / LARGEST_HALF_NORM);
+        }
     }
-
-    let mut largest_square = 0f32;
-    for &[first, second] in vectors.as_chunks().0 {
-        let [low, high] = half_sums(first.mul_add(first, second * second));
-        largest_square = largest_square.max(low.max(high));
+    for vector in vectors {
+        *vector = *vector * V::splat(inverse(scale));
     }
-    let for_halves = largest_square.sqrt() / LARGEST_HALF_NORM;
-    if operand == Operand::Weights {
-        return for_halves.max(largest / LARGEST_WEIGHT);
-    }
-
-    let mut largest_pair = V::splat(0.0);
-    for &vector in vectors {
-        largest_pair = largest_pair.max((vector + vector.swap_pairs()).abs());
-    }
-    for_halves.max(largest / 127.0).max(largest_pair.largest() / LARGEST_PAIR)
+    scale
 }
 
 #[inline(always)]
-fn half_sums<V: Lanes>(values: V) -> [f32; 2] {
-    let low = V::from_array(cast([HALVES[0]; LANES / 4]));
-    let high = V::from_array(cast([HALVES[1]; LANES / 4]));
-    [(values * low).sum(), (values * high).sum()]
+fn inverse(scale: f32) -> f32 {
+    if scale > f32::MIN_POSITIVE { 1.0 / scale } else { 0.0 }
+}
+
+#[inline(always)]
+fn half_sums<V: Lanes>(values: V) -> Halves<f32> {
+    let lanes = (values + values.swap_pairs()).to_array();
+    [(lanes[0] + lanes[8]) + (lanes[4] + lanes[12]), (lanes[2] + lanes[10]) + (lanes[6] + lanes[14])]
+}
+
+#[inline(always)]
+fn half_maxima<V: Lanes>(values: V) -> Halves<f32> {
+    let lanes = values.max(values.swap_pairs()).to_array();
+    let larger = |a: f32, b: f32| if a > b { a } else { b };
+    let of_half = |first: usize| {
+        larger(larger(lanes[first], lanes[first + 8]), larger(lanes[first + 4], lanes[first + 12]))
+    };
+    [of_half(0), of_half(2)]
 }

@@ -194,11 +194,13 @@ struct RelativeAttention {
 impl RelativeAttention {
     fn load(w: Weights, Shape { width, heads, biased, .. }: Shape) -> Result<Self> {
         let linear = |name, biased| Linear::load(w.at(name), width, width, biased);
+        // These keep the file's scales: `pos` runs only once, and with coarser ones `v` misses a gate on AVX2.
+        let fine_linear = |name, biased| Linear::load(w.at(name).allowing_int16(), width, width, biased);
         Ok(Self {
             q: linear("linear_q", biased)?,
             k: linear("linear_k", biased)?,
-            v: linear("linear_v", biased)?,
-            pos: linear("linear_pos", false)?,
+            v: fine_linear("linear_v", biased)?,
+            pos: fine_linear("linear_pos", false)?,
             out: linear("linear_out", biased)?,
             bias_u: w.floats("pos_bias_u", &[heads.queries, heads.dim])?,
             bias_v: w.floats("pos_bias_v", &[heads.queries, heads.dim])?,
