@@ -180,6 +180,15 @@ mod real {
 
     #[test]
     #[ignore = "needs the real weights"]
+    fn a_sentence_that_is_cut_off_is_not_finished_for_the_speaker() {
+        let folder = Folder::new();
+        let cut = folder.wav("cut.wav", &clip()[..83 * 1_600]);
+        let checked = words(&text(&v3("Q8_0"), &[&cut]));
+        assert!(WORDS.starts_with(&checked) && checked.contains("the children"), "{checked}");
+    }
+
+    #[test]
+    #[ignore = "needs the real weights"]
     fn speech_in_another_script_than_the_language_is_kept_and_reported() {
         let run = cli(["-m", &v3("Q8_0"), CLIP, "-l", "ru"]);
         assert_eq!(words(&run.stdout), WORDS);

@@ -7,10 +7,12 @@
 //! ```
 //!
 //! [`model`] loads those parts, [`encoder`] runs the subsampling and the conformer for a batch of chunks, [`scripts`] keeps
-//! the search to one alphabet, and [`masking`] is for speech that the model passes over.
+//! the search to one alphabet, [`masking`] is for speech that the model passes over, and [`endings`] for
+//! words that it adds.
 
 mod conformer;
 mod encoder;
+mod endings;
 mod features;
 mod masking;
 mod model;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 
 use super::encoder::Encoder;
+use super::endings;
 use super::features::HOP;
 use super::masking::masked;
 use super::model::{Head, Parakeet};
@@ -33,8 +34,8 @@ const MASK_MARGIN: usize = 4;
 
 /// A text in the script of the caller's language is taken unless it is so many nats less likely than another.
 const MOST_SCRIPT_LOSS: f32 = 15.0;
-/// Words that all start on the last frame with text are made up, if their mean log-probability is below this.
-const UNLIKELY_ENDING: f32 = -1.0;
+/// An unsure ending is read again with this after it.
+const SILENCE_AFTER_ENDING: usize = samples(0.5);
 
 const PADDINGS: [Padding; 3] = [
     Padding { before: 0.0, after: 0.3 },
@@ -149,14 +150,14 @@ impl Attempter for ParakeetRecognizer {
         &'a mut self,
         compute: &'a mut Compute,
         chunk: &'a Chunk,
-        _: Purpose,
+        purpose: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>> {
-        Box::pin(self.run_attempt(compute, chunk))
+        Box::pin(self.run_attempt(compute, chunk, purpose))
     }
 }
 
 impl ParakeetRecognizer {
-    async fn run_attempt(&self, compute: &mut Compute, chunk: &Chunk) -> Result<Attempt> {
+    async fn run_attempt(&self, compute: &mut Compute, chunk: &Chunk, purpose: Purpose) -> Result<Attempt> {
         let mut best = self.decode(compute, &chunk.samples).await?;
         let has_sure_speech = chunk.speech().extent().is_some();
         if best.tokens.is_empty() && has_sure_speech && !self.settings.options.plain {
@@ -165,8 +166,8 @@ impl ParakeetRecognizer {
                 emission.frame = emission.frame.saturating_sub(MASK_MARGIN);
             }
         }
-        if !self.settings.options.plain {
-            self.drop_made_up_ending(&mut best);
+        if purpose == Purpose::Speech && !self.settings.options.plain {
+            self.check_ending(compute, &chunk.samples, &mut best).await?;
         }
         compute.timings.tokens += best.tokens.len();
         let log_prob = best.emissions.iter().map(|emission| emission.log_prob).sum();
@@ -239,20 +240,20 @@ impl ParakeetRecognizer {
         Ok(predictions)
     }
 
-    /// Where speech is cut off, the predictor can finish the sentence by itself, without moving on in the audio.
-    fn drop_made_up_ending(&self, hypothesis: &mut Hypothesis) {
-        let Hypothesis { tokens, emissions, .. } = hypothesis;
-        let last_frame = emissions.last().map(|emission| emission.frame);
-        let starts_word = |i: usize| self.settings.tokenizer.bytes(tokens[i]).starts_with(b" ");
-        let starts = Vec::from_iter(
-            (0..tokens.len()).filter(|&i| Some(emissions[i].frame) == last_frame && starts_word(i)),
-        );
-        let [first, _, ..] = starts[..] else { return };
-        let log_prob: f32 = emissions[first..].iter().map(|emission| emission.log_prob).sum();
-        if log_prob < UNLIKELY_ENDING * (tokens.len() - first) as f32 {
-            tokens.truncate(first);
-            emissions.truncate(first);
+    /// Drops the last words of `best` if the predictor has made them up.
+    async fn check_ending(
+        &self,
+        compute: &mut Compute,
+        samples: &[f32],
+        best: &mut Hypothesis,
+    ) -> Result<()> {
+        let tokenizer = &self.settings.tokenizer;
+        endings::drop_crowded(best, tokenizer);
+        if endings::is_unsure(best, tokenizer) {
+            let second = self.decode(compute, &[samples, &[0.0; SILENCE_AFTER_ENDING]].concat()).await?;
+            endings::drop_unconfirmed(best, &second, tokenizer);
         }
+        Ok(())
     }
 
     /// Text that could not be kept to the script of the caller's language stands, but is reported.

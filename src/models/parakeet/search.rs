@@ -61,6 +61,13 @@ pub struct Hypothesis {
     score: f32,
 }
 
+impl Hypothesis {
+    pub fn truncate(&mut self, tokens: usize) {
+        self.tokens.truncate(tokens);
+        self.emissions.truncate(tokens);
+    }
+}
+
 pub struct Search<'a> {
     rules: &'a Rules,
     frames: usize,
