@@ -22,7 +22,8 @@ pub fn timed_words(
     samples_of: impl Fn(Range<usize>) -> Range<usize>,
 ) -> Vec<Word> {
     let timed = |range: Range<usize>| word(tokenizer, chunk, &tokens[range.clone()], samples_of(range));
-    word_ranges(tokenizer, tokens).into_iter().map(timed).filter(|word| !word.word.is_empty()).collect()
+    let ids = Vec::from_iter(tokens.iter().map(|&(id, _)| id));
+    word_ranges(tokenizer, &ids).into_iter().map(timed).filter(|word| !word.word.is_empty()).collect()
 }
 
 /// The word of `tokens`, which lie within the samples of `range`.
@@ -43,10 +44,10 @@ fn word(tokenizer: &Tokenizer, chunk: &Chunk, tokens: &[(u32, f32)], range: Rang
 }
 
 /// A word starts at a space, or in a script without spaces at a token that starts a character.
-fn word_ranges(tokenizer: &Tokenizer, tokens: &[(u32, f32)]) -> Vec<Range<usize>> {
+pub fn word_ranges(tokenizer: &Tokenizer, tokens: &[u32]) -> Vec<Range<usize>> {
     let starts_word = |&i: &usize| {
         // A character has at most four bytes, so four tokens hold it.
-        let bytes = tokens[i..].iter().take(4).flat_map(|&(token, _)| tokenizer.bytes(token));
+        let bytes = tokens[i..].iter().take(4).flat_map(|&token| tokenizer.bytes(token));
         let bytes = Vec::from_iter(bytes.copied());
         let first = bytes.utf8_chunks().next().and_then(|text| text.valid().chars().next());
         i == 0 || first.is_some_and(|c| c == ' ' || is_unspaced(c) && c.is_alphanumeric())

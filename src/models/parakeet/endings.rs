@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::search::Hypothesis;
 use crate::gguf::Tokenizer;
+use crate::models::words::word_ranges;
 
 /// Words that start on one frame are made up, if their tokens' mean log-probability is below this.
 const UNLIKELY: f32 = -1.0;
@@ -15,7 +16,7 @@ const JITTER: usize = 1;
 /// Drops unlikely words that all start on the last frame with text, and so take no time.
 pub fn drop_crowded(hypothesis: &mut Hypothesis, tokenizer: &Tokenizer) {
     let last_frame = hypothesis.emissions.last().map(|emission| emission.frame);
-    let mut crowded = words(hypothesis, tokenizer);
+    let mut crowded = word_ranges(tokenizer, &hypothesis.tokens);
     crowded.retain(|word| Some(hypothesis.emissions[word.start].frame) == last_frame);
     let [first, _, ..] = &crowded[..] else { return };
     let tokens = first.start..hypothesis.tokens.len();
@@ -26,16 +27,16 @@ pub fn drop_crowded(hypothesis: &mut Hypothesis, tokenizer: &Tokenizer) {
 
 /// Whether other words lead up to an unsure one that no punctuation follows.
 pub fn is_unsure(hypothesis: &Hypothesis, tokenizer: &Tokenizer) -> bool {
-    let [_, .., last] = &words(hypothesis, tokenizer)[..] else { return false };
+    let [_, .., last] = &word_ranges(tokenizer, &hypothesis.tokens)[..] else { return false };
     let is_open = tokenizer.text(&hypothesis.tokens[last.clone()]).ends_with(char::is_alphanumeric);
     is_open && log_prob(hypothesis, last) < SURE.ln()
 }
 
 /// Drops the unsure last words at whose time a `second` reading has none, though it has those before.
 pub fn drop_unconfirmed(hypothesis: &mut Hypothesis, second: &Hypothesis, tokenizer: &Tokenizer) {
-    let Some(last_heard) = words(second, tokenizer).pop() else { return };
+    let Some(last_heard) = word_ranges(tokenizer, &second.tokens).pop() else { return };
     let heard_until = second.emissions[last_heard.start].frame + JITTER;
-    let own = words(hypothesis, tokenizer);
+    let own = word_ranges(tokenizer, &hypothesis.tokens);
     let kept = own.partition_point(|word| hypothesis.emissions[word.start].frame <= heard_until);
     let unconfirmed = &own[kept..];
     if let Some(first) = unconfirmed.first()
@@ -44,14 +45,6 @@ pub fn drop_unconfirmed(hypothesis: &mut Hypothesis, second: &Hypothesis, tokeni
     {
         hypothesis.truncate(first.start);
     }
-}
-
-/// The tokens of each word.
-fn words(hypothesis: &Hypothesis, tokenizer: &Tokenizer) -> Vec<Range<usize>> {
-    let len = hypothesis.tokens.len();
-    let starts_word = |&i: &usize| i == 0 || tokenizer.bytes(hypothesis.tokens[i]).starts_with(b" ");
-    let edges = Vec::from_iter((0..len).filter(starts_word).chain([len]));
-    edges.array_windows().map(|&[start, end]| start..end).collect()
 }
 
 fn log_prob(hypothesis: &Hypothesis, tokens: &Range<usize>) -> f32 {
