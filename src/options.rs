@@ -14,6 +14,9 @@ pub struct Options {
     pub timestamps: Timestamps,
     /// The reference's greedy decode of the whole input, with no cutting, retries or guards.
     pub plain: bool,
+    /// Have Whisper encode all the padding after short audio, as its reference does, and not a sample of it.
+    /// That takes up to five times as long. `plain` implies it.
+    pub whole_window: bool,
     /// Search with this many beams, up to 16; 1 is greedy. So is 0, but an unlikely text is then
     /// searched for again with beams.
     pub beam_size: usize,

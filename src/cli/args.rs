@@ -280,6 +280,9 @@ pub struct DecodingArgs {
     /// The reference's greedy decode of the whole input: no cutting, retries or guards
     #[arg(long)]
     plain: bool,
+    /// Whisper: encode all the padding after short audio, not a sample of it; slower
+    #[arg(long)]
+    whole_window: bool,
     /// Search with this many beams; by default, only unlikely text is searched for again with 6
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=16))]
     beam_size: Option<usize>,
@@ -408,6 +411,7 @@ impl DecodingArgs {
             translate: self.translate,
             timestamps: self.timestamps,
             plain: self.plain,
+            whole_window: self.whole_window,
             beam_size: self.beam_size.unwrap_or(0),
             temperature: self.temperature,
             initial_prompt: self.initial_prompt.clone(),

@@ -17,7 +17,7 @@ use crate::printer::milliseconds;
 struct Run {
     time: Duration,
     transcript: Transcript,
-    /// A stream's, each with the time at which it would have come if fed in real time.
+    /// A stream's, each with how much audio had been fed, and when it would have come in real time.
     events: Vec<Value>,
 }
 
@@ -35,7 +35,7 @@ fn stream(session: &mut Session, options: &Options, samples: &[f32], chunk_ms: u
         clock = run.transcript.duration.max(clock) + spent.as_secs_f64();
         for event in events {
             run.events.push(
-                json!({ "event": output::stream_json(&event), "at": clock, "ms": milliseconds(spent) }),
+                json!({ "event": output::stream_json(&event), "fed": run.transcript.duration, "at": clock, "ms": milliseconds(spent) }),
             );
             if let StreamEvent::Final(segment) = event {
                 run.transcript.push(segment);

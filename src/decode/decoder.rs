@@ -61,3 +61,13 @@ pub enum Encoded {
     /// Embeddings that take the places of the prompt's placeholders, in order.
     Injected { embeddings: Arc<Array>, placeholder: u32 },
 }
+
+impl Encoded {
+    /// How many rows the decoder is given.
+    pub fn frames(&self) -> usize {
+        match self {
+            Self::Attended { frames, .. } => *frames,
+            Self::Injected { embeddings, .. } => embeddings.values.len() / embeddings.width,
+        }
+    }
+}

@@ -24,4 +24,4 @@ pub use first_logits::first_logits;
 pub use logits::LogitsProcessor;
 pub use request::{DecodeRequest, DecodeResult, Search, TokenQuery};
 pub use vocabulary::VocabularyBias;
-pub use windows::{AudioWindow, WindowEncoder, encode_windows};
+pub use windows::{AudioWindow, PaddingFrames, WindowEncoder, encode_windows};

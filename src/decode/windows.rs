@@ -12,9 +12,18 @@ use crate::graph::{Array, Runner};
 pub struct AudioWindow {
     pub mel: Array,
     pub samples: usize,
+    pub padding: PaddingFrames,
 }
 
-/// An encoder whose input always has one length.
+/// Which frames of a window's padding are encoded.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PaddingFrames {
+    All,
+    /// A few stand for all, and the spectrogram ends soon after the audio.
+    Sampled,
+}
+
+/// An encoder that was trained on windows of one length.
 pub trait WindowEncoder {
     fn encode(&self, runner: &mut Runner, windows: &[&AudioWindow]) -> Result<Vec<Encoded>>;
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::audio::{Chunk, FRAME, LONG_PAUSE, samples};
+use crate::audio::{Chunk, FRAME, LONG_PAUSE, SHORTEST_PAUSE, samples, seconds};
 use crate::models::LOOKAHEAD;
 
 /// A pause this long ends an utterance at once.
@@ -44,6 +44,12 @@ pub fn utterance_end(buffer: &Chunk, ends_at_pauses: bool) -> Option<Cut> {
         Some(pause) => Some(Cut::at(buffer.cut_in(pause))),
         None => (buffer.len() >= LONGEST).then(|| forced(buffer)),
     }
+}
+
+/// During a pause: in how many seconds it will end the utterance, if it lasts.
+pub fn until_endpoint(buffer: &Chunk) -> Option<f64> {
+    let pause = buffer.speech().trailing_pause();
+    (pause >= SHORTEST_PAUSE).then(|| seconds(FINAL_PAUSE.saturating_sub(pause)))
 }
 
 /// The best cut in the latest audio.

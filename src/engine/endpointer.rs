@@ -91,6 +91,8 @@ struct Endpointer {
 struct Utterance {
     commits: Commits,
     len_at_last_partial: usize,
+    /// How long that partial took.
+    partial_seconds: f64,
 }
 
 impl Endpointer {
@@ -219,14 +221,21 @@ impl Endpointer {
     fn is_partial_due(&self) -> bool {
         let Some(utterance) = &self.utterance else { return false };
         let since_last = seconds(self.buffer.len() - utterance.len_at_last_partial);
-        since_last >= self.options.partial_interval - 1e-6 && self.lag < BEHIND
+        let is_due = since_last >= self.options.partial_interval - 1e-6 && self.lag < BEHIND;
+        // In a pause that may end the utterance, a partial must not hold up the final text.
+        let until_endpoint = endpoint_rules::until_endpoint(&self.buffer);
+        is_due
+            && (!self.options.ends_at_pauses
+                || until_endpoint.is_none_or(|left| self.lag + utterance.partial_seconds <= left))
     }
 
     fn make_partial(&mut self) -> Result<()> {
+        let started = Instant::now();
         let mut result = self.recognize(self.buffer.clone(), Chunk::default(), InputKind::Partial)?;
         result.continue_sentence(self.continuation.clone());
         let Some(utterance) = &mut self.utterance else { return Ok(()) };
         utterance.len_at_last_partial = self.buffer.len();
+        utterance.partial_seconds = started.elapsed().as_secs_f64();
         if let Some((committed, tentative)) =
             utterance.commits.update(&transcript(result), self.buffer.duration())
         {

@@ -121,6 +121,26 @@ fn an_attempt_that_stops_skips_or_loops_is_made_whole() {
 }
 
 #[test]
+fn whisper_tries_a_failed_attempt_again_with_the_whole_window() {
+    let model = load("whisper-tiny");
+    let log_prob = |options, answers: &[&str]| {
+        scripted(&model, &clip(), options, answers).0.segments[0].decoding.mean_log_prob
+    };
+    let whole = log_prob(Options { whole_window: true, ..untimed() }, &[]);
+    assert_ne!(log_prob(untimed(), &[]), whole);
+    assert_eq!(log_prob(untimed(), &[""]), whole);
+    assert_eq!(log_prob(untimed(), &[&" train".repeat(150)]), whole);
+}
+
+#[test]
+fn a_recording_that_ends_during_speech_has_no_cut_to_check() {
+    let first_sentence = &clip()[..samples(4.2)];
+    for model in ["moonshine-tiny", "whisper-tiny"].map(load) {
+        assert_eq!(scripted(&model, first_sentence, untimed(), &[&format!(" {FIRST}")]).1, 1);
+    }
+}
+
+#[test]
 fn an_unlikely_text_is_searched_for_again() {
     /// Makes this the third token of the first decode.
     struct Slip(Mutex<Option<u32>>);

@@ -83,6 +83,7 @@ fn check_capabilities(model: &Model, options: &Options) -> Result<()> {
         (options.temperature > 0.0, capabilities.takes_temperature, "takes no temperature"),
         (options.context.is_some(), capabilities.takes_context, "has no decoder positions to limit"),
         (options.window.is_some(), capabilities.takes_chunk_length, "has no window that can be set"),
+        (options.whole_window, capabilities.pads_to_window, "does not pad audio to a whole window"),
     ];
     for (is_asked, is_able, refusal) in requests {
         ensure!(!is_asked || is_able, Unsupported, "{} {refusal}", model.name());

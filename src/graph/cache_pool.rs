@@ -6,8 +6,8 @@ use super::Cache;
 use crate::error::Result;
 use crate::kernels::CacheLayout;
 
-/// For each sequence: an encoder's own cache, and the one that it fills for the decoder.
-const MOST_IDLE: usize = 2;
+/// For each sequence: an encoder's own one or two caches, and the one that it fills for the decoder.
+const MOST_IDLE: usize = 3;
 
 /// Caches that were handed out, oldest first. One that nothing else holds is idle.
 #[derive(Default)]
@@ -18,9 +18,12 @@ fn is_idle(cache: &Cache) -> bool {
 }
 
 impl CachePool {
-    /// A cache that may hold what an earlier sequence left.
+    /// A cache that may hold what an earlier sequence left, and may have more room than was asked for.
     pub fn take(&mut self, layout: CacheLayout) -> Result<Cache> {
-        let idle = self.0.iter().position(|cache| cache.layout == layout && is_idle(cache));
+        let fits = |own: CacheLayout| {
+            own.capacity >= layout.capacity && own == CacheLayout { capacity: own.capacity, ..layout }
+        };
+        let idle = self.0.iter().position(|cache| fits(cache.layout) && is_idle(cache));
         let cache = idle.map_or_else(|| Cache::new(layout), |i| Ok(self.0.remove(i)))?;
         self.0.push(cache.clone());
         Ok(cache)

@@ -37,11 +37,18 @@ impl Batch {
         }
     }
 
+    pub(super) fn needs_mask(&self, span: &Span) -> bool {
+        self.reach != Reach::ALL || span.cache.key_bias.is_some()
+    }
+
+    /// What is added to each row's scores.
     fn mask(&self, span: &Span) -> Vec<f16> {
+        let bias =
+            |key: usize| span.cache.key_bias.as_ref().map_or(f16::ZERO, |bias| f16::from_f32(bias[key]));
         let row = |position| {
             let visible = self.reach.visible(position, span.keys);
             (0..self.viewed_keys(span))
-                .map(move |key| if visible.contains(&key) { f16::ZERO } else { f16::NEG_INFINITY })
+                .map(move |key| if visible.contains(&key) { bias(key) } else { f16::NEG_INFINITY })
         };
         (span.start..span.start + span.rows).flat_map(row).collect()
     }

@@ -13,9 +13,11 @@ pub struct Positions<'g> {
 
 impl Graph {
     pub fn positions(&self, spans: Vec<Span>, reach: Reach) -> Positions<'_> {
-        let held =
-            spans.iter().all(|span| span.rows > 0 && (1..=span.cache.layout.capacity).contains(&span.keys));
-        self.check(held, "a sequence does not fit its cache");
+        let is_held = |span: &Span| {
+            let room = span.cache.key_bias.as_ref().map_or(span.cache.layout.capacity, |bias| bias.len());
+            span.rows > 0 && (1..=room).contains(&span.keys)
+        };
+        self.check(spans.iter().all(is_held), "a sequence does not fit its cache");
         let batches = &mut self.record.borrow_mut().batches;
         batches.push(Batch { spans, reach });
         Positions { graph: self, batch: batches.len() - 1, layer: 0 }

@@ -117,18 +117,21 @@ impl Runner {
         layers: usize,
         reach: Reach,
     ) -> Result<(Vec<Cache>, Positions<'g>)> {
+        let caches = self.whole_caches(lengths, heads, layers)?;
+        let spans = caches.iter().zip(lengths).map(|(cache, &len)| Span::append(cache, 0, len)).collect();
+        Ok((caches, graph.positions(spans, reach)))
+    }
+
+    /// A cache for each sequence, which one graph will fill.
+    pub fn whole_caches(&mut self, lengths: &[usize], heads: Heads, layers: usize) -> Result<Vec<Cache>> {
         // The last graph would hold on to its caches.
         self.program = None;
         self.executor.unload();
-        let mut caches = Vec::new();
-        let mut spans = Vec::new();
-        for &len in lengths {
-            let cache =
-                self.cache_pool.take(CacheLayout { is_whole: true, ..self.layout(heads, layers, len) })?;
-            spans.push(Span::append(&cache, 0, len));
-            caches.push(cache);
-        }
-        Ok((caches, graph.positions(spans, reach)))
+        let take = |&len: &usize| {
+            let layout = CacheLayout { is_whole: true, ..self.layout(heads, layers, len) };
+            self.cache_pool.take(layout)
+        };
+        lengths.iter().map(take).collect()
     }
 
     fn layout(&self, heads: Heads, layers: usize, positions: usize) -> CacheLayout {

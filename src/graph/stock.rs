@@ -2,9 +2,7 @@
 
 use super::feed::{Feed, Feeds};
 use super::record::{self, Op, Place, Site};
-use super::{
-    Cache, ConvConfig, DeviceWeights, Heads, Matrix, Norm, NormKind, Reach, RelativePositions, Vector,
-};
+use super::{Cache, ConvConfig, DeviceWeights, Heads, Matrix, Norm, NormKind, RelativePositions, Vector};
 use crate::ggml::{Bytes, DType, Node};
 use crate::kernels::Activation;
 
@@ -223,7 +221,7 @@ impl<'c> Stock<'_, 'c> {
                     .reshape([padded_dim, keys, viewed])
                     .swap_outer_axes()
             });
-            let mask = (batch.reach != Reach::ALL).then(|| self.feeds.get(Feed::Mask(site.batch, i)));
+            let mask = batch.needs_mask(span).then(|| self.feeds.get(Feed::Mask(site.batch, i)));
             let scale = 1.0 / (dim as f32).sqrt();
             let has_flash =
                 self.weights.is_none_or(|weights| weights.flash_size(dim, span.cache.layout.dtype).is_some());

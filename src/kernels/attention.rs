@@ -157,7 +157,7 @@ impl Kernel for Attend {
                 let table = self.relative.as_ref().map(|relative| relative.table.head(relative.layer, head));
                 (cache.head(self.layer, head), table)
             };
-            self.attend::<V>(call, &mut group, own, table);
+            self.attend::<V>(call, &mut group, own, table, cache.key_bias.as_deref());
         }
     }
 }
@@ -183,7 +183,14 @@ impl Attend {
     }
 
     #[inline(always)]
-    fn attend<V: Lanes>(&self, call: &Call, group: &mut Group, head: Head, table: Option<Head>) {
+    fn attend<V: Lanes>(
+        &self,
+        call: &Call,
+        group: &mut Group,
+        head: Head,
+        table: Option<Head>,
+        key_bias: Option<&[f32]>,
+    ) {
         let dim = head.shape.dim;
         self.read_queries::<V>(call, group, dim);
         let Group { queries, scaled, weights, sums, position_scorer } = group;
@@ -210,8 +217,14 @@ impl Attend {
                     start..start + len,
                 );
             }
+            let value_units = head.value_units(start, len);
             for (i, (query, sums)) in queries.iter_mut().zip(sums.chunks_exact_mut(stride)).enumerate() {
-                query.weigh::<V>(start, weights.row(i, len.next_multiple_of(LANES)), sums);
+                if let Some(key_bias) = key_bias {
+                    update!(V, weights.row(i, len), x, bias in key_bias[start..] => bias.mul_add(V::splat(LOG2_E), x));
+                }
+                let norm =
+                    query.weigh::<V>(start, weights.row(i, len.next_multiple_of(LANES)), &value_units, sums);
+                weights.set_norm(i, norm);
             }
             let mut target = Target::new(sums, stride, count, stride / LANES);
             target.accumulate = true;
@@ -228,24 +241,40 @@ impl Attend {
 }
 
 impl Query {
-    /// Turns the scores of the keys from `start` on into weights, and rescales the sums so far to match.
+    /// Turns the scores of the keys from `start` on into weights of their values' units, and rescales the
+    /// sums so far to match. Returns the weights' norm.
     #[inline(always)]
-    fn weigh<V: Lanes>(&mut self, start: usize, scores: &mut [f32], sums: &mut [f32]) {
+    fn weigh<V: Lanes>(
+        &mut self,
+        start: usize,
+        scores: &mut [f32],
+        value_units: &[[f32; LANES]],
+        sums: &mut [f32],
+    ) -> f32 {
         let [from, to] =
             [self.visible.start, self.visible.end].map(|key| key.saturating_sub(start).min(scores.len()));
-        scores[..from].fill(f32::NEG_INFINITY);
-        scores[to..].fill(f32::NEG_INFINITY);
-        let top = self.top.max(largest::<V>(scores));
-        let mut total = V::splat(0.0);
-        for chunk in scores.as_chunks_mut().0 {
-            let weights = exp2(V::from_array(*chunk) - V::splat(top));
-            *chunk = weights.to_array();
-            total = total + weights;
+        if to - from < scores.len() {
+            scores[..from].fill(f32::NEG_INFINITY);
+            scores[to..].fill(f32::NEG_INFINITY);
         }
-        let shrink = exp2(V::splat(self.top - top));
-        update!(V, sums, sum => sum * shrink);
-        self.top = top;
-        self.total = self.total * shrink.to_array()[0] + total.sum();
+        let top = self.top.max(largest::<V>(scores));
+        if top > self.top {
+            let shrink = exp2(V::splat(self.top - top));
+            update!(V, sums, sum => sum * shrink);
+            self.total *= shrink.to_array()[0];
+            self.top = top;
+        }
+        let mut total = V::splat(0.0);
+        let mut squares = V::splat(0.0);
+        for (chunk, units) in scores.as_chunks_mut().0.iter_mut().zip(value_units) {
+            let weights = exp2(V::from_array(*chunk) - V::splat(top));
+            total = total + weights;
+            let scaled = weights * V::from_array(*units);
+            squares = scaled.mul_add(scaled, squares);
+            *chunk = scaled.to_array();
+        }
+        self.total += total.sum();
+        squares.sum().sqrt()
     }
 }
 

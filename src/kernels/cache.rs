@@ -46,6 +46,8 @@ impl CacheLayout {
 pub struct Cache {
     pub buffer: Arc<SharedBuffer>,
     pub layout: CacheLayout,
+    /// What attention adds to each position's score, in every layer and head.
+    pub key_bias: Option<Arc<[f32]>>,
     strip_bytes: usize,
 }
 
@@ -65,7 +67,7 @@ impl Cache {
             || SharedBuffer::zeroed(len, layout.is_whole),
             |device| SharedBuffer::on(device, len),
         )?;
-        Ok(Self { buffer: Arc::new(buffer), layout, strip_bytes })
+        Ok(Self { buffer: Arc::new(buffer), layout, key_bias: None, strip_bytes })
     }
 
     /// Where a strip of keys and its strip of values start, in bytes.

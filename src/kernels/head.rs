@@ -110,6 +110,12 @@ impl<'a> Operand<'a> {
         &mut self.floats[row * self.stride..][..len]
     }
 
+    /// Notes a row's Euclidean norm, which gives its unit in int16.
+    #[inline(always)]
+    pub fn set_norm(&mut self, row: usize, norm: f32) {
+        self.units[row] = norm * (1.0 / LENGTH);
+    }
+
     #[inline(always)]
     fn int16_tiles<'b>(&'b self, panels: &'b [f32], pairs: usize) -> Int16Tiles<'b> {
         Int16Tiles {
@@ -179,8 +185,23 @@ impl Head<'_> {
         });
     }
 
+    /// What one unit of each of `len` values from `start` on is worth. Then come zeros.
+    #[inline(always)]
+    pub fn value_units(self, start: usize, len: usize) -> [[f32; LANES]; KEYS / LANES] {
+        let mut units = [[1.0; LANES]; KEYS / LANES];
+        if self.shape.is_int16 {
+            let panels = self.keys.chunks_exact(self.shape.panel_len()).skip(start / LANES);
+            for (units, panel) in units.iter_mut().zip(panels).take(len.div_ceil(LANES)) {
+                units.copy_from_slice(&panel[panel.len() - LANES..]);
+            }
+        }
+        // What lies past the last position may be anything.
+        units.as_flattened_mut()[len..].fill(0.0);
+        units
+    }
+
     /// The sums of `len` values from `start` on, by the first `count` rows of weights. Those are padded
-    /// to a multiple of sixteen, and are used up.
+    /// to a multiple of sixteen, are multiplied by the `value_units`, and have their norms set.
     #[inline(always)]
     pub fn mix<V: Lanes>(
         self,
@@ -204,24 +225,6 @@ impl Head<'_> {
                 ahead: AHEAD,
                 depth: len,
             });
-        }
-        let panels = self.keys[start / LANES * self.shape.panel_len()..].chunks_exact(self.shape.panel_len());
-        let mut units = [[0.0; LANES]; KEYS / LANES];
-        for (units, panel) in units.iter_mut().zip(panels).take(len.div_ceil(LANES)) {
-            units.copy_from_slice(&panel[panel.len() - LANES..]);
-        }
-        // What lies past the last position may be anything.
-        units.as_flattened_mut()[len..].fill(0.0);
-        for row in 0..count {
-            let mut squares = V::splat(0.0);
-            for (chunk, units) in
-                weights.row(row, len.next_multiple_of(LANES)).as_chunks_mut().0.iter_mut().zip(&units)
-            {
-                let scaled = V::from_array(*chunk) * V::from_array(*units);
-                *chunk = scaled.to_array();
-                squares = scaled.mul_add(scaled, squares);
-            }
-            weights.units[row] = squares.sum().sqrt() * (1.0 / LENGTH);
         }
         for row in 0..count {
             let start = row * weights.stride;

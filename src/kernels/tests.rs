@@ -226,7 +226,7 @@ proptest! {
 
     #[test]
     fn attention_at_any_head_size(
-        seed: u64, dim in 1..70usize, heads in 1..3usize, sharing in 1..3usize, halved: bool, threads in 2..5usize,
+        seed: u64, dim in 1..70usize, heads in 1..3usize, sharing in 1..3usize, halved: bool, biased: bool, threads in 2..5usize,
         reach in select(&[Reach::ALL, Reach::CAUSAL, Reach { back: 15, ahead: 3 }][..]),
         sequences in prop::collection::vec((1..600usize, 1..15usize), 1..3),
     ) {
@@ -242,7 +242,9 @@ proptest! {
                 let k = random(rng, keys * width);
                 let v = random(rng, keys * width);
                 let all = Vec::from_iter(0..keys as u32);
-                let cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, device: None, dtype }).unwrap();
+                let mut cache = Cache::new(CacheLayout { layers: 2, strips: heads, width: dim, capacity: keys.next_multiple_of(LANES), is_whole: true, device: None, dtype }).unwrap();
+                let bias = Vec::from_iter((0..keys).map(|_| if biased { 3.0 * rng.f32() } else { 0.0 }));
+                cache.key_bias = biased.then(|| bias.clone().into());
                 // As another sequence may have left it.
                 // SAFETY: the buffer is that long, and nothing else uses it.
                 unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };
@@ -257,7 +259,7 @@ proptest! {
                         let q: Vec<_> = random(rng, dim).iter().map(|q| 8.0 * q).collect();
                         let seen = (0..keys).filter(|&key| position.saturating_sub(key) <= reach.back && key.saturating_sub(position) <= reach.ahead);
                         let at = seen.map(|key| key * width + head / sharing * dim);
-                        let weights: Vec<_> = at.map(|at| (at, (dot(&q, &k[at..]) / (dim as f64).sqrt()).exp())).collect();
+                        let weights: Vec<_> = at.map(|at| (at, (dot(&q, &k[at..]) / (dim as f64).sqrt() + f64::from(bias[at / width])).exp())).collect();
                         let total: f64 = weights.iter().map(|weight| weight.1).sum();
                         expected.extend((0..dim).map(|i| weights.iter().map(|(at, weight)| weight * f64::from(v[at + i])).sum::<f64>() / total));
                         queries.extend(q);

@@ -29,17 +29,22 @@ pub trait Attempter {
 /// What the checks have to know of a model.
 #[derive(Clone, Copy)]
 pub struct Quirks {
-    /// Whether any audio costs it a whole window, so that regions of speech are best spliced together.
+    /// Whether each attempt has the cost of its padding, so that regions of speech are best spliced together.
     pub pads_to_window: bool,
     pub languages: Languages,
-    /// False if it encodes a stream as that comes, and would have to start again.
-    pub takes_lead_in: bool,
+    /// A stream's utterance with a lower mean log-probability is tried again after the speech before it. It is
+    /// minus infinity for a model that encodes a stream as that comes, and would have to start again.
+    pub lead_in_below: f32,
     /// A cut in a pause of this many seconds is taken for the end of a sentence, and is not checked.
     pub sentence_pause: f64,
     /// The ways to pad a word or two, best first. If there are none, it is not padded.
     pub paddings: &'static [Padding],
     /// For a model that writes "Yeah" for a click: how sure it must be of a lone word that it first left out.
     pub least_lone_confidence: f32,
+}
+
+impl Quirks {
+    pub const USUAL_LEAD_IN_BELOW: f32 = -0.05;
 }
 
 /// Which languages a model knows.

@@ -88,6 +88,8 @@ pub struct Capabilities {
     pub translates: bool,
     /// Whether the caller can set the length of its chunks.
     pub takes_chunk_length: bool,
+    /// Whether it pads audio to a window of one length.
+    pub pads_to_window: bool,
     /// Whether it needs no token for a language, and knows more of them than its file lists.
     pub takes_any_language: bool,
     pub times_segments: bool,

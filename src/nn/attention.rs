@@ -14,14 +14,22 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// Keys never have a bias, since it would not change the softmax.
-    pub fn load(w: Weights, width: usize, heads: Heads, rope: Option<Rope>, biased: bool) -> Result<Self> {
+    /// Keys never have a bias, since it would not change the softmax. `stored` names the same tensors as
+    /// `w`, at the precision for the keys and values.
+    pub fn load(
+        w: &Weights,
+        stored: &Weights,
+        width: usize,
+        heads: Heads,
+        rope: Option<Rope>,
+        biased: bool,
+    ) -> Result<Self> {
         let queries = heads.queries * heads.dim;
         let keys = heads.keys * heads.dim;
         Ok(Self {
             q: Linear::load(w.at("q"), width, queries, biased)?,
-            k: Linear::load(w.at("k"), width, keys, false)?,
-            v: Linear::load(w.at("v"), width, keys, biased)?,
+            k: Linear::load(stored.at("k"), width, keys, false)?,
+            v: Linear::load(stored.at("v"), width, keys, biased)?,
             out: Linear::load(w.at("out"), queries, width, biased)?,
             heads,
             rope,

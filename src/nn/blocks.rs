@@ -3,7 +3,7 @@
 use super::{Attention, FeedForward, LayerNorm, Weights};
 use crate::error::{Result, ensure};
 use crate::gguf::Keys;
-use crate::graph::{Heads, Positions, Rope, Tensor};
+use crate::graph::{Heads, Positions, Precision, Rope, Tensor};
 
 /// What tells one family's stack from another's.
 #[derive(Clone, Copy)]
@@ -53,8 +53,12 @@ impl BlockShape {
         LayerNorm::load(w, self.width, self.biased)
     }
 
-    fn attention(&self, w: Weights, rope: Option<Rope>) -> Result<Attention> {
-        Attention::load(w, self.width, self.heads, rope, self.biased)
+    fn attention(&self, w: Weights) -> Result<Attention> {
+        Attention::load(&w, &w, self.width, self.heads, self.rope, self.biased)
+    }
+
+    fn cross_attention(&self, w: Weights, audio_precision: Precision) -> Result<Attention> {
+        Attention::load(&w, &w.with_precision(audio_precision), self.width, self.heads, None, self.biased)
     }
 
     fn ffn(&self, w: Weights) -> Result<FeedForward> {
@@ -74,7 +78,8 @@ impl EncoderBlock {
         self.feed_forward(x + self.attn.forward(self.norm_attn.forward(x), at))
     }
 
-    /// The first half of `forward`, for frames that arrive before those they must see. It takes no RoPE.
+    /// The first half of `forward`, for when the frames that attend are not those that are stored. It takes no
+    /// RoPE.
     pub fn store_keys_values<'g>(&self, x: Tensor<'g>, at: Positions<'g>) {
         self.attn.store_keys_values(self.norm_attn.forward(x), at);
     }
@@ -100,7 +105,7 @@ impl Encoder {
         let blocks = w.blocks(shape.layers, |w| {
             Ok(EncoderBlock {
                 norm_attn: shape.norm(w.at("norm_attn"))?,
-                attn: shape.attention(w.at("attn"), shape.rope)?,
+                attn: shape.attention(w.at("attn"))?,
                 norm_ffn: shape.norm(w.at("norm_ffn"))?,
                 ffn: shape.ffn(w.at("ffn"))?,
             })
@@ -109,8 +114,13 @@ impl Encoder {
     }
 
     /// Each block sees all the frames at once, so one cached layer serves them in turn.
-    pub fn forward<'g>(&self, mut x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
-        for (i, block) in self.blocks.iter().enumerate() {
+    pub fn forward<'g>(&self, x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
+        self.forward_from(0, x, at)
+    }
+
+    /// The same for frames that have been through the blocks before `first`.
+    pub fn forward_from<'g>(&self, first: usize, mut x: Tensor<'g>, at: Positions<'g>) -> Tensor<'g> {
+        for (i, block) in self.blocks.iter().enumerate().skip(first) {
             x = block.forward(x, at).tap(format_args!("enc.block.{i}.out"));
         }
         self.final_norm.forward(x)
@@ -142,13 +152,14 @@ pub struct CrossDecoder {
 }
 
 impl CrossDecoder {
-    pub fn load(w: &Weights, shape: BlockShape) -> Result<Self> {
+    /// `audio_precision` is for the cross-attention's keys and values, which have a row for each frame.
+    pub fn load(w: &Weights, shape: BlockShape, audio_precision: Precision) -> Result<Self> {
         let blocks = w.blocks(shape.layers, |w| {
             Ok(DecoderBlock {
                 norm_self: shape.norm(w.at("norm_self"))?,
-                self_attn: shape.attention(w.at("self_attn"), shape.rope)?,
+                self_attn: shape.attention(w.at("self_attn"))?,
                 norm_cross: shape.norm(w.at("norm_cross"))?,
-                cross_attn: shape.attention(w.at("cross_attn"), None)?,
+                cross_attn: shape.cross_attention(w.at("cross_attn"), audio_precision)?,
                 norm_ffn: shape.norm(w.at("norm_ffn"))?,
                 ffn: shape.ffn(w.at("ffn"))?,
             })

@@ -60,7 +60,7 @@ impl<'a> Loader<'a> {
 pub struct Weights<'a> {
     loader: &'a Loader<'a>,
     name: String,
-    precision: Precision,
+    pub precision: Precision,
 }
 
 impl<'a> Weights<'a> {
@@ -75,12 +75,16 @@ impl<'a> Weights<'a> {
         Self { precision: if is_exact { Precision::Stored } else { Precision::Int16 }, ..self }
     }
 
-    /// The same, but in a quantized file all matrices may be int8, with coarser scales than the file's.
-    pub fn allowing_int8(self) -> Self {
+    /// The same, but a quantized file's matrices get `precision`, which may be coarser than the file's.
+    pub fn allowing(self, precision: Precision) -> Self {
         match self.loader.dtype.is_quantized() {
-            true => Self { precision: Precision::Int8, ..self },
+            true => Self { precision, ..self },
             false => self.allowing_int16(),
         }
+    }
+
+    pub fn with_precision(&self, precision: Precision) -> Self {
+        Self { precision, ..self.clone() }
     }
 
     /// Loads `blocks.0`, `blocks.1` and so on.

@@ -16,6 +16,7 @@ use Outcome::{Changes, Refused, Same};
 const NO_PROMPT: Outcome = Refused("takes no prompt");
 const NO_TRANSLATION: Outcome = Refused("cannot translate");
 const NO_WINDOW: Outcome = Refused("has no window");
+const NO_PADDING: Outcome = Refused("does not pad");
 const NO_SPEAKERS: Outcome = Refused("cannot diarize");
 const NO_GERMAN: Outcome = Refused("does not know the language");
 
@@ -26,6 +27,7 @@ const FLAGS: &[(&str, [Outcome; 4])] = &[
     ("--translate --target-language en", [NO_TRANSLATION, NO_TRANSLATION, Changes, NO_TRANSLATION]),
     ("--timestamps word", [Changes, Changes, Changes, Refused("no word times")]),
     ("--plain", [Changes, Changes, Changes, Same]),
+    ("--whole-window", [NO_PADDING, NO_PADDING, Changes, Same]),
     ("--beam-size 3", [Same, Changes, Changes, Same]),
     ("--temperature 2", [Changes, Changes, Changes, Same]),
     ("--beam-size 3 --temperature 1", [Refused("beam size above 1 needs a temperature"); 4]),

@@ -78,7 +78,7 @@ intrinsics! {
 
 impl<const VNNI: bool> Lanes for Avx2<VNNI> {
     const FLOAT_TILE: usize = 6;
-    const INT16_TILE: usize = if VNNI { 6 } else { 4 };
+    const INT16_TILE: usize = 6;
     const INT8_TILE: usize = if VNNI { 6 } else { 4 };
     const MULTIPLIES_UNSIGNED: bool = VNNI;
     const CAN_SATURATE: bool = !VNNI;
@@ -192,7 +192,7 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
             if VNNI {
                 both!(|h| _mm256_dpwssd_avx_epi32(sums[h], weights[h], pair))
             } else {
-                both!(|h| _mm256_add_epi32(sums[h], _mm256_madd_epi16(weights[h], pair)))
+                both!(|h| settled(_mm256_add_epi32(sums[h], _mm256_madd_epi16(weights[h], pair))))
             }
         }
         fn from_ints(sums: Pair) -> Self { Self(both!(|h| _mm256_cvtepi32_ps(sums[h]))) }

@@ -66,9 +66,24 @@ impl Tiles for Int16Tiles<'_> {
 
     #[inline(always)]
     fn sums<V: Lanes, const R: usize, const C: usize>(&self, row: usize, panel: usize) -> [[V; C]; R] {
-        let mut sums = self.run::<V, R, C>(row, panel, 0);
+        // The first tile of some panels asks for the next ones.
+        match R == 1 || row == 0 {
+            true => self.all_runs::<V, R, C, true>(row, panel),
+            false => self.all_runs::<V, R, C, false>(row, panel),
+        }
+    }
+}
+
+impl Int16Tiles<'_> {
+    #[inline(always)]
+    fn all_runs<V: Lanes, const R: usize, const C: usize, const FETCHES: bool>(
+        &self,
+        row: usize,
+        panel: usize,
+    ) -> [[V; C]; R] {
+        let mut sums = self.run::<V, R, C, FETCHES>(row, panel, 0);
         for run in 1..self.runs {
-            let more = self.run::<V, R, C>(row, panel, run);
+            let more = self.run::<V, R, C, FETCHES>(row, panel, run);
             for r in 0..R {
                 for c in 0..C {
                     sums[r][c] = sums[r][c] + more[r][c];
@@ -77,11 +92,9 @@ impl Tiles for Int16Tiles<'_> {
         }
         sums
     }
-}
 
-impl Int16Tiles<'_> {
     #[inline(always)]
-    fn run<V: Lanes, const R: usize, const C: usize>(
+    fn run<V: Lanes, const R: usize, const C: usize, const FETCHES: bool>(
         &self,
         row: usize,
         panel: usize,
@@ -94,7 +107,7 @@ impl Int16Tiles<'_> {
         let mut ints = [[V::splat_int(0); C]; R];
         for k in 0..pairs {
             let at = |c: usize| panels.wrapping_add(c * panel_stride + k * step);
-            if R == 1 || row == 0 {
+            if FETCHES {
                 (0..C).for_each(|c| V::prefetch(at(c).wrapping_add(self.ahead).cast()));
             }
             for (r, ints) in ints.iter_mut().enumerate() {

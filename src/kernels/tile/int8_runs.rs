@@ -22,7 +22,8 @@ pub struct Int8RunTiles<'a> {
 impl Tiles for Int8RunTiles<'_> {
     #[inline(always)]
     fn capacity<V: Lanes>() -> usize {
-        V::INT16_TILE
+        // AVX2 has 16-bit sums beside the 32-bit ones.
+        if V::CAN_SATURATE { V::INT8_TILE } else { V::INT16_TILE }
     }
 
     #[inline(always)]

@@ -12,8 +12,6 @@ use crate::error::Result;
 use crate::models::attempt::words_of;
 use crate::models::{ChunkResult, LeadIn};
 
-/// A text with this mean log-probability stands.
-const LIKELY: f32 = -0.05;
 /// For every so many words, the second attempt may have one more or fewer.
 const WORDS_PER_CHANGE: usize = 4;
 
@@ -27,10 +25,10 @@ impl Checker<'_> {
     ) -> Result<ChunkResult> {
         let options = &self.settings.options;
         let room = LeadIn::LONGEST.saturating_sub(chunk.len());
-        let is_likely = alone.segments.iter().all(|segment| segment.decoding.mean_log_prob >= LIKELY);
+        let least = self.attempter.quirks().lead_in_below;
+        let is_likely = alone.segments.iter().all(|segment| segment.decoding.mean_log_prob >= least);
         // A translation's words are not in the order of the speech.
-        let is_possible =
-            self.attempter.quirks().takes_lead_in && !options.translate && !options.is_limited();
+        let is_possible = least.is_finite() && !options.translate && !options.is_limited();
         if !is_possible || is_likely || room < samples(1.0) {
             return Ok(alone);
         }

@@ -30,12 +30,13 @@ impl Checker<'_> {
         };
         let mut around = chunk.part(chunk.len().saturating_sub(LOOKBACK) / FRAME * FRAME..chunk.len());
         let cut = around.len();
-        around.append(&following.part(0..LOOKAHEAD.min(following.len())));
+        let lookahead = LOOKAHEAD.min(following.len());
+        around.append(&following.part(0..lookahead));
         let ends_sentence = |pause: &std::ops::Range<usize>| {
             (pause.start..=pause.end).contains(&cut)
                 && pause.len() >= samples(self.attempter.quirks().sentence_pause)
         };
-        let has_speech_after = following.speech().spoken_seconds(0..LOOKAHEAD) > 0.0;
+        let has_speech_after = following.speech().spoken_seconds(0..lookahead) > 0.0;
         if !has_speech_after
             || last.end < around.start()
             || around.speech().pauses().iter().any(ends_sentence)

@@ -30,7 +30,8 @@ impl Moonshine {
 
         let dec = loader.at("dec");
         let usual_rotary_part = if is_streaming { 0.8 } else { 0.9 };
-        let decoder = CrossDecoder::load(&dec, rotating_blocks(&keys, "decoder", usual_rotary_part)?)?;
+        let blocks = rotating_blocks(&keys, "decoder", usual_rotary_part)?;
+        let decoder = CrossDecoder::load(&dec, blocks, dec.precision)?;
         let BlockShape { layers, width, heads, .. } = decoder.shape;
         let vocab_size = keys.size("decoder.vocab_size")?;
         let (embedding, head) = if is_streaming {

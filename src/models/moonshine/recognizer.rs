@@ -94,7 +94,10 @@ impl Attempter for MoonshineRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
             pads_to_window: false,
-            takes_lead_in: matches!(self.model.encoder, MoonshineEncoder::Waveform(_)),
+            lead_in_below: match self.model.encoder {
+                MoonshineEncoder::Waveform(_) => Quirks::USUAL_LEAD_IN_BELOW,
+                MoonshineEncoder::Streaming(_) => f32::NEG_INFINITY,
+            },
             sentence_pause: 0.9,
             languages: if self.model.knows_only_english { Languages::English } else { Languages::Most },
             paddings: &PADDINGS,

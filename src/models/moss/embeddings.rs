@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::model::Moss;
 use crate::compute::{Compute, yield_now};
-use crate::decode::{Encoded, encode_windows};
+use crate::decode::{Encoded, PaddingFrames, encode_windows};
 use crate::error::Result;
 use crate::graph::Array;
 
@@ -38,7 +38,8 @@ impl Embeddings {
         let (alone, batched) = missing.split_at(if is_gating { missing.len().min(1) } else { 0 });
         let at_once = compute.with_runner(|runner| runner.windows_at_once());
         for batch in alone.chunks(1).chain(batched.chunks(at_once)) {
-            let spectrogram = |&window: &&Range<usize>| model.encoder.spectrogram(&pcm[window.clone()]);
+            let spectrogram =
+                |&window: &&Range<usize>| model.encoder.spectrogram(&pcm[window.clone()], PaddingFrames::All);
             let spectrograms = compute.time_mel(|| batch.iter().map(spectrogram).collect());
             let encoded = encode_windows(compute, model.clone(), spectrograms).await?;
             for (&window, encoded) in batch.iter().zip(encoded) {

@@ -44,7 +44,8 @@ impl Moss {
         let dec = loader.at("dec");
         let w = loader.at("adaptor");
         keys.only("decoder.tie_word_embeddings", true)?;
-        let encoder = AudioEncoder::load(file, keys.at("encoder"), loader)?;
+        let encoder =
+            AudioEncoder::load(file, keys.at("encoder"), loader, &loader.at("enc").allowing_int16())?;
         let merge = keys.size("audio_merge_size")?;
         ensure!(
             encoder.frames.is_multiple_of(merge),
@@ -112,7 +113,8 @@ impl WindowEncoder for Moss {
             self.encoder.embed(graph.input(mel.values.clone(), mel.width)).tap("enc.pos_add.out")
         };
         let Some(x) = windows.iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
-        let x = self.encoder.transform(x, runner)?.tap("enc.ln_post.out");
+        let all_frames = Vec::from_iter(windows.iter().map(|window| self.encoder.kept_frames(window)));
+        let x = self.encoder.transform(x, &all_frames, runner)?.tap("enc.ln_post.out");
         runner.run(&graph, &[x])?;
 
         // The frames of each window's padding are dropped.

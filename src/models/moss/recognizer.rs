@@ -38,6 +38,7 @@ impl Family for Moss {
             prompt: PromptUse::Instruction,
             vocabulary: VocabularyUse::Prompt,
             takes_chunk_length: true,
+            pads_to_window: true,
             takes_any_language: true,
             times_segments: true,
             tells_speakers: true,

@@ -138,7 +138,7 @@ impl Attempter for ParakeetRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
             pads_to_window: false,
-            takes_lead_in: true,
+            lead_in_below: Quirks::USUAL_LEAD_IN_BELOW,
             sentence_pause: 0.5,
             languages: if self.model.knows_only_english { Languages::English } else { Languages::Few },
             paddings: &PADDINGS,

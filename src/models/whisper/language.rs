@@ -33,7 +33,7 @@ pub fn detect(
     chunk: &Chunk,
     previous: Option<usize>,
 ) -> Result<usize> {
-    let frames = model.encoder.frames;
+    let frames = audio.frames();
     let log_probs = log_probs(model, compute, audio, frames, &[frames])?.concat();
     let best = argmax(&log_probs).unwrap_or(0);
     let spoken = chunk.speech().spoken_seconds(0..chunk.len()) as f32;

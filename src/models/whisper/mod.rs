@@ -1,9 +1,11 @@
 //! Whisper: an encoder over 30 s of log-mel frames, and a decoder that is told its task by tokens.
-//! [`model`] and [`encoder`] are the network, and [`recognizer`] runs it on a chunk.
+//! [`model`] and [`encoder`] are the network, [`padding`] spares it most of a short clip's window, and
+//! [`recognizer`] runs it on a chunk.
 
 mod encoder;
 mod language;
 mod model;
+mod padding;
 mod prompt;
 mod recognizer;
 mod tokens;

@@ -2,12 +2,13 @@
 //!
 //! Reference: <https://github.com/openai/whisper/blob/main/whisper/model.py>
 
-use super::encoder::AudioEncoder;
+use super::encoder::{AudioEncoder, kept_sequences};
+use super::padding::KeptFrames;
 use super::tokens::Tokens;
 use crate::decode::{AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, WindowEncoder};
 use crate::error::Result;
 use crate::gguf::Gguf;
-use crate::graph::{Reach, Runner, Tensor};
+use crate::graph::{Precision, Runner, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear, Loader};
 
 pub struct Whisper {
@@ -28,8 +29,9 @@ impl Whisper {
         let dec = loader.at("dec");
         keys.only("decoder.tie_word_embeddings", true)?;
         keys.only("decoder.scale_embedding", false)?;
-        let encoder = AudioEncoder::load(file, keys.at("encoder"), loader)?;
-        let decoder = CrossDecoder::load(&dec, BlockShape::read(keys.at("decoder"), true)?)?;
+        let enc = loader.at("enc").allowing(Precision::Int8IfSlow);
+        let encoder = AudioEncoder::load(file, keys.at("encoder"), loader, &enc)?;
+        let decoder = CrossDecoder::load(&dec, BlockShape::read(keys.at("decoder"), true)?, enc.precision)?;
         let BlockShape { layers, width, heads, .. } = decoder.shape;
         let vocab_size = keys.size("decoder.vocab_size")?;
         let max_positions = keys.size("decoder.max_target_positions")?;
@@ -63,25 +65,20 @@ impl Whisper {
 impl WindowEncoder for Whisper {
     fn encode(&self, runner: &mut Runner, windows: &[&AudioWindow]) -> Result<Vec<Encoded>> {
         let graph = runner.graph();
-        let frames = self.encoder.frames;
-        let count = windows.len();
+        let kept = Vec::from_iter(windows.iter().map(|window| self.encoder.kept_frames(window)));
         let embed = |&AudioWindow { mel, .. }: &&AudioWindow| {
             self.encoder
                 .embed(graph.input(mel.values.clone(), mel.width).tap("enc.mel.in"))
                 .tap("enc.embed.out")
         };
         let Some(x) = windows.iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
-        let x = self.encoder.transform(x, runner)?.tap("enc.final");
-        let (caches, at) = runner.sequences(
-            &graph,
-            &vec![frames; count],
-            self.shape.heads,
-            self.shape.layers,
-            Reach::ALL,
-        )?;
+        let x = self.encoder.transform(x, &kept, runner)?.tap("enc.final");
+        let (caches, at) = kept_sequences(runner, &graph, &kept, self.shape.heads, self.shape.layers)?;
         self.decoder.store_keys_values(x, at);
         runner.run(&graph, &[])?;
-        Ok(caches.into_iter().map(|cache| Encoded::Attended { cache, frames }).collect())
+        let encoded =
+            |(cache, kept): (_, KeptFrames)| Encoded::Attended { cache, frames: kept.positions.len() };
+        Ok(caches.into_iter().zip(kept).map(encoded).collect())
     }
 }
 

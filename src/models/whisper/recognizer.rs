@@ -17,7 +17,7 @@ use super::model::Whisper;
 use super::prompt::PrecedingText;
 use crate::audio::{Chunk, ChunkLengths, seconds};
 use crate::compute::Compute;
-use crate::decode::{DecodeRequest, DecodeResult, Encoded, TokenQuery, encode_windows};
+use crate::decode::{DecodeRequest, DecodeResult, Encoded, PaddingFrames, TokenQuery, encode_windows};
 use crate::error::{Error, Result};
 use crate::models::alignment::Aligner;
 use crate::models::attempt::{Attempt, Attempter, Fault, Languages, Padding, Purpose, Quirks};
@@ -34,6 +34,10 @@ use crate::transcript::Segment;
 const BATCH_BYTES: usize = 512 << 20;
 /// The reference's.
 const TEMPERATURE_STEP: f32 = 0.2;
+/// A model wider than whisper-base takes seconds over a lead-in, so a stream could not afford one for every
+/// utterance.
+const BASE_WIDTH: usize = 512;
+const LARGE_LEAD_IN_BELOW: f32 = -0.5;
 
 impl Family for Whisper {
     fn capabilities(&self) -> Capabilities {
@@ -45,6 +49,7 @@ impl Family for Whisper {
             prompt: PromptUse::PrecedingText,
             vocabulary: VocabularyUse::Bias,
             streams: true,
+            pads_to_window: true,
             translates: self.tokens.translate.is_some(),
             times_segments: true,
             times_words: true,
@@ -56,11 +61,10 @@ impl Family for Whisper {
         self.shape.vocab_size
     }
 
-    /// Every chunk costs a whole window, so chunks are long. But when speech fills its window, Whisper
-    /// takes the last sentence for unfinished and leaves it out; so a cut leaves 2 s to spare.
+    /// Attention makes longer chunks cost more for each second. Shorter ones lose accuracy with whisper-tiny.
     fn chunk_lengths(&self, _: &Options) -> ChunkLengths {
         let window = self.encoder.window();
-        ChunkLengths { shortest: window * 2 / 3, longest: window - window / 15, whole: window, overlap: 0 }
+        ChunkLengths { shortest: window * 2 / 5, longest: window * 4 / 5, whole: window, overlap: 0 }
     }
 
     fn recognizer(self: Arc<Self>, settings: Arc<Settings>) -> Result<Box<dyn Recognizer>> {
@@ -125,15 +129,16 @@ impl Recognizer for WhisperRecognizer {
 
 impl Attempter for WhisperRecognizer {
     fn quirks(&self) -> Quirks {
+        let is_large = self.model.shape.heads.queries * self.model.shape.heads.dim > BASE_WIDTH;
         Quirks {
             pads_to_window: true,
-            takes_lead_in: true,
+            lead_in_below: if is_large { LARGE_LEAD_IN_BELOW } else { Quirks::USUAL_LEAD_IN_BELOW },
             languages: if self.model.tokens.languages.is_empty() {
                 Languages::English
             } else {
                 Languages::Most
             },
-            // Checking a cut costs a whole window.
+            // Checking a cut costs as much as 8 s of speech.
             sentence_pause: 0.6,
             paddings: &[Padding { before: 2.0, after: 0.0 }],
             least_lone_confidence: 0.0,
@@ -146,7 +151,7 @@ impl Attempter for WhisperRecognizer {
         chunk: &'a Chunk,
         purpose: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>> {
-        Box::pin(self.run_attempt(compute, chunk, purpose))
+        Box::pin(self.attempt_or_retry(compute, chunk, purpose))
     }
 
     fn forget_previous_text(&mut self) {
@@ -202,18 +207,39 @@ impl WhisperRecognizer {
         self.detected.range(..=offset).next_back().map(|(_, &language)| language).or(self.history.language)
     }
 
+    /// An attempt with sampled padding. If that fails on sure speech, one with the whole window.
+    async fn attempt_or_retry(
+        &mut self,
+        compute: &mut Compute,
+        chunk: &Chunk,
+        purpose: Purpose,
+    ) -> Result<Attempt> {
+        let options = &self.generator.settings.options;
+        if options.plain || options.whole_window || !self.model.encoder.can_sample_padding(chunk.len()) {
+            return self.run_attempt(compute, chunk, purpose, PaddingFrames::All).await;
+        }
+        let may_retry = options.is_guarded() && matches!(purpose, Purpose::Speech | Purpose::Forced);
+        let attempt = self.run_attempt(compute, chunk, purpose, PaddingFrames::Sampled).await?;
+        let has_failed = attempt.fault.is_some() || attempt.segments.is_empty();
+        if may_retry && has_failed && attempt.language_change.is_none() {
+            return self.run_attempt(compute, chunk, purpose, PaddingFrames::All).await;
+        }
+        Ok(attempt)
+    }
+
     async fn run_attempt(
         &mut self,
         compute: &mut Compute,
         chunk: &Chunk,
         purpose: Purpose,
+        padding: PaddingFrames,
     ) -> Result<Attempt> {
         let model = self.model.clone();
         let settings = self.generator.settings.clone();
         let tokens = &model.tokens;
         let options = &settings.options;
 
-        let window = compute.time_mel(|| model.encoder.spectrogram(&chunk.samples));
+        let window = compute.time_mel(|| model.encoder.spectrogram(&chunk.samples, padding));
         let audio = encode_windows(compute, model.clone(), vec![window]).await?.remove(0);
         let may_change =
             purpose == Purpose::Speech && options.language.is_none() && !tokens.languages.is_empty();
@@ -245,9 +271,12 @@ impl WhisperRecognizer {
         let mut request = self.generator.request(audio.clone(), prompt, plausible_tokens(chunk.duration()));
         request.processors.extend(tokens.processors(is_timed.then_some(model.encoder.frames)));
         request.query = Some(TokenQuery { position: preceding.len(), token: tokens.no_speech });
-        let (result, fault) = if purpose == Purpose::Forced {
+        if purpose == Purpose::Forced {
             // A timestamp comes before the word.
             self.generator.require_tokens(&mut request, 1 + usize::from(is_timed));
+        }
+        // With sampled padding, a loop is first tried again with the whole window.
+        let (result, fault) = if purpose == Purpose::Forced && padding == PaddingFrames::All {
             self.decode_with_fallback(compute, request, chunk).await?
         } else {
             self.generator.decode_with_retry(compute, request, chunk, purpose).await?
