@@ -8,12 +8,13 @@ from cores import cores
 from everyday import everyday
 from film import film
 from moss import moss
+from padding import padding
 from recordings import joined_chapters
 from robustness import long_recordings, vocabulary, word_times
 from rows import PARAKEET
 from runners import Run, Runners
 from serving import fairness, server, soak
-from streaming import streaming
+from streaming import live_whisper, streaming
 from table import profile, regressions, table
 from wer import read_manifest, wer
 from wheel_parity import wheel
@@ -75,11 +76,13 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         whisper_parity,
         parakeet_parity,
         everyday,
+        padding,
         long_recordings,
         film,
         word_times,
         vocabulary,
         streaming,
+        live_whisper,
         moss,
         wheel,
         server,
@@ -96,7 +99,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument(
-        "--rows", default="", metavar="PATTERN", help="only these rows of table, regressions or everyday"
+        "--rows", default="", metavar="PATTERN", help="only these rows of table, regressions, everyday or padding"
     )
     parser.add_argument("--everyday", type=Path, metavar="DIR", help="SPEECH/../everyday by default")
     parser.add_argument("--baseline", type=Path, metavar="CLI", help="the build that regressions compares with")

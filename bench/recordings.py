@@ -19,6 +19,14 @@ def clips_near(speech: Path, seconds: float, count: int = 3) -> dict[Path, str]:
     return {file: files[file] for file in nearest[:count]}
 
 
+def clips_under(speech: Path, seconds: float, count: int) -> dict[Path, str]:
+    """Evenly spread over the lengths that there are."""
+    files = read_manifest(speech / "test-clean.tsv")
+    lengths = {file: soundfile.info(file).duration for file in files}
+    short = sorted((file for file in files if lengths[file] < seconds), key=lambda file: lengths[file])
+    return {file: files[file] for file in (short[(2 * i + 1) * len(short) // (2 * count)] for i in range(count))}
+
+
 def first_seconds(files: dict[Path, str], folder: Path) -> dict[Path, str]:
     """No utterance is that short, so these have no references."""
     for file in files:

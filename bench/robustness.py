@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from difflib import SequenceMatcher
 from pathlib import Path
 
 import jiwer
@@ -11,7 +10,7 @@ from recordings import RATE, joined_chapters
 from rows import PARAKEET
 from runners import Runners
 from wer import normalise, read_manifest, wer
-from word_times import forced_starts
+from word_times import start_errors
 
 ALL_MODELS = ("moonshine-tiny-Q8_0", "whisper-tiny-Q8_0", f"{PARAKEET}-Q8_0")
 
@@ -43,15 +42,9 @@ def long_recordings(runners: Runners, speech: Path) -> None:
 
 def word_times(runners: Runners, speech: Path) -> None:
     files = dict(list(read_manifest(speech / "test-clean.tsv").items())[::3])
-    truth = forced_starts(files, runners.scratch / "forced.json")
     print("\n| Error of word starts, ms | Words | Median | 90th percentile | Median, signed |\n|---|--:|--:|--:|--:|")
     for model in chosen(runners, "whisper-tiny-headless-Q8_0", "moonshine-base-Q8_0", "whisper-base-Q8_0"):
-        errors = []
-        for row in runners.ours_batched(model, files, "--timestamps", "word").rows:
-            words, file = [word for segment in row["segments"] for word in segment["words"]], Path(row["file"])
-            heard = [re.sub("[^A-Z']", "", word["word"].upper()) for word in words]
-            for ours, theirs, count in SequenceMatcher(None, heard, files[file].split(), False).get_matching_blocks():
-                errors += [1000 * (words[ours + i]["start"] - truth[file.name][theirs + i]) for i in range(count)]
+        errors = start_errors(files, runners.ours_batched(model, files, "--timestamps", "word").rows, runners.scratch)
         median, tail = np.percentile(np.abs(errors), [50, 90])
         print(f"| {model} | {len(errors)} | {median:.0f} | {tail:.0f} | {np.median(errors):.0f} |", flush=True)
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-ORT, CPP, FW = "onnxruntime", "transcribe-cpp", "faster-whisper"
+ORT, CPP, FW, OV = "onnxruntime", "transcribe-cpp", "faster-whisper", "openvino"
 V2, MOSS = "random-streaming-tiny", "random-moss-full"
+TURBO = "whisper-large-v3-turbo"
 PARAKEET = "parakeet-tdt-0.6b-v3"
 FLOATS = ("F32", "F16", "BF16")
 
@@ -46,12 +47,13 @@ def uses(
 def all_rows() -> list[Row]:
     tiny, base, v2 = Row("moonshine-tiny", (ORT, CPP)), Row("moonshine-base", (ORT, CPP)), Row(V2, (CPP,))
     whisper, small = Row("whisper-tiny", (FW, CPP)), Row("whisper-small", (FW, CPP))
+    turbo = Row(TURBO, (FW, CPP, OV))
     moss = Row(MOSS, (CPP,), tokens=256)
     parakeet = Row(PARAKEET, (ORT,), target=1.2)
     # Some long rows leave out a peer that takes minutes there, and is by far the slower at 11 s.
     return [
-        replace(tiny, audio="test-clean", target=2.5),
-        replace(tiny, audio="test-clean", way="batch", peers=(ORT,), target=3),
+        replace(tiny, audio="test-clean", target=3.5),
+        replace(tiny, audio="test-clean", way="batch", peers=(ORT,), target=3.5),
         replace(tiny, audio="chapters", peers=(ORT,), target=3),
         replace(tiny, audio="1 hour", way="cold", peers=(ORT,)),
         replace(tiny, way="cold/warm"),
@@ -71,10 +73,14 @@ def all_rows() -> list[Row]:
         replace(whisper, audio="1 hour", way="cold"),
         replace(whisper, audio="1 s"),
         *uses(whisper),
-        replace(small, target=2),
-        replace(small, audio="chapters", target=2),
+        replace(small, audio="under 8 s", peers=(FW, CPP, OV), target=5),
+        replace(small, peers=(FW, CPP, OV), target=3),
+        replace(small, audio="chapters", peers=(FW, OV), target=2),
         replace(small, audio="2 s"),
         *types(small),
+        replace(turbo, audio="under 8 s", target=5),
+        replace(turbo, target=3),
+        replace(turbo, audio="a chapter", peers=(FW, OV), target=1.8),
         *(replace(parakeet, audio=audio) for audio in ("2 s", "11 s", "chapters")),
         *(replace(parakeet, audio=audio, peers=(CPP,), target=3) for audio in ("2 s", "11 s", "chapters")),
         replace(parakeet, audio="1 hour", way="cold", target=1),

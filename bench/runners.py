@@ -69,6 +69,8 @@ class Runners:
 
     def peer(self, peer: str, model: str, files: Iterable[Path], *flags: str, repeat: int = 1) -> Run:
         path = self.gguf(model) if peer == "transcribe-cpp" else self.models / model
+        if peer == "openvino":
+            path = self.models / f"{model}-openvino"
         script = Path(__file__).with_name("peers.py")
         return run(
             peer, [sys.executable, script, peer, path, *files, "--threads", self.threads, "--repeat", repeat, *flags]

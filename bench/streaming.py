@@ -57,3 +57,19 @@ def finishing(runners: Runners, speech: Path) -> None:
 def streaming(runners: Runners, speech: Path) -> None:
     for part in (accuracy, latency, finishing):
         part(runners, speech)
+
+
+def live_whisper(runners: Runners, speech: Path) -> None:
+    """Twelve utterances of about 5 s in one stream, with faint noise between them."""
+    files, noise = clips_near(speech, 5, count=12), np.random.RandomState(0)
+    print("\n| Pause, s | Endpoint to final text, median ms | Slowest | Most behind, ms | Partials | WER |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for pause in (0.5, 3):
+        parts = [np.r_[soundfile.read(file)[0], noise.normal(0, 1e-3, int(pause * RATE))] for file in files]
+        soundfile.write(path := runners.scratch / "live.wav", np.concatenate(parts), RATE)
+        run = runners.ours("whisper-small-Q8_0", [path], *STREAM)
+        delays = [(event["event"]["type"], 1000 * (event["at"] - event["fed"])) for event in run.rows[0]["events"]]
+        finals = [delay for kind, delay in delays if kind == "final"]
+        figures = f"{np.median(finals):.0f} | {max(finals):.0f} | {max(delay for _, delay in delays):.0f}"
+        partials = sum(kind == "partial" for kind, _ in delays)
+        print(f"| {pause} | {figures} | {partials} | {wer({path: ' '.join(files.values())}, run.texts):.2f} |")

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from moss import prompt_length
-from recordings import clips_near, first_seconds, joined_chapters, looped_chapters
-from rows import CPP, FLOATS, MOSS, Row, all_rows
+from recordings import clips_near, clips_under, first_seconds, joined_chapters, looped_chapters
+from rows import CPP, FLOATS, MOSS, TURBO, Row, all_rows
 from runners import Run, Runners
 from serving import URL, serve
 from wer import read_manifest, wer
@@ -22,13 +22,15 @@ SECONDS_PER_ROW = 4
 
 
 def recordings(row: Row, speech: Path, folder: Path) -> Files:
-    clips = 1 if row.model == MOSS or row.way == "stream" else 5
+    clips = 1 if row.model == MOSS or row.way == "stream" else 3 if row.model == TURBO else 5
     return {
         "1 s": lambda: first_seconds(clips_near(speech, 2, clips), folder),
         "2 s": lambda: clips_near(speech, 2, clips),
+        "under 8 s": lambda: clips_under(speech, 8, clips if row.model == TURBO else 12),
         "11 s": lambda: clips_near(speech, 11, clips),
         "test-clean": lambda: read_manifest(speech / "test-clean.tsv"),
         "chapters": lambda: joined_chapters(speech, folder),
+        "a chapter": lambda: dict([joined_chapters(speech, folder).popitem()]),
         "1 minute": lambda: looped_chapters(speech, folder, 60),
         "2 minutes": lambda: looped_chapters(speech, folder, 120),
         "1 hour": lambda: looped_chapters(speech, folder, 3600),
@@ -36,13 +38,14 @@ def recordings(row: Row, speech: Path, folder: Path) -> Files:
 
 
 def repeats(row: Row) -> int:
-    is_quick = row.audio in ("1 s", "2 s", "11 s") and row.way != "stream" and row.model not in (MOSS, "whisper-small")
+    is_large = row.model in (MOSS, "whisper-small", TURBO)
+    is_quick = row.audio in ("1 s", "2 s", "11 s") and row.way != "stream" and not is_large
     return 3 if is_quick else 1
 
 
 def is_timed(row: Row) -> bool:
     """Whether Whisper writes timestamps. Both sides do only where they need them."""
-    return row.audio in ("chapters", "1 hour") or row.option == "word times"
+    return row.audio in ("a chapter", "chapters", "1 hour") or row.option == "word times"
 
 
 def median_run(runs: list[Run]) -> Run:
@@ -117,7 +120,7 @@ def table(runners: Runners, speech: Path) -> None:
     for row in filter(lambda row: re.search(runners.rows, str(row)), all_rows()):
         files, own = recordings(row, speech, runners.scratch), replace(runners, threads=row.threads)
         us, them = ours(row, own, files), min((peer(p, row, own, files) for p in row.peers), key=lambda r: r.total_ms)
-        count, ratio = len(files) if row.audio in ("1 s", "2 s", "11 s") else 1, them.total_ms / us.total_ms
+        count, ratio = len(files) if row.audio.endswith(" s") else 1, them.total_ms / us.total_ms
         target = f"{row.target:g}{'' if ratio >= row.target else ', missed'}"
         scores = (
             ""

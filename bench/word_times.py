@@ -1,7 +1,10 @@
 """Word starts from a forced alignment with wav2vec2, to score ours against. Needs torch and transformers."""
 
 import json
+import re
+from difflib import SequenceMatcher
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -46,3 +49,15 @@ def forced_starts(files: dict[Path, str], cache: Path) -> dict[str, list[float]]
             known[file.name] = [FRAME * frames[i] for i in range(len(letters)) if i == 0 or letters[i - 1] == "|"]
         cache.write_text(json.dumps(known))
     return known
+
+
+def start_errors(files: dict[Path, str], results: list[dict[str, Any]], folder: Path) -> list[float]:
+    """By how many ms each right word of `files` starts later than in the forced alignment."""
+    truth = forced_starts(files, folder / "forced.json")
+    errors = []
+    for result in (result for result in results if Path(result["file"]) in files):
+        words, file = [word for segment in result["segments"] for word in segment["words"]], Path(result["file"])
+        heard = [re.sub("[^A-Z']", "", word["word"].upper()) for word in words]
+        for ours, theirs, count in SequenceMatcher(None, heard, files[file].split(), False).get_matching_blocks():
+            errors += [1000 * (words[ours + i]["start"] - truth[file.name][theirs + i]) for i in range(count)]
+    return errors

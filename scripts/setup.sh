@@ -39,10 +39,11 @@ checkpoint() {
     esac
 }
 
-# model NAME PRESET...: converts to $MODELS/NAME-F32.gguf (BF16 for MOSS), then makes each preset.
+# model NAME PRESET...: converts to $MODELS/NAME-F32.gguf (BF16 for MOSS, F16 for turbo), then makes each preset.
 model() {
     local name=$1 full=$MODELS/$1-F32.gguf source preset
     [[ $name != *moss* ]] || full=$MODELS/$name-BF16.gguf
+    [[ $name != *turbo ]] || full=$MODELS/$name-F16.gguf
     if [ ! -e "$full" ] || [ -n "$(find converter/src scripts -name '*.py' -newer "$full")" ]; then
         source=$(checkpoint "$name")
         transcribe-convert "$source" "$full"

@@ -88,19 +88,6 @@ impl Isa {
         }
     }
 
-    /// See [`Lanes::CAN_SATURATE`].
-    pub(super) fn can_saturate(self) -> bool {
-        struct Ask;
-        impl Vectorized for Ask {
-            type Output = bool;
-
-            fn run<V: Lanes>(self) -> bool {
-                V::CAN_SATURATE
-            }
-        }
-        self.vectorize(Ask)
-    }
-
     /// Adds `kernel` to a graph. `on_start` is told of each run, on its first thread.
     pub fn schedule<'c, K: Kernel>(
         self,

@@ -19,21 +19,19 @@ pub enum Precision {
     Stored,
     /// Floats may become int16.
     Int16,
+    /// So may int8, which leaves the activations nearly exact.
+    Widened,
     /// Floats may become int8, and int8 may be turned and get a scale for a longer run.
     Int8,
-    /// `Int8` on a processor without an 8-bit dot product, where that gains most; elsewhere `Int16`.
-    Int8IfSlow,
 }
 
 impl Matrix {
-    fn format(&self, precision: Precision, isa: Isa) -> Format {
-        let is_allowed =
-            precision == Precision::Int8 || precision == Precision::Int8IfSlow && isa.can_saturate();
-        let may_be_int8 = is_allowed && self.taps == 1 && self.inputs.is_multiple_of(RUN);
+    fn format(&self, precision: Precision) -> Format {
+        let may_be_int8 = precision == Precision::Int8 && self.taps == 1 && self.inputs.is_multiple_of(RUN);
         match self.dtype {
             DType::Q4_0 | DType::Q4_1 | DType::Q4_K => Format::Int4,
             _ if may_be_int8 => Format::Int8Runs,
-            dtype if dtype.is_quantized() => Format::Int8,
+            dtype if dtype.is_quantized() && precision != Precision::Widened => Format::Int8,
             _ if precision != Precision::Stored && self.run() > 0 => Format::Int16,
             dtype => Format::Float(if self.taps == 1 { dtype } else { DType::F32 }),
         }
@@ -42,7 +40,7 @@ impl Matrix {
     /// Repacks the matrices on all cores, and releases the file's pages.
     pub fn pack_all(matrices: &[(Self, Precision)], isa: Isa) -> Result<()> {
         let plans = matrices.iter().map(|(matrix, precision)| {
-            let format = matrix.format(*precision, isa);
+            let format = matrix.format(*precision);
             let (values, scales) = format.panel_sizes(matrix);
             (matrix, format, [values, scales].map(|size| (size * matrix.panels()).next_multiple_of(64)))
         });

@@ -102,14 +102,19 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn load(w: &Weights, shape: BlockShape) -> Result<Self> {
-        let blocks = w.blocks(shape.layers, |w| {
+        let load_block = |i: usize| {
+            // With coarse int8, the first block would make most of the encoder's error.
+            let is_widened = i == 0 && w.precision == Precision::Int8;
+            let precision = if is_widened { Precision::Widened } else { w.precision };
+            let w = w.at("blocks").at(i).with_precision(precision);
             Ok(EncoderBlock {
                 norm_attn: shape.norm(w.at("norm_attn"))?,
                 attn: shape.attention(w.at("attn"))?,
                 norm_ffn: shape.norm(w.at("norm_ffn"))?,
                 ffn: shape.ffn(w.at("ffn"))?,
             })
-        })?;
+        };
+        let blocks = (0..shape.layers).map(load_block).collect::<Result<_>>()?;
         Ok(Self { shape, blocks, final_norm: shape.norm(w.at("final_norm"))? })
     }
 

@@ -75,10 +75,10 @@ impl<'a> Weights<'a> {
         Self { precision: if is_exact { Precision::Stored } else { Precision::Int16 }, ..self }
     }
 
-    /// The same, but a quantized file's matrices get `precision`, which may be coarser than the file's.
-    pub fn allowing(self, precision: Precision) -> Self {
+    /// The same, but in a quantized file all matrices may be int8, with coarser scales than the file's.
+    pub fn allowing_int8(self) -> Self {
         match self.loader.dtype.is_quantized() {
-            true => Self { precision, ..self },
+            true => Self { precision: Precision::Int8, ..self },
             false => self.allowing_int16(),
         }
     }

@@ -1,6 +1,7 @@
 //! Whisper: languages, tasks, prompts and long recordings.
 
 use serde_json::Value;
+use transcribe::{Audio, Kernels, Model, Options, SAMPLE_RATE, Timestamps, profile};
 
 use crate::common::*;
 use crate::gates::assert_passes;
@@ -20,6 +21,62 @@ fn real_weights_pass_on_both_lowerings() {
             assert_passes(&model(&format!("{name}-{preset}")), &format!("goldens/{name}"), gates);
         }
     }
+}
+
+#[test]
+#[ignore = "needs turbo's real weights"]
+fn turbo_passes_on_both_lowerings() {
+    for preset in ["F32", "F16", "Q8_0"] {
+        assert_passes(
+            &model(&format!("whisper-large-v3-turbo-{preset}")),
+            "goldens/whisper-large-v3-turbo",
+            49,
+        );
+    }
+}
+
+#[test]
+fn sampled_padding_gives_what_the_whole_window_does() {
+    let german = samples("samples/german.flac");
+    let clips = [&clip()[..14_000], &clip()[..47_000], &german[..], &clip()[..]];
+    for kernels in [Kernels::Tuned, Kernels::Ggml] {
+        let mut session = Model::load_with(model("whisper-tiny-F32"), kernels).unwrap().session().unwrap();
+        for pcm in clips {
+            let [sampled, whole] = [false, true].map(|whole_window| {
+                let options = Options {
+                    whole_window,
+                    timestamps: Timestamps::Word,
+                    beam_size: 1,
+                    ..Options::default()
+                };
+                session.transcribe(Audio::from_samples(pcm, SAMPLE_RATE).unwrap(), &options).unwrap()
+            });
+            assert_eq!((words(&sampled.text), &sampled.language), (words(&whole.text), &whole.language));
+            let [ours, theirs] = [&sampled, &whole].map(|transcript| &transcript.segments[0]);
+            let differences = [
+                ours.decoding.mean_log_prob - theirs.decoding.mean_log_prob,
+                ours.decoding.no_speech - theirs.decoding.no_speech,
+            ];
+            eprintln!("{differences:?}");
+            assert!(differences.iter().all(|difference| difference.abs() < 0.05), "{differences:?}");
+            for (ours, theirs) in ours.words.iter().zip(&theirs.words) {
+                assert!((ours.start - theirs.start).abs() < 0.1, "{ours:?} {theirs:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_short_clip_takes_a_fraction_of_the_whole_windows_work() {
+    let mut session = Model::load_with(base(), Kernels::Tuned).unwrap().session().unwrap();
+    let [sampled, whole] = [false, true].map(|whole_window| {
+        let audio = Audio::from_samples(&clip()[..47_000], SAMPLE_RATE).unwrap();
+        let options = Options { whole_window, beam_size: 1, ..Options::default() };
+        let (_, profile) =
+            profile::measure(&mut session, |session| session.transcribe(audio, &options)).unwrap();
+        profile.kernels.iter().map(|kernel| kernel.operations).sum::<usize>()
+    });
+    assert!(4 * sampled < whole, "{sampled} of {whole}");
 }
 
 #[test]

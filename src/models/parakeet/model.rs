@@ -10,7 +10,7 @@ use super::subsampling::Subsampling;
 use super::transducer::Transducer;
 use crate::error::Result;
 use crate::gguf::Gguf;
-use crate::graph::{Precision, Tensor};
+use crate::graph::Tensor;
 use crate::nn::{Linear, Loader};
 
 pub struct Parakeet {
@@ -36,7 +36,7 @@ impl Parakeet {
         let shape = Shape::read(&keys.at("encoder"))?;
         let pre_encode = loader.at("enc.pre_encode").allowing_int16();
         let subsampling = Subsampling::load(pre_encode, &keys.at("encoder"), features.bands(), shape.width)?;
-        let conformer = Conformer::load(&loader.at("enc").allowing(Precision::Int8), shape)?;
+        let conformer = Conformer::load(&loader.at("enc").allowing_int8(), shape)?;
         let (head, vocab_size) = match keys.or("head_kind", "tdt")? {
             "tdt" | "rnnt" => {
                 let transducer = Transducer::load(loader.at("pred"), loader.at("joint"), &keys, shape.width)?;

@@ -34,9 +34,7 @@ use crate::transcript::Segment;
 const BATCH_BYTES: usize = 512 << 20;
 /// The reference's.
 const TEMPERATURE_STEP: f32 = 0.2;
-/// A model wider than whisper-base takes seconds over a lead-in, so a stream could not afford one for every
-/// utterance.
-const BASE_WIDTH: usize = 512;
+/// A large model takes seconds over a lead-in, so a stream cannot afford one for most utterances.
 const LARGE_LEAD_IN_BELOW: f32 = -0.5;
 
 impl Family for Whisper {
@@ -129,10 +127,13 @@ impl Recognizer for WhisperRecognizer {
 
 impl Attempter for WhisperRecognizer {
     fn quirks(&self) -> Quirks {
-        let is_large = self.model.shape.heads.queries * self.model.shape.heads.dim > BASE_WIDTH;
         Quirks {
             pads_to_window: true,
-            lead_in_below: if is_large { LARGE_LEAD_IN_BELOW } else { Quirks::USUAL_LEAD_IN_BELOW },
+            lead_in_below: if self.model.is_large {
+                LARGE_LEAD_IN_BELOW
+            } else {
+                Quirks::USUAL_LEAD_IN_BELOW
+            },
             languages: if self.model.tokens.languages.is_empty() {
                 Languages::English
             } else {
