@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from choice import choice
 from cores import cores
 from everyday import everyday
 from film import film
@@ -68,6 +69,7 @@ def parakeet_parity(runners: Runners, speech: Path) -> None:
 SUITES: dict[str, Callable[[Runners, Path], None]] = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
+        choice,
         table,
         regressions,
         profile,

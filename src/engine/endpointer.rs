@@ -91,8 +91,8 @@ struct Endpointer {
 struct Utterance {
     commits: Commits,
     len_at_last_partial: usize,
-    /// How long that partial took.
-    partial_seconds: f64,
+    /// In seconds of the clock.
+    last_partial_took: f64,
 }
 
 impl Endpointer {
@@ -226,7 +226,7 @@ impl Endpointer {
         let until_endpoint = endpoint_rules::until_endpoint(&self.buffer);
         is_due
             && (!self.options.ends_at_pauses
-                || until_endpoint.is_none_or(|left| self.lag + utterance.partial_seconds <= left))
+                || until_endpoint.is_none_or(|left| self.lag + utterance.last_partial_took <= left))
     }
 
     fn make_partial(&mut self) -> Result<()> {
@@ -235,7 +235,7 @@ impl Endpointer {
         result.continue_sentence(self.continuation.clone());
         let Some(utterance) = &mut self.utterance else { return Ok(()) };
         utterance.len_at_last_partial = self.buffer.len();
-        utterance.partial_seconds = started.elapsed().as_secs_f64();
+        utterance.last_partial_took = started.elapsed().as_secs_f64();
         if let Some((committed, tentative)) =
             utterance.commits.update(&transcript(result), self.buffer.duration())
         {

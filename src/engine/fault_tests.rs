@@ -128,8 +128,9 @@ fn whisper_tries_a_failed_attempt_again_with_the_whole_window() {
     };
     let whole = log_prob(Options { whole_window: true, ..untimed() }, &[]);
     assert_ne!(log_prob(untimed(), &[]), whole);
-    assert_eq!(log_prob(untimed(), &[""]), whole);
-    assert_eq!(log_prob(untimed(), &[&" train".repeat(150)]), whole);
+    for failed in ["", " The", &format!(" {FIRST}"), &" train".repeat(150)] {
+        assert_eq!(log_prob(untimed(), &[failed]), whole, "{failed}");
+    }
 }
 
 #[test]

@@ -14,8 +14,9 @@ pub struct Positions<'g> {
 impl Graph {
     pub fn positions(&self, spans: Vec<Span>, reach: Reach) -> Positions<'_> {
         let is_held = |span: &Span| {
-            let room = span.cache.key_bias.as_ref().map_or(span.cache.layout.capacity, |bias| bias.len());
-            span.rows > 0 && (1..=room).contains(&span.keys)
+            let is_biased_throughout =
+                span.cache.key_bias.as_ref().is_none_or(|bias| span.keys <= bias.len());
+            span.rows > 0 && (1..=span.cache.layout.capacity).contains(&span.keys) && is_biased_throughout
         };
         self.check(spans.iter().all(is_held), "a sequence does not fit its cache");
         let batches = &mut self.record.borrow_mut().batches;

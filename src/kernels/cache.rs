@@ -46,7 +46,8 @@ impl CacheLayout {
 pub struct Cache {
     pub buffer: Arc<SharedBuffer>,
     pub layout: CacheLayout,
-    /// What attention adds to each position's score, in every layer and head.
+    /// What attention adds to each position's score, in every layer and head. Equality leaves it out, so it is set
+    /// only on a cache that no kept graph holds.
     pub key_bias: Option<Arc<[f32]>>,
     strip_bytes: usize,
 }

@@ -19,7 +19,7 @@ pub enum Precision {
     Stored,
     /// Floats may become int16.
     Int16,
-    /// So may int8, which leaves the activations nearly exact.
+    /// Floats, and all quantized types but Q4, become int16.
     Widened,
     /// Floats may become int8, and int8 may be turned and get a scale for a longer run.
     Int8,

@@ -22,6 +22,9 @@ pub trait Attempter {
         purpose: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>>;
 
+    /// Has the chunk's remaining attempts take no shortcut.
+    fn stop_shortcuts(&mut self) {}
+
     /// Says that the text before the chunk does not lead up to the attempts that follow.
     fn forget_previous_text(&mut self) {}
 }
@@ -29,12 +32,12 @@ pub trait Attempter {
 /// What the checks have to know of a model.
 #[derive(Clone, Copy)]
 pub struct Quirks {
-    /// Whether each attempt has the cost of its padding, so that regions of speech are best spliced together.
-    pub pads_to_window: bool,
+    /// Whether each attempt has a fixed cost, so that regions of speech are best spliced together.
+    pub splices_regions: bool,
     pub languages: Languages,
     /// A stream's utterance with a lower mean log-probability is tried again after the speech before it. It is
-    /// minus infinity for a model that encodes a stream as that comes, and would have to start again.
-    pub lead_in_below: f32,
+    /// `None` for a model that encodes a stream as that comes, and would have to start again.
+    pub lead_in_below: Option<f32>,
     /// A cut in a pause of this many seconds is taken for the end of a sentence, and is not checked.
     pub sentence_pause: f64,
     /// The ways to pad a word or two, best first. If there are none, it is not padded.
@@ -86,6 +89,8 @@ pub struct Attempt {
     /// `None` once the segments have their words.
     pub word_timer: Option<Box<dyn WordTimer>>,
     pub evidence: Evidence,
+    /// Whether the model was only approximated, as Whisper is with a sample of its padding.
+    pub took_shortcut: bool,
 }
 
 /// For a model whose word times cost a run of their own, which many attempts do not need.

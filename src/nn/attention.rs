@@ -2,7 +2,7 @@
 
 use super::{Linear, Weights};
 use crate::error::Result;
-use crate::graph::{Heads, Positions, Rope, Tensor};
+use crate::graph::{Heads, Positions, Precision, Rope, Tensor};
 
 pub struct Attention {
     q: Linear,
@@ -14,22 +14,22 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// Keys never have a bias, since it would not change the softmax. `stored` names the same tensors as
-    /// `w`, at the precision for the keys and values.
+    /// Keys never have a bias, since it would not change the softmax. `cached_precision` is for the keys and values.
     pub fn load(
-        w: &Weights,
-        stored: &Weights,
+        w: Weights,
+        cached_precision: Precision,
         width: usize,
         heads: Heads,
         rope: Option<Rope>,
         biased: bool,
     ) -> Result<Self> {
+        let cached = w.with_precision(cached_precision);
         let queries = heads.queries * heads.dim;
         let keys = heads.keys * heads.dim;
         Ok(Self {
             q: Linear::load(w.at("q"), width, queries, biased)?,
-            k: Linear::load(stored.at("k"), width, keys, false)?,
-            v: Linear::load(stored.at("v"), width, keys, biased)?,
+            k: Linear::load(cached.at("k"), width, keys, false)?,
+            v: Linear::load(cached.at("v"), width, keys, biased)?,
             out: Linear::load(w.at("out"), queries, width, biased)?,
             heads,
             rope,

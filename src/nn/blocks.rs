@@ -54,11 +54,11 @@ impl BlockShape {
     }
 
     fn attention(&self, w: Weights) -> Result<Attention> {
-        Attention::load(&w, &w, self.width, self.heads, self.rope, self.biased)
+        Attention::load(w.clone(), w.precision, self.width, self.heads, self.rope, self.biased)
     }
 
     fn cross_attention(&self, w: Weights, audio_precision: Precision) -> Result<Attention> {
-        Attention::load(&w, &w.with_precision(audio_precision), self.width, self.heads, None, self.biased)
+        Attention::load(w, audio_precision, self.width, self.heads, None, self.biased)
     }
 
     fn ffn(&self, w: Weights) -> Result<FeedForward> {

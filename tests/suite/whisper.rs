@@ -57,7 +57,6 @@ fn sampled_padding_gives_what_the_whole_window_does() {
                 ours.decoding.mean_log_prob - theirs.decoding.mean_log_prob,
                 ours.decoding.no_speech - theirs.decoding.no_speech,
             ];
-            eprintln!("{differences:?}");
             assert!(differences.iter().all(|difference| difference.abs() < 0.05), "{differences:?}");
             for (ours, theirs) in ours.words.iter().zip(&theirs.words) {
                 assert!((ours.start - theirs.start).abs() < 0.1, "{ours:?} {theirs:?}");

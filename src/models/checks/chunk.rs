@@ -54,7 +54,7 @@ impl Checker<'_> {
         is_whole_recording: bool,
     ) -> Result<ChunkResult> {
         let speech = if is_whole_recording { chunk.speech().of_whole_recording() } else { chunk.speech() };
-        let regions_at_once = if self.attempter.quirks().pads_to_window { usize::MAX } else { 1 };
+        let regions_at_once = if self.attempter.quirks().splices_regions { usize::MAX } else { 1 };
         let mut result = ChunkResult::default();
         for regions in speech.regions().chunks(regions_at_once) {
             let mut excerpt = Excerpt::new(chunk, regions, Padding::default());

@@ -25,10 +25,10 @@ impl Checker<'_> {
     ) -> Result<ChunkResult> {
         let options = &self.settings.options;
         let room = LeadIn::LONGEST.saturating_sub(chunk.len());
-        let least = self.attempter.quirks().lead_in_below;
+        let Some(least) = self.attempter.quirks().lead_in_below else { return Ok(alone) };
         let is_likely = alone.segments.iter().all(|segment| segment.decoding.mean_log_prob >= least);
         // A translation's words are not in the order of the speech.
-        let is_possible = least.is_finite() && !options.translate && !options.is_limited();
+        let is_possible = !options.translate && !options.is_limited();
         if !is_possible || is_likely || room < samples(1.0) {
             return Ok(alone);
         }

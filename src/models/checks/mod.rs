@@ -9,6 +9,7 @@
 //! | [`chunk`] | The whole chunk; start here |
 //! | [`retries`] | Sure speech: it runs the checks below, and splits what fails |
 //! | [`short`] | A word or two, which are put to a vote |
+//! | [`shortcut`] | An approximate attempt that may have gone wrong |
 //! | [`foreign`] | A language that the model lacks |
 //! | [`echoes`], [`repeats`] | Words that the model may have miscounted |
 //! | [`holes`] | Speech without text |
@@ -29,6 +30,7 @@ mod repeats;
 mod retries;
 mod seam;
 mod short;
+mod shortcut;
 
 pub use chunk::recognize;
 pub use doubtful::is_convincing;

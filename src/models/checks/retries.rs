@@ -24,7 +24,7 @@ impl Checker<'_> {
             if let Some(word) = short::lone_word(chunk) {
                 return self.transcribe_short(chunk, word).await;
             }
-            let mut attempt = self.attempt_timed(chunk, Purpose::Speech).await?;
+            let mut attempt = self.attempt_sure_speech(chunk, Purpose::Speech).await?;
             if let Some(cut) = attempt.language_change {
                 return self.transcribe_parts(chunk, &[cut], depth).await;
             }

@@ -59,7 +59,7 @@ impl Checker<'_> {
         for &padding in paddings {
             let mut excerpt = Excerpt::new(chunk, std::slice::from_ref(&range), padding);
             excerpt.chunk.normalise();
-            let attempt = self.attempt_words(&excerpt.chunk, Purpose::Forced).await?;
+            let attempt = self.attempt_short(&excerpt.chunk).await?;
             let words = words_of(&attempt.segments);
             let is_usable = attempt.fault.is_none() && !words.is_empty();
             let votes = if is_usable { attempt.evidence.log_prob.exp().max(f32::MIN_POSITIVE) } else { 0.0 };
@@ -85,7 +85,7 @@ impl Checker<'_> {
         // The text may be made up for the silence, and no other attempt has had a vote.
         let mut bare = chunk.part(range);
         bare.normalise();
-        let attempt = self.attempt_timed(&bare, Purpose::Forced).await?;
+        let attempt = self.attempt_sure_speech(&bare, Purpose::Forced).await?;
         Ok(self.accept(&bare, attempt))
     }
 }

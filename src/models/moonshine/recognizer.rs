@@ -93,10 +93,10 @@ impl Recognizer for MoonshineRecognizer {
 impl Attempter for MoonshineRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
-            pads_to_window: false,
+            splices_regions: false,
             lead_in_below: match self.model.encoder {
-                MoonshineEncoder::Waveform(_) => Quirks::USUAL_LEAD_IN_BELOW,
-                MoonshineEncoder::Streaming(_) => f32::NEG_INFINITY,
+                MoonshineEncoder::Waveform(_) => Some(Quirks::USUAL_LEAD_IN_BELOW),
+                MoonshineEncoder::Streaming(_) => None,
             },
             sentence_pause: 0.9,
             languages: if self.model.knows_only_english { Languages::English } else { Languages::Most },
@@ -151,9 +151,9 @@ impl MoonshineRecognizer {
         Ok(Attempt {
             segments: if segment.text.is_empty() { Vec::new() } else { vec![segment] },
             fault,
-            language_change: None,
             word_timer: Some(Box::new(aligner)),
             evidence: self.generator.evidence(&result),
+            ..Attempt::default()
         })
     }
 

@@ -137,8 +137,8 @@ impl Recognizer for ParakeetRecognizer {
 impl Attempter for ParakeetRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
-            pads_to_window: false,
-            lead_in_below: Quirks::USUAL_LEAD_IN_BELOW,
+            splices_regions: false,
+            lead_in_below: Some(Quirks::USUAL_LEAD_IN_BELOW),
             sentence_pause: 0.5,
             languages: if self.model.knows_only_english { Languages::English } else { Languages::Few },
             paddings: &PADDINGS,

@@ -12,6 +12,7 @@ use crate::nn::{BlockShape, Conv1d, Embedding, Encoder, Loader, Weights};
 
 /// The second convolution halves the rate of the spectrogram.
 pub const SAMPLES_PER_FRAME: usize = 2 * mel::HOP;
+pub const BASE_WIDTH: usize = 512;
 /// So many frames after its audio, a window's frames are all the same until the last one.
 const SETTLING_FRAMES: usize = 3;
 
@@ -58,6 +59,11 @@ impl AudioEncoder {
         })
     }
 
+    /// Whether it is wider than whisper-base's.
+    pub fn is_wide(&self) -> bool {
+        self.encoder.shape.width > BASE_WIDTH
+    }
+
     /// How many samples it takes at once.
     pub fn window(&self) -> usize {
         self.frames * SAMPLES_PER_FRAME
@@ -73,15 +79,14 @@ impl AudioEncoder {
         AudioWindow { mel, samples: pcm.len(), padding }
     }
 
-    /// False if so many samples leave too little padding for any to be left out.
-    pub fn can_sample_padding(&self, samples: usize) -> bool {
-        KeptFrames::sampled(frames_of(samples), self.frames).key_bias.is_some()
-    }
-
     pub fn kept_frames(&self, window: &AudioWindow) -> KeptFrames {
+        // The narrow models are upset more easily, and their frames cost little.
+        let longest_stride = if self.is_wide() { 16 } else { 8 };
         match window.padding {
             PaddingFrames::All => KeptFrames::all(self.frames),
-            PaddingFrames::Sampled => KeptFrames::sampled(frames_of(window.samples), self.frames),
+            PaddingFrames::Sampled => {
+                KeptFrames::sampled(frames_of(window.samples), self.frames, longest_stride)
+            }
         }
     }
 
@@ -96,7 +101,7 @@ impl AudioEncoder {
         x + self.positions.forward(x.graph, &Vec::from_iter(0..x.rows as u32)).tap("enc.pos_emb")
     }
 
-    /// Takes all the frames of one window after another, and gives the `kept` ones.
+    /// `x` has every frame of each window, and the result has only the `kept` ones.
     pub fn transform<'g>(
         &self,
         x: Tensor<'g>,

@@ -2,7 +2,7 @@
 //!
 //! Reference: <https://github.com/openai/whisper/blob/main/whisper/model.py>
 
-use super::encoder::{AudioEncoder, kept_sequences};
+use super::encoder::{AudioEncoder, BASE_WIDTH, kept_sequences};
 use super::padding::KeptFrames;
 use super::tokens::Tokens;
 use crate::decode::{AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, WindowEncoder};
@@ -10,8 +10,6 @@ use crate::error::Result;
 use crate::gguf::Gguf;
 use crate::graph::{Runner, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear, Loader};
-
-const BASE_WIDTH: usize = 512;
 
 pub struct Whisper {
     pub encoder: AudioEncoder,
@@ -21,8 +19,6 @@ pub struct Whisper {
     head: Linear,
     pub shape: DecoderShape,
     pub tokens: Tokens,
-    /// Whether it is wider than whisper-base.
-    pub is_large: bool,
     /// The layers and heads whose attention follows the speech, if the file names them.
     pub alignment_heads: Vec<[usize; 2]>,
 }
@@ -33,9 +29,9 @@ impl Whisper {
         let dec = loader.at("dec");
         keys.only("decoder.tie_word_embeddings", true)?;
         keys.only("decoder.scale_embedding", false)?;
-        let is_large = keys.size("encoder.d_model")? > BASE_WIDTH;
+        let is_wide = keys.size("encoder.d_model")? > BASE_WIDTH;
         // With coarser scales, whisper-base comes too near the bounds of its gates.
-        let enc = if is_large { loader.at("enc").allowing_int8() } else { loader.at("enc").allowing_int16() };
+        let enc = if is_wide { loader.at("enc").allowing_int8() } else { loader.at("enc").allowing_int16() };
         let encoder = AudioEncoder::load(file, keys.at("encoder"), loader, &enc)?;
         let decoder = CrossDecoder::load(&dec, BlockShape::read(keys.at("decoder"), true)?, enc.precision)?;
         let BlockShape { layers, width, heads, .. } = decoder.shape;
@@ -59,7 +55,7 @@ impl Whisper {
         let pairs = keys.or("alignment_heads", Vec::<u32>::new())?;
         let pairs = pairs.as_chunks::<2>().0.iter().map(|pair| pair.map(|index| index as usize));
         let alignment_heads = pairs.filter(|&[layer, head]| layer < layers && head < heads.queries).collect();
-        Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens, is_large, alignment_heads })
+        Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens, alignment_heads })
     }
 
     /// The size of one window's keys and values for cross-attention, at two bytes each.

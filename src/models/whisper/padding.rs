@@ -14,7 +14,6 @@ const MARGIN: usize = 16;
 const TAIL: usize = 4;
 /// Between those, the stride grows by one for every so many frames, up to the longest.
 const FRAMES_PER_GROWTH: usize = 4;
-const LONGEST_STRIDE: usize = 16;
 
 /// The audio's own frames come first, so they keep their indices.
 pub struct KeptFrames {
@@ -30,7 +29,7 @@ impl KeptFrames {
     }
 
     /// The `heard` frames at the start of a window, and a sample of the rest.
-    pub fn sampled(heard: usize, window: usize) -> Self {
+    pub fn sampled(heard: usize, window: usize, longest_stride: usize) -> Self {
         let sampled = heard + MARGIN..window.saturating_sub(TAIL);
         let mut positions = Vec::new();
         let mut key_bias = Vec::new();
@@ -39,7 +38,7 @@ impl KeptFrames {
             let mut stride = 1;
             if sampled.contains(&start) {
                 stride += (start - sampled.start) / FRAMES_PER_GROWTH;
-                stride = stride.min(LONGEST_STRIDE).min(sampled.end - start);
+                stride = stride.min(longest_stride).min(sampled.end - start);
             }
             positions.push((start + stride / 2) as u32);
             key_bias.push((stride as f32).ln());
@@ -57,7 +56,7 @@ mod tests {
     #[test]
     fn the_audio_is_kept_whole_and_the_weights_add_up_to_the_window() {
         for heard in 0..=1500 {
-            let KeptFrames { positions, key_bias } = KeptFrames::sampled(heard, 1500);
+            let KeptFrames { positions, key_bias } = KeptFrames::sampled(heard, 1500, 16);
             let key_bias = key_bias.unwrap_or(vec![0.0; 1500].into());
             assert!(positions[..heard].iter().copied().eq(0..heard as u32));
             assert!(key_bias[..heard].iter().all(|&bias| bias == 0.0));

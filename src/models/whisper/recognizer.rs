@@ -34,8 +34,8 @@ use crate::transcript::Segment;
 const BATCH_BYTES: usize = 512 << 20;
 /// The reference's.
 const TEMPERATURE_STEP: f32 = 0.2;
-/// A large model takes seconds over a lead-in, so a stream cannot afford one for most utterances.
-const LARGE_LEAD_IN_BELOW: f32 = -0.5;
+/// A wide model takes seconds over a lead-in, so a stream cannot afford one for most utterances.
+const WIDE_LEAD_IN_BELOW: f32 = -0.5;
 
 impl Family for Whisper {
     fn capabilities(&self) -> Capabilities {
@@ -60,6 +60,7 @@ impl Family for Whisper {
     }
 
     /// Attention makes longer chunks cost more for each second. Shorter ones lose accuracy with whisper-tiny.
+    /// No cut may leave a full window, whose last sentence Whisper takes for unfinished and leaves out.
     fn chunk_lengths(&self, _: &Options) -> ChunkLengths {
         let window = self.encoder.window();
         ChunkLengths { shortest: window * 2 / 5, longest: window * 4 / 5, whole: window, overlap: 0 }
@@ -72,6 +73,7 @@ impl Family for Whisper {
             model: self,
             history: History::default(),
             detected: BTreeMap::new(),
+            padding: PaddingFrames::All,
             from_parent: None,
             to_fork: None,
         }))
@@ -85,6 +87,8 @@ struct WhisperRecognizer {
     history: History,
     /// The languages that were detected within the current chunk, by the sample at which each starts.
     detected: BTreeMap<usize, usize>,
+    /// For the current chunk's next attempt.
+    padding: PaddingFrames,
     from_parent: Option<oneshot::Receiver<History>>,
     to_fork: Option<oneshot::Sender<History>>,
 }
@@ -119,6 +123,7 @@ impl Recognizer for WhisperRecognizer {
             preceding_text: self.preceding_text.clone(),
             history: History::default(),
             detected: BTreeMap::new(),
+            padding: PaddingFrames::All,
             from_parent: Some(receiver),
             to_fork: None,
         }))
@@ -128,12 +133,12 @@ impl Recognizer for WhisperRecognizer {
 impl Attempter for WhisperRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
-            pads_to_window: true,
-            lead_in_below: if self.model.is_large {
-                LARGE_LEAD_IN_BELOW
+            splices_regions: true,
+            lead_in_below: Some(if self.model.encoder.is_wide() {
+                WIDE_LEAD_IN_BELOW
             } else {
                 Quirks::USUAL_LEAD_IN_BELOW
-            },
+            }),
             languages: if self.model.tokens.languages.is_empty() {
                 Languages::English
             } else {
@@ -152,7 +157,11 @@ impl Attempter for WhisperRecognizer {
         chunk: &'a Chunk,
         purpose: Purpose,
     ) -> LocalBoxFuture<'a, Result<Attempt>> {
-        Box::pin(self.attempt_or_retry(compute, chunk, purpose))
+        Box::pin(self.run_attempt(compute, chunk, purpose))
+    }
+
+    fn stop_shortcuts(&mut self) {
+        self.padding = PaddingFrames::All;
     }
 
     fn forget_previous_text(&mut self) {
@@ -167,6 +176,8 @@ impl WhisperRecognizer {
             self.history.first_speech_end = None;
         }
         let settings = self.generator.settings.clone();
+        let is_exact = settings.options.plain || settings.options.whole_window;
+        self.padding = if is_exact { PaddingFrames::All } else { PaddingFrames::Sampled };
         let result = checks::recognize(self, &settings, compute, &input).await;
 
         // A chunk without speech has made no attempt, and still passes the history on.
@@ -208,40 +219,21 @@ impl WhisperRecognizer {
         self.detected.range(..=offset).next_back().map(|(_, &language)| language).or(self.history.language)
     }
 
-    /// An attempt with sampled padding. If that fails on sure speech, one with the whole window.
-    async fn attempt_or_retry(
-        &mut self,
-        compute: &mut Compute,
-        chunk: &Chunk,
-        purpose: Purpose,
-    ) -> Result<Attempt> {
-        let options = &self.generator.settings.options;
-        if options.plain || options.whole_window || !self.model.encoder.can_sample_padding(chunk.len()) {
-            return self.run_attempt(compute, chunk, purpose, PaddingFrames::All).await;
-        }
-        let may_retry = options.is_guarded() && matches!(purpose, Purpose::Speech | Purpose::Forced);
-        let attempt = self.run_attempt(compute, chunk, purpose, PaddingFrames::Sampled).await?;
-        let has_failed = attempt.fault.is_some() || attempt.segments.is_empty();
-        if may_retry && has_failed && attempt.language_change.is_none() {
-            return self.run_attempt(compute, chunk, purpose, PaddingFrames::All).await;
-        }
-        Ok(attempt)
-    }
-
     async fn run_attempt(
         &mut self,
         compute: &mut Compute,
         chunk: &Chunk,
         purpose: Purpose,
-        padding: PaddingFrames,
     ) -> Result<Attempt> {
         let model = self.model.clone();
         let settings = self.generator.settings.clone();
         let tokens = &model.tokens;
         let options = &settings.options;
 
+        let padding = self.padding;
         let window = compute.time_mel(|| model.encoder.spectrogram(&chunk.samples, padding));
         let audio = encode_windows(compute, model.clone(), vec![window]).await?.remove(0);
+        let took_shortcut = audio.frames() < model.encoder.frames;
         let may_change =
             purpose == Purpose::Speech && options.language.is_none() && !tokens.languages.is_empty();
         let change = if may_change { language::find_change(&model, compute, &audio, chunk)? } else { None };
@@ -277,7 +269,7 @@ impl WhisperRecognizer {
             self.generator.require_tokens(&mut request, 1 + usize::from(is_timed));
         }
         // With sampled padding, a loop is first tried again with the whole window.
-        let (result, fault) = if purpose == Purpose::Forced && padding == PaddingFrames::All {
+        let (result, fault) = if purpose == Purpose::Forced && !took_shortcut {
             self.decode_with_fallback(compute, request, chunk).await?
         } else {
             self.generator.decode_with_retry(compute, request, chunk, purpose).await?
@@ -297,7 +289,14 @@ impl WhisperRecognizer {
             tokens: segment_tokens,
         };
         let evidence = self.generator.evidence(&result);
-        Ok(Attempt { segments, fault, language_change: None, word_timer: Some(Box::new(aligner)), evidence })
+        Ok(Attempt {
+            segments,
+            fault,
+            language_change: None,
+            word_timer: Some(Box::new(aligner)),
+            evidence,
+            took_shortcut,
+        })
     }
 
     /// The caller's language or the detected one, as an index. `None` for an English-only model.
