@@ -40,7 +40,7 @@ fn sampled_padding_gives_what_the_whole_window_does() {
     let german = samples("samples/german.flac");
     let clips = [&clip()[..14_000], &clip()[..47_000], &german[..], &clip()[..]];
     for kernels in [Kernels::Tuned, Kernels::Ggml] {
-        let mut session = Model::load_with(model("whisper-tiny-F32"), kernels).unwrap().session().unwrap();
+        let session = Model::load_with(model("whisper-tiny-F32"), kernels).unwrap().session().unwrap();
         for pcm in clips {
             let [sampled, whole] = [false, true].map(|whole_window| {
                 let options = Options {
