@@ -47,10 +47,10 @@ def uses(
 def all_rows() -> list[Row]:
     tiny, base, v2 = Row("moonshine-tiny", (ORT, CPP)), Row("moonshine-base", (ORT, CPP)), Row(V2, (CPP,))
     whisper, small = Row("whisper-tiny", (FW, CPP)), Row("whisper-small", (FW, CPP))
-    turbo = Row(TURBO, (FW, CPP, OV))
+    turbo = Row(TURBO, (FW, OV))
     moss = Row(MOSS, (CPP,), tokens=256)
     parakeet = Row(PARAKEET, (ORT,), target=1.2)
-    # Some long rows leave out a peer that takes minutes there, and is by far the slower at 11 s.
+    # Some rows leave out a peer that takes minutes there, and is the slower on other rows.
     return [
         replace(tiny, audio="test-clean", target=3.5),
         replace(tiny, audio="test-clean", way="batch", peers=(ORT,), target=3.5),
@@ -75,12 +75,13 @@ def all_rows() -> list[Row]:
         *uses(whisper),
         replace(small, audio="under 8 s", peers=(FW, CPP, OV), target=5),
         replace(small, peers=(FW, CPP, OV), target=3),
-        replace(small, audio="chapters", peers=(FW, OV), target=2),
+        replace(small, audio="chapters", peers=(FW,), target=2),
+        replace(small, audio="a chapter", peers=(OV,), target=2),
         replace(small, audio="2 s"),
         *types(small),
         replace(turbo, audio="under 8 s", target=5),
         replace(turbo, target=3),
-        replace(turbo, audio="a chapter", peers=(FW, OV), target=1.8),
+        replace(turbo, audio="a chapter", target=1.8),
         *(replace(parakeet, audio=audio) for audio in ("2 s", "11 s", "chapters")),
         *(replace(parakeet, audio=audio, peers=(CPP,), target=3) for audio in ("2 s", "11 s", "chapters")),
         replace(parakeet, audio="1 hour", way="cold", target=1),

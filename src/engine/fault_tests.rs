@@ -157,7 +157,9 @@ fn an_unlikely_text_is_searched_for_again() {
     for model in ["moonshine-tiny", "whisper-tiny"].map(load) {
         let read = |beam_size| {
             let audio = Audio::from_samples(&clip()[..samples(2.95)], 16_000).unwrap();
-            let options = Options { beam_size, language: Some("en".into()), ..untimed() };
+            // Whisper's retry with the whole window would mend the greedy text too.
+            let whole_window = beam_size == 1 && model.capabilities().pads_to_window;
+            let options = Options { beam_size, whole_window, language: Some("en".into()), ..untimed() };
             let slip = Slip(Mutex::new(spell(&model, " rain").pop()));
             steered(&model, Arc::new(slip)).transcribe(audio, &options).unwrap().text
         };

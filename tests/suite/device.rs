@@ -85,15 +85,21 @@ fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
 #[test]
 fn windows_are_encoded_together() {
     let clip = clip();
-    let options = Options { timestamps: Timestamps::Word, ..Options::default() };
-    let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip, &clip[..80_000], &clip, &clip], &options);
-    assert!(
-        texts[0] == WORDS && texts[2] == WORDS && texts[1].starts_with(&WORDS[..60]) && texts[1].len() < 90,
-        "{texts:?}"
-    );
-    // The worker starts on the windows that it has, and the others arrive meanwhile.
-    let windows_at_once = |windows: usize| count(&ops, &format!("MUL_MAT [1536, {},", windows * 1500));
-    assert!((2..=4).map(windows_at_once).sum::<usize>() > 0);
+    for whole_window in [false, true] {
+        let options = Options { timestamps: Timestamps::Word, whole_window, ..Options::default() };
+        let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip, &clip[..80_000], &clip, &clip], &options);
+        assert!(
+            texts[0] == WORDS
+                && texts[2] == WORDS
+                && texts[1].starts_with(&WORDS[..60])
+                && texts[1].len() < 90,
+            "{texts:?}"
+        );
+        // The worker starts on the windows that it has, and the others arrive meanwhile. The first block's keys
+        // have a row for every frame.
+        let windows_at_once = |windows: usize| count(&ops, &format!("MUL_MAT [384, {},", windows * 1500));
+        assert!((2..=4).map(windows_at_once).sum::<usize>() > 0);
+    }
 
     let limited = Options { plain: true, max_tokens: Some(4), ..Options::default() };
     assert!(count(&batch("random-moss-Q8_0", &[&clip.repeat(10)], &limited).1, "MUL_MAT [256, 4500,") > 0);
