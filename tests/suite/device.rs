@@ -95,9 +95,10 @@ fn windows_are_encoded_together() {
                 && texts[1].len() < 90,
             "{texts:?}"
         );
-        // The worker starts on the windows that it has, and the others arrive meanwhile. The first block's keys
-        // have a row for every frame.
-        let windows_at_once = |windows: usize| count(&ops, &format!("MUL_MAT [384, {},", windows * 1500));
+        // The worker starts on the windows that it has, and the others arrive meanwhile. With sampled padding,
+        // only the first block's keys and values have a row for every frame.
+        let width = if whole_window { 1536 } else { 384 };
+        let windows_at_once = |windows: usize| count(&ops, &format!("MUL_MAT [{width}, {},", windows * 1500));
         assert!((2..=4).map(windows_at_once).sum::<usize>() > 0);
     }
 
