@@ -51,6 +51,13 @@ pub fn suspects(chunk: &Chunk, segments: &[Segment]) -> Vec<Hole> {
     runs
 }
 
+/// Whether `attempt` has a hole that is more than a scrap at an edge, or whose probe would only repeat it.
+pub fn outgrows_probes(chunk: &Chunk, attempt: &Attempt) -> bool {
+    let words = attempt.timed_words();
+    let spans_chunk = |hole| cut_out(chunk, hole, &words).len() == chunk.len();
+    suspects(chunk, &attempt.segments).iter().any(|hole| hole.seconds >= SUSPECT_HOLE || spans_chunk(hole))
+}
+
 impl Checker<'_> {
     /// Retries or reports each hole of `attempt`. `gaps` are those that the attempt is known to have, if it
     /// stands.

@@ -14,23 +14,29 @@ impl Checker<'_> {
     /// A timed attempt at sure speech.
     pub async fn attempt_sure_speech(&mut self, chunk: &Chunk, purpose: Purpose) -> Result<Attempt> {
         let attempt = self.attempt_timed(chunk, purpose).await?;
-        let may_retry = attempt.took_shortcut && self.settings.options.is_guarded();
-        if !may_retry || is_sound(&attempt) && holes::suspects(chunk, &attempt.segments).is_empty() {
-            return Ok(attempt);
+        match self.gives_up_shortcut(&attempt, || holes::outgrows_probes(chunk, &attempt)) {
+            true => self.attempt_timed(chunk, purpose).await,
+            false => Ok(attempt),
         }
-        self.attempter.stop_shortcuts();
-        self.attempt_timed(chunk, purpose).await
     }
 
     /// An untimed attempt at a word or two.
     pub async fn attempt_short(&mut self, chunk: &Chunk) -> Result<Attempt> {
         let attempt = self.attempt_words(chunk, Purpose::Forced).await?;
-        let may_retry = attempt.took_shortcut && self.settings.options.is_guarded();
-        if !may_retry || is_sound(&attempt) {
-            return Ok(attempt);
+        match self.gives_up_shortcut(&attempt, || false) {
+            true => self.attempt_words(chunk, Purpose::Forced).await,
+            false => Ok(attempt),
         }
-        self.attempter.stop_shortcuts();
-        self.attempt_words(chunk, Purpose::Forced).await
+    }
+
+    /// Stops the shortcuts if `attempt` took one and went wrong, and says whether it has.
+    fn gives_up_shortcut(&mut self, attempt: &Attempt, lacks_speech: impl Fn() -> bool) -> bool {
+        let may_retry = attempt.took_shortcut && self.settings.options.is_guarded();
+        let has_failed = may_retry && (!is_sound(attempt) || lacks_speech());
+        if has_failed {
+            self.attempter.stop_shortcuts();
+        }
+        has_failed
     }
 }
 

@@ -11,7 +11,7 @@ use crate::decode::{AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, W
 use crate::error::{Result, ensure};
 use crate::gguf::Gguf;
 use crate::graph::{Array, NormKind, Runner, Taps, Tensor};
-use crate::models::whisper::{AudioEncoder, SAMPLES_PER_FRAME};
+use crate::models::whisper::{AudioEncoder, KeptFrames, SAMPLES_PER_FRAME};
 use crate::nn::{Embedding, LayerNorm, Linear, Loader};
 
 pub struct Moss {
@@ -113,7 +113,7 @@ impl WindowEncoder for Moss {
             self.encoder.embed(graph.input(mel.values.clone(), mel.width)).tap("enc.pos_add.out")
         };
         let Some(x) = windows.iter().map(embed).reduce(Tensor::above) else { return Ok(Vec::new()) };
-        let all_frames = Vec::from_iter(windows.iter().map(|window| self.encoder.kept_frames(window)));
+        let all_frames = Vec::from_iter(windows.iter().map(|_| KeptFrames::all(self.encoder.frames)));
         let x = self.encoder.transform(x, &all_frames, runner)?.tap("enc.ln_post.out");
         runner.run(&graph, &[x])?;
 

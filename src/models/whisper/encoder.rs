@@ -12,7 +12,6 @@ use crate::nn::{BlockShape, Conv1d, Embedding, Encoder, Loader, Weights};
 
 /// The second convolution halves the rate of the spectrogram.
 pub const SAMPLES_PER_FRAME: usize = 2 * mel::HOP;
-pub const BASE_WIDTH: usize = 512;
 /// So many frames after its audio, a window's frames are all the same until the last one.
 const SETTLING_FRAMES: usize = 3;
 
@@ -59,11 +58,6 @@ impl AudioEncoder {
         })
     }
 
-    /// Whether it is wider than whisper-base's.
-    pub fn is_wide(&self) -> bool {
-        self.encoder.shape.width > BASE_WIDTH
-    }
-
     /// How many samples it takes at once.
     pub fn window(&self) -> usize {
         self.frames * SAMPLES_PER_FRAME
@@ -77,17 +71,6 @@ impl AudioEncoder {
         };
         let mel = Array { values: self.mel.compute(pcm, 2 * frames), width: self.mel.bands() };
         AudioWindow { mel, samples: pcm.len(), padding }
-    }
-
-    pub fn kept_frames(&self, window: &AudioWindow) -> KeptFrames {
-        // The narrow models are upset more easily, and their frames cost little.
-        let longest_stride = if self.is_wide() { 16 } else { 8 };
-        match window.padding {
-            PaddingFrames::All => KeptFrames::all(self.frames),
-            PaddingFrames::Sampled => {
-                KeptFrames::sampled(frames_of(window.samples), self.frames, longest_stride)
-            }
-        }
     }
 
     /// All the frames of a window.
@@ -128,7 +111,7 @@ impl AudioEncoder {
     }
 }
 
-fn frames_of(samples: usize) -> usize {
+pub fn frames_of(samples: usize) -> usize {
     samples.div_ceil(SAMPLES_PER_FRAME)
 }
 

@@ -12,3 +12,4 @@ mod tokens;
 
 pub use encoder::{AudioEncoder, SAMPLES_PER_FRAME};
 pub use model::Whisper;
+pub use padding::KeptFrames;

@@ -2,17 +2,24 @@
 //!
 //! Reference: <https://github.com/openai/whisper/blob/main/whisper/model.py>
 
-use super::encoder::{AudioEncoder, BASE_WIDTH, kept_sequences};
-use super::padding::KeptFrames;
+use super::encoder::{AudioEncoder, frames_of, kept_sequences};
+use super::padding::{KeptFrames, Sampling};
 use super::tokens::Tokens;
-use crate::decode::{AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, WindowEncoder};
+use crate::decode::{
+    AudioWindow, Decoder, DecoderInput, DecoderShape, Encoded, PaddingFrames, WindowEncoder,
+};
 use crate::error::Result;
 use crate::gguf::Gguf;
 use crate::graph::{Runner, Tensor};
 use crate::nn::{BlockShape, CrossDecoder, Embedding, Linear, Loader};
 
+const BASE_WIDTH: usize = 512;
+
 pub struct Whisper {
     pub encoder: AudioEncoder,
+    /// Whether it is wider than whisper-base.
+    pub is_wide: bool,
+    pub sampling: Option<Sampling>,
     embedding: Embedding,
     positions: Embedding,
     decoder: CrossDecoder,
@@ -55,19 +62,38 @@ impl Whisper {
         let pairs = keys.or("alignment_heads", Vec::<u32>::new())?;
         let pairs = pairs.as_chunks::<2>().0.iter().map(|pair| pair.map(|index| index as usize));
         let alignment_heads = pairs.filter(|&[layer, head]| layer < layers && head < heads.queries).collect();
-        Ok(Self { encoder, embedding, positions, decoder, head, shape, tokens, alignment_heads })
+        let sampling = Sampling::of(width, layers);
+        Ok(Self {
+            encoder,
+            is_wide,
+            sampling,
+            embedding,
+            positions,
+            decoder,
+            head,
+            shape,
+            tokens,
+            alignment_heads,
+        })
     }
 
     /// The size of one window's keys and values for cross-attention, at two bytes each.
     pub fn encoded_bytes(&self) -> usize {
         4 * self.decoder.shape.layers * self.decoder.shape.width * self.encoder.frames
     }
+
+    fn kept_frames(&self, window: &AudioWindow) -> KeptFrames {
+        match self.sampling.filter(|_| window.padding == PaddingFrames::Sampled) {
+            Some(sampling) => KeptFrames::sampled(frames_of(window.samples), self.encoder.frames, sampling),
+            None => KeptFrames::all(self.encoder.frames),
+        }
+    }
 }
 
 impl WindowEncoder for Whisper {
     fn encode(&self, runner: &mut Runner, windows: &[&AudioWindow]) -> Result<Vec<Encoded>> {
         let graph = runner.graph();
-        let kept = Vec::from_iter(windows.iter().map(|window| self.encoder.kept_frames(window)));
+        let kept = Vec::from_iter(windows.iter().map(|window| self.kept_frames(window)));
         let embed = |&AudioWindow { mel, .. }: &&AudioWindow| {
             self.encoder
                 .embed(graph.input(mel.values.clone(), mel.width).tap("enc.mel.in"))

@@ -6,6 +6,9 @@
 //!
 //! The first block must still attend to every frame. Without its neighbours there, a sampled frame comes out
 //! so wrong that whisper-tiny mishears or doubles single words.
+//!
+//! Later blocks make a few fixed frames into attention sinks, with norms far above the rest. Those are all
+//! kept: large-v3-turbo has only about eight, and without them it loops or misspells.
 
 use std::sync::Arc;
 
@@ -14,6 +17,49 @@ const MARGIN: usize = 16;
 const TAIL: usize = 4;
 /// Between those, the stride grows by one for every so many frames, up to the longest.
 const FRAMES_PER_GROWTH: usize = 4;
+
+/// How one size of Whisper has its padding sampled.
+#[derive(Clone, Copy)]
+pub struct Sampling {
+    longest_stride: usize,
+    /// Ascending, from `bench/sinks.py`. For other weights of that size, they are only a few more samples.
+    sinks: &'static [usize],
+}
+
+impl Sampling {
+    /// The narrow models are upset more easily, and their frames cost little.
+    const TINY: Self = Self {
+        longest_stride: 8,
+        sinks: &[
+            281, 282, 448, 608, 671, 716, 717, 718, 732, 733, 841, 842, 953, 1000, 1001, 1002, 1066, 1153,
+            1167, 1168, 1203, 1311, 1312, 1313, 1362, 1424, 1425, 1480, 1486, 1487, 1488, 1492, 1493, 1494,
+            1495,
+        ],
+    };
+    const BASE: Self = Self {
+        longest_stride: 8,
+        sinks: &[
+            297, 305, 312, 361, 362, 377, 378, 457, 458, 530, 531, 538, 539, 579, 580, 587, 588, 594, 595,
+            596, 668, 733, 734, 976, 977, 1024, 1025, 1031, 1032, 1033, 1073, 1243, 1250, 1371, 1372, 1373,
+            1379, 1380, 1381, 1382, 1396, 1397, 1437, 1438, 1444, 1445, 1446, 1447, 1452, 1453, 1454, 1459,
+            1460, 1461, 1462, 1476, 1477,
+        ],
+    };
+    /// It has so many sinks that any sample holds enough.
+    const SMALL: Self = Self { longest_stride: 16, sinks: &[] };
+    const TURBO: Self = Self { longest_stride: 16, sinks: &[565, 566, 971, 972, 1454, 1455, 1456, 1457] };
+
+    /// `None` for the sizes whose sinks have not been measured.
+    pub fn of(width: usize, decoder_layers: usize) -> Option<Self> {
+        match (width, decoder_layers) {
+            (..=384, _) => Some(Self::TINY),
+            (512, _) => Some(Self::BASE),
+            (768, _) => Some(Self::SMALL),
+            (1280, 4) => Some(Self::TURBO),
+            _ => None,
+        }
+    }
+}
 
 /// The audio's own frames come first, so they keep their indices.
 pub struct KeptFrames {
@@ -29,7 +75,7 @@ impl KeptFrames {
     }
 
     /// The `heard` frames at the start of a window, and a sample of the rest.
-    pub fn sampled(heard: usize, window: usize, longest_stride: usize) -> Self {
+    pub fn sampled(heard: usize, window: usize, sampling: Sampling) -> Self {
         let sampled = heard + MARGIN..window.saturating_sub(TAIL);
         let mut positions = Vec::new();
         let mut key_bias = Vec::new();
@@ -37,8 +83,10 @@ impl KeptFrames {
         while start < window {
             let mut stride = 1;
             if sampled.contains(&start) {
+                let next_sink = sampling.sinks.iter().find(|&&sink| sink >= start);
+                let end = next_sink.map_or(sampled.end, |&sink| sink.min(sampled.end));
                 stride += (start - sampled.start) / FRAMES_PER_GROWTH;
-                stride = stride.min(longest_stride).min(sampled.end - start);
+                stride = stride.min(sampling.longest_stride).min(end - start).max(1);
             }
             positions.push((start + stride / 2) as u32);
             key_bias.push((stride as f32).ln());
@@ -56,13 +104,16 @@ mod tests {
     #[test]
     fn the_audio_is_kept_whole_and_the_weights_add_up_to_the_window() {
         for heard in 0..=1500 {
-            let KeptFrames { positions, key_bias } = KeptFrames::sampled(heard, 1500, 16);
+            let KeptFrames { positions, key_bias } = KeptFrames::sampled(heard, 1500, Sampling::TURBO);
             let key_bias = key_bias.unwrap_or(vec![0.0; 1500].into());
             assert!(positions[..heard].iter().copied().eq(0..heard as u32));
             assert!(key_bias[..heard].iter().all(|&bias| bias == 0.0));
             assert!(positions.is_sorted_by(|a, b| a < b) && positions.last() == Some(&1499));
-            assert!(positions.len() == key_bias.len() && positions.len() <= heard + 130);
+            assert!(positions.len() == key_bias.len() && positions.len() <= heard + 140);
             assert_eq!(key_bias.iter().map(|bias| bias.exp().round()).sum::<f32>(), 1500.0);
+            for &sink in Sampling::TURBO.sinks {
+                assert_eq!(key_bias[positions.binary_search(&(sink as u32)).unwrap()], 0.0);
+            }
         }
     }
 }

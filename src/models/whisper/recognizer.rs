@@ -63,7 +63,12 @@ impl Family for Whisper {
     /// No cut may leave a full window, whose last sentence Whisper takes for unfinished and leaves out.
     fn chunk_lengths(&self, _: &Options) -> ChunkLengths {
         let window = self.encoder.window();
-        ChunkLengths { shortest: window * 2 / 5, longest: window * 4 / 5, whole: window, overlap: 0 }
+        let (shortest, longest) = match self.sampling {
+            Some(_) => (window * 2 / 5, window * 4 / 5),
+            // Every chunk costs a whole window.
+            None => (window * 2 / 3, window * 14 / 15),
+        };
+        ChunkLengths { shortest, longest, whole: window, overlap: 0 }
     }
 
     fn recognizer(self: Arc<Self>, settings: Arc<Settings>) -> Result<Box<dyn Recognizer>> {
@@ -134,7 +139,7 @@ impl Attempter for WhisperRecognizer {
     fn quirks(&self) -> Quirks {
         Quirks {
             splices_regions: true,
-            lead_in_below: Some(if self.model.encoder.is_wide() {
+            lead_in_below: Some(if self.model.is_wide {
                 WIDE_LEAD_IN_BELOW
             } else {
                 Quirks::USUAL_LEAD_IN_BELOW
@@ -144,7 +149,7 @@ impl Attempter for WhisperRecognizer {
             } else {
                 Languages::Most
             },
-            // Checking a cut costs as much as 8 s of speech.
+            // Checking a cut costs an attempt, padding and all.
             sentence_pause: 0.6,
             paddings: &[Padding { before: 2.0, after: 0.0 }],
             least_lone_confidence: 0.0,
@@ -176,7 +181,8 @@ impl WhisperRecognizer {
             self.history.first_speech_end = None;
         }
         let settings = self.generator.settings.clone();
-        let is_exact = settings.options.plain || settings.options.whole_window;
+        let is_exact =
+            settings.options.plain || settings.options.whole_window || self.model.sampling.is_none();
         self.padding = if is_exact { PaddingFrames::All } else { PaddingFrames::Sampled };
         let result = checks::recognize(self, &settings, compute, &input).await;
 
