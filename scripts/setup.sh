@@ -15,7 +15,7 @@ need() {
 }
 
 build() {
-    cargo build --release
+    cargo build --release "$@"
     need --editable ./converter
 }
 
@@ -44,7 +44,7 @@ model() {
     local name=$1 full=$MODELS/$1-F32.gguf source preset
     [[ $name != *moss* ]] || full=$MODELS/$name-BF16.gguf
     [[ $name != *turbo ]] || full=$MODELS/$name-F16.gguf
-    if [ ! -e "$full" ] || [ -n "$(find converter/src scripts -name '*.py' -newer "$full")" ]; then
+    if [ ! -e "$full" ] || [ -n "$(find python/transcribe_convert scripts -name '*.py' -newer "$full")" ]; then
         source=$(checkpoint "$name")
         transcribe-convert "$source" "$full"
     fi

@@ -17,9 +17,16 @@
 //! carries the text that could be had. [`Session::submit`] and [`Session::stream`] return handles
 //! that can be moved to another thread, polled and cancelled.
 
+// The command line names the library as any other program would.
+#[cfg(feature = "cli")]
+extern crate self as transcribe;
+
 mod audio;
 mod batch_queue;
 mod cancel;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod compute;
 mod decode;
 mod engine;
@@ -48,8 +55,8 @@ mod transcript;
 
 pub use audio::Audio;
 pub use cancel::Cancel;
-pub use engine::{Job, Kernels, Model, Placement, Scheduler, Session, Stream, devices};
-pub use error::{Error, Result};
+pub use engine::{Batch, Job, Kernels, Model, Placement, Scheduler, Session, Stream, devices};
+pub use error::{Error, Result, catch_panic};
 pub use event::{Event, StreamEvent};
 pub use files::write_atomically;
 pub use ggml::{Backend, DType};

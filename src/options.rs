@@ -1,10 +1,15 @@
 //! What a caller can ask of a transcription.
 
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
 use crate::cancel::Cancel;
+use crate::error::{Error, Result};
 use crate::time::SAMPLE_RATE;
 
 /// How to transcribe. Start from the default: `Options { plain: true, ..Options::default() }`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     /// The language that is spoken, as a code such as `en`.
     pub language: Option<String>,
@@ -46,10 +51,23 @@ pub struct Options {
     pub separate_channels: bool,
     /// Stops the work from another thread. A [`Job`](crate::Job) or a [`Stream`](crate::Stream) can also be
     /// cancelled alone.
+    #[serde(skip)]
     pub cancel: Cancel,
 }
 
 impl Options {
+    /// From a JSON object with any of its fields but `cancel`, such as `{"timestamps": "word"}`.
+    pub fn from_json(json: &str) -> Result<Self> {
+        let invalid = |what: &str, error| Error::Unsupported(format!("{what}: {error}"));
+        let fields: Map<String, Value> =
+            serde_json::from_str(json).map_err(|error| invalid("the options", error))?;
+        // One at a time first, since serde does not say which field has the wrong type.
+        for (name, value) in &fields {
+            Self::deserialize(json!({ name: value })).map_err(|error| invalid(name, error))?;
+        }
+        Self::deserialize(Value::Object(fields)).map_err(|error| invalid("the options", error))
+    }
+
     /// Whether the caller limits the tokens, so that running out is no reason to try again.
     pub(crate) fn is_limited(&self) -> bool {
         self.max_tokens.is_some() || self.context.is_some()
@@ -62,7 +80,8 @@ impl Options {
 }
 
 /// How finely a transcript is timed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Timestamps {
     /// Segments, as finely as the model gives them.
     #[default]

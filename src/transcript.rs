@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What was said in a recording.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Transcript {
     /// The text of all the segments.
@@ -22,6 +24,7 @@ pub struct Transcript {
     /// Empty, except within [`Error::Incomplete`](crate::Error::Incomplete).
     pub gaps: Vec<Gap>,
     /// Where the time went.
+    #[serde(skip)]
     pub timings: Timings,
 }
 
@@ -59,6 +62,8 @@ pub struct Decoding {
     pub no_speech: f32,
     /// Zero unless the tokens were sampled.
     pub temperature: f32,
+    /// If Whisper has detected the chunk's language, the code and the probability of each that it knows.
+    pub language_probs: Arc<[(String, f32)]>,
 }
 
 /// A word, with its punctuation.
@@ -76,7 +81,7 @@ pub struct Word {
 }
 
 /// A stretch of the recording whose speech may be missing from the transcript.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Gap {
     /// When it starts.
@@ -90,7 +95,7 @@ pub struct Gap {
 }
 
 /// Why there is a [`Gap`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GapKind {
@@ -207,7 +212,7 @@ pub(crate) fn written_words(text: &str) -> Vec<String> {
 }
 
 /// How well a text compresses, which tells how much it repeats itself.
-pub(crate) fn compression_ratio(text: &str) -> f32 {
+pub fn compression_ratio(text: &str) -> f32 {
     text.len() as f32 / miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 6).len() as f32
 }
 

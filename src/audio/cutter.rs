@@ -2,7 +2,7 @@
 
 use super::silero::FRAME;
 use super::speech::LONG_PAUSE;
-use super::{Audio, Chunk, Vad, samples};
+use super::{Audio, Chunk, Vad, samples, seconds};
 
 /// A cut leaves at least this much, since a scrap of a word is easily misheard.
 const SHORTEST_REST: usize = samples(2.0);
@@ -186,5 +186,15 @@ mod tests {
             }
             prop_assert_eq!(reached, pcm.len());
         }
+    }
+}
+
+impl Audio {
+    /// How many of its seconds are speech, with the margins and short pauses that a model is given too.
+    pub fn into_speech_duration(self) -> f64 {
+        let len = samples(30.0);
+        let chunks =
+            Cutter::new(self, ChunkLengths { shortest: len / 2, longest: len, whole: len, overlap: 0 });
+        seconds(chunks.flat_map(|chunk| chunk.speech().regions()).map(|region| region.len()).sum())
     }
 }

@@ -7,13 +7,14 @@ use std::path::Path;
 use super::Resampler;
 use super::channels::Channel;
 use super::mixer::Mixer;
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Error, Result, catch_panic, ensure};
 use crate::media::{self, DAMAGE_REACH, Decoded, Media, RawFormat, Run, Runs, Sound, Track, TrackChoice};
 use crate::time::{SAMPLE_RATE, samples, seconds};
 use crate::transcript::{Gap, GapKind};
 
 /// No recording has samples this large, even one that keeps 32-bit integers as floats.
 const LARGEST_SAMPLE: f32 = 1e10;
+const MOST_CHANNELS: usize = 18;
 
 /// Where a recording's runs come from.
 enum Origin {
@@ -82,16 +83,38 @@ impl Audio {
         const RUN: usize = 1 << 14;
         let samples: Vec<f32> = samples.into();
         let len = samples.len();
+        let blocks =
+            (0..len).step_by(RUN).map(move |start| Ok(samples[start..len.min(start + RUN)].to_vec()));
+        Self::from_blocks(blocks, len, rate, 1)
+    }
+
+    /// Interleaved samples from -1 to 1, `len` for each channel, which are asked for as they are needed. Each
+    /// block has as many of every channel. One that fails ends the recording, with a gap.
+    pub fn from_blocks(
+        blocks: impl Iterator<Item = Result<Vec<f32>>> + Send + 'static,
+        len: usize,
+        rate: u32,
+        channels: usize,
+    ) -> Result<Self> {
+        ensure!(
+            (1..=MOST_CHANNELS).contains(&channels),
+            Audio,
+            "audio has 1 to {MOST_CHANNELS} channels, not {channels}"
+        );
         let resampler = Resampler::new(rate)?;
-        let run = move |start: usize| {
-            Decoded::Run(Run { samples: samples[start..len.min(start + RUN)].to_vec(), channels: 1, rate })
-        };
-        Ok(Self::new(
-            Origin::Whole(Box::new((0..len).step_by(RUN).map(run))),
-            Some(len as f64 / f64::from(rate)),
-            1,
-            resampler,
-        ))
+        let duration = move |len: usize| len as f64 / f64::from(rate);
+        let runs = blocks.scan(Some(len), move |remaining, block| {
+            let left = remaining.take()?;
+            Some(match block {
+                Ok(samples) if samples.len().is_multiple_of(channels) => {
+                    *remaining = Some(left.saturating_sub(samples.len() / channels));
+                    Decoded::Run(Run { samples, channels, rate })
+                }
+                Ok(_) => Decoded::Cut(duration(left), "a block lacks samples of some channels".into()),
+                Err(error) => Decoded::Cut(duration(left), error.to_string()),
+            })
+        });
+        Ok(Self::new(Origin::Whole(Box::new(runs)), Some(duration(len)), channels, resampler))
     }
 
     fn new(origin: Origin, duration: Option<f64>, channels: usize, resampler: Resampler) -> Self {
@@ -128,7 +151,7 @@ impl Audio {
     }
 
     /// A recording for each channel. What one has read stays in memory until all have.
-    pub(crate) fn split_channels(self) -> Result<Vec<Self>> {
+    pub fn split_channels(self) -> Result<Vec<Self>> {
         let Origin::Whole(source) = self.origin else { return Ok(vec![self]) };
         let own = |channel| {
             let resampler = Resampler::new(self.resampler.rate)?;

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use transcribe::hub::default_model;
 use transcribe::{
     Backend, CacheType, Kernels, Model, Options, Placement, Preset, RawFormat, Session, SessionOptions,
     Timestamps, TrackChoice,
 };
 
-use crate::format::Format;
-use crate::text_files::read_lines;
+use super::format::Format;
+use super::resolving::{resolve, resolve_default};
+use super::text_files::read_lines;
 
 /// A mistake in the command line that clap cannot see. It exits with 2, like those that it can.
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +46,7 @@ pub enum Command {
     /// Print a script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
     /// Transcribe the microphone until Ctrl-C
-    #[command(mut_arg("audio", |audio| audio.hide(true)))]
+    #[command(hide = !cfg!(feature = "microphone"), mut_arg("audio", |audio| audio.hide(true)))]
     Listen(Box<RunArgs>),
     /// List, download and delete the published models
     Models {
@@ -77,7 +79,7 @@ pub enum Command {
 pub enum ModelsCommand {
     /// Show every name, and what is downloaded
     List,
-    /// Download models, such as moonshine-tiny or whisper-base:Q4_K_M, and print their paths
+    /// Download or convert models, such as moonshine-tiny or whisper-base:Q4_K_M, and print their paths
     Pull {
         #[arg(required = true)]
         names: Vec<String>,
@@ -182,8 +184,8 @@ pub struct BenchArgs {
 #[cfg(feature = "server")]
 #[derive(Args)]
 pub struct ServeArgs {
-    /// A GGUF file or a published name; give it again for more. The first is the default
-    #[arg(short, long, required = true)]
+    /// A model, as the main command takes it; give it again for more. The first is the default
+    #[arg(short, long)]
     pub model: Vec<PathBuf>,
     /// 0 picks a free one
     #[arg(long, default_value_t = 8080)]
@@ -230,9 +232,10 @@ pub struct GatesArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Model and machine")]
 pub struct EngineArgs {
-    /// A GGUF file, or a published name such as moonshine-tiny
+    /// A GGUF file, a name such as moonshine-tiny or turbo, or a checkpoint's hub id or folder
+    /// [default: parakeet-tdt-0.6b-v3, or a Whisper for what that lacks]
     #[arg(short, long)]
-    model: Option<PathBuf>,
+    pub model: Option<PathBuf>,
     #[command(flatten)]
     pub machine: MachineArgs,
 }
@@ -337,12 +340,6 @@ fn one_of<T: Copy + Default + Send + Sync>(
         .map(|name| choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).unwrap_or_default())
 }
 
-/// The file for a path or a published name.
-pub fn resolve(model: &Path) -> Result<PathBuf> {
-    Ok(transcribe::hub::Hub::from_env()
-        .resolve(model, crate::progress::download(model.display().to_string()))?)
-}
-
 impl RunArgs {
     /// The format that a flag asks for.
     pub fn named_format(&self) -> Option<Format> {
@@ -351,14 +348,15 @@ impl RunArgs {
 }
 
 impl EngineArgs {
-    pub fn model(&self) -> Result<&Path> {
-        Ok(self.model.as_deref().ok_or(Misuse("name a model with -m, such as -m moonshine-tiny".into()))?)
+    /// The model that was named, or else the default for `options`.
+    pub fn model(&self, options: &Options) -> &Path {
+        self.model.as_deref().unwrap_or(Path::new(default_model(options)))
     }
 
-    pub fn session(&self) -> Result<Session> {
-        let model = self.model()?;
+    pub fn session(&self, options: &Options) -> Result<Session> {
         let placement = self.machine.placement()?;
-        Ok(Model::load_with(resolve(model)?, placement)?.session_with(&self.machine.options())?)
+        let file = self.model.as_deref().map_or_else(|| resolve_default(options), resolve)?;
+        Ok(Model::load_with(file, placement)?.session_with(&self.machine.options())?)
     }
 }
 

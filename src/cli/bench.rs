@@ -11,8 +11,8 @@ use transcribe::{
     profile,
 };
 
-use crate::args::BenchArgs;
-use crate::printer::milliseconds;
+use super::args::BenchArgs;
+use super::printer::milliseconds;
 
 struct Run {
     time: Duration,
@@ -82,7 +82,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
     let started = Instant::now();
     let options = args.decoding.options()?;
     let out = &mut io::stdout();
-    let mut session = args.engine.session()?;
+    let mut session = args.engine.session(&options)?;
     let load_time = started.elapsed();
     let mut warm_up = read(&args.audio[0])?;
     warm_up.truncate(2 * SAMPLE_RATE as usize);
@@ -127,7 +127,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
             writeln!(out, "{name:<17} {}", value.to_string().trim_matches('"'))?;
         }
     }
-    profile.map_or(Ok(()), |profile| crate::profile::print(&profile, out))?;
+    profile.map_or(Ok(()), |profile| super::profile::print(&profile, out))?;
     Ok(runs.iter().all(|run| run.transcript.gaps.is_empty()))
 }
 

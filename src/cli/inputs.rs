@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use transcribe::{Audio, Cancel, Error, Media, TrackChoice};
 use walkdir::WalkDir;
 
-use crate::args::RunArgs;
-use crate::packet_reader::PacketReader;
-use crate::text_files::{is_text, read_lines};
+use super::args::RunArgs;
+use super::packet_reader::PacketReader;
+use super::text_files::{is_text, read_lines};
 
 /// A file with one of these is taken for a recording, so that it is reported if it cannot be read.
 const MEDIA: &str = "3g2 3ga 3gp 3gpp aac ac3 adts aif aifc aiff amr ape asf au avi awb bwf caf ds2 dss dts dv eac3 ec3 f4a \

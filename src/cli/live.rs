@@ -9,7 +9,7 @@ use transcribe::{
     output,
 };
 
-use crate::format::Format;
+use super::format::Format;
 
 /// What is shown of a stream beyond its final segments.
 #[derive(Clone, Copy, PartialEq)]

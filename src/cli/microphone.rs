@@ -9,7 +9,7 @@ use cpal::traits::{DeviceTrait, HostTrait, StreamTrait};
 use cpal::{Device, FromSample, SampleFormat, SizedSample, StreamConfig};
 use transcribe::{Audio, Cancel, RawFormat};
 
-use crate::packet_reader::PacketReader;
+use super::packet_reader::PacketReader;
 
 /// Sound flows until `stop` is cancelled, or this is dropped.
 pub struct Capture {

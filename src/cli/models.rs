@@ -3,47 +3,51 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use transcribe::hub::{Hub, Remote, published};
+use transcribe::hub::{Hub, Published, published};
 
-use crate::args::ModelsCommand;
+use super::args::ModelsCommand;
+use super::resolving::resolve;
 
 pub fn models(command: Option<ModelsCommand>) -> Result<()> {
     let hub = Hub::from_env();
     let out = &mut io::stdout().lock();
     match command.unwrap_or(ModelsCommand::List) {
-        ModelsCommand::List => {
-            for model in published() {
-                let size = |preset: &&str| {
-                    Some(format!(
-                        "{preset} ({} MB)",
-                        hub.cached(&model.remote(preset))?.metadata().ok()?.len() / 1_000_000
-                    ))
-                };
-                let cached = model.presets.iter().filter_map(size).collect::<Vec<_>>().join(", ");
-                let downloaded = (!cached.is_empty()).then(|| format!("downloaded: {cached}"));
-                let terms = model.remote("").terms().map(|_| "non-commercial".to_owned());
-                let note = Vec::from_iter(terms.into_iter().chain(downloaded)).join("; ");
-                writeln!(
-                    out,
-                    "{}",
-                    format!("{:<28} {:<36} {note}", model.name, model.presets.join(" ")).trim_end()
-                )?;
-            }
-        }
+        ModelsCommand::List => list(&hub, out)?,
         ModelsCommand::Pull { names } => {
             for name in names {
-                writeln!(
-                    out,
-                    "{}",
-                    hub.fetch(&Remote::named(&name)?, crate::progress::download(name))?.display()
-                )?;
+                writeln!(out, "{}", resolve(name.as_ref())?.display())?;
             }
         }
         ModelsCommand::Remove { names } => {
             for name in names {
-                ensure!(hub.remove(&Remote::named(&name)?)?, "{name} is not downloaded");
+                ensure!(hub.forget(name.as_ref())?, "{name} is not downloaded");
             }
         }
     }
     Ok(())
+}
+
+fn list(hub: &Hub, out: &mut impl Write) -> io::Result<()> {
+    let mut row = |name: &str, size: &str, languages: &str, license: &str, note: &str| {
+        writeln!(out, "{name:<27} {size:>5}  {languages:<17} {license:<18} {note}")
+    };
+    row("Name", "MB", "Languages", "Licence", "Good for")?;
+    for model in published() {
+        let downloaded = downloaded(hub, &model);
+        let note = match downloaded.is_empty() {
+            true => model.good_for.to_owned(),
+            false => format!("{}; downloaded: {}", model.good_for, downloaded.join(", ")),
+        };
+        row(&model.name, &model.megabytes.to_string(), model.languages, model.license, &note)?;
+    }
+    Ok(())
+}
+
+/// The model's presets that are in the cache, with their sizes.
+fn downloaded(hub: &Hub, model: &Published) -> Vec<String> {
+    let describe = |preset: &&str| {
+        let file = hub.resolve_cached(format!("{}:{preset}", model.name).as_ref()).ok()??;
+        Some(format!("{preset} ({} MB)", file.metadata().ok()?.len() / 1_000_000))
+    };
+    model.presets.iter().filter_map(describe).collect()
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use transcribe::TrackChoice;
 
-use crate::inputs::Input;
+use super::inputs::Input;
 
 /// A line of JSON for each finished file. A later line replaces an earlier one for the same file.
 const SOURCES: &str = ".transcribe-sources";

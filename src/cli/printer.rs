@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use transcribe::output::{self, TextWriter, label, without_nulls};
 use transcribe::{Error, Event, Model, Options, SAMPLE_RATE, Segment, Timestamps, Timings, Transcript};
 
-use crate::format::Format;
-use crate::inputs::Input;
+use super::format::Format;
+use super::inputs::Input;
 
 /// What is being run.
 pub struct RunInfo<'a> {

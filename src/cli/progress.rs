@@ -20,16 +20,19 @@ fn bar(template: &str) -> ProgressBar {
         .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
-/// A callback for a download's bytes so far and in all.
-pub fn download(name: String) -> impl FnMut(u64, u64) {
+/// A callback for the bytes of a download or a conversion, so far and in all.
+pub fn bytes() -> impl FnMut(u64, u64) {
     let bar = bar("{wide_bar} {bytes} of {total_bytes}, {eta} left");
-    let mut name = Some(name);
     move |done, total| {
-        if let Some(name) = name.take() {
-            tracing::warn!("downloading {name} ({} MB)", total / 1_000_000);
+        if bar.is_finished() {
+            bar.reset();
         }
         bar.set_length(total);
         bar.set_position(done);
+        // The next stage's notice needs the line.
+        if done >= total {
+            bar.finish_and_clear();
+        }
     }
 }
 

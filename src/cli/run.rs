@@ -8,13 +8,13 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use transcribe::{Audio, Cancel, Error, Event, Options, Session, StreamOptions, Timestamps, gates};
 
-use crate::args::{Misuse, RunArgs};
-use crate::format::Format;
-use crate::inputs::{self, Input};
-use crate::live::{Display, Streaming};
-use crate::printer::{Printer, RunInfo};
-use crate::progress::Progress;
-use crate::saving::Destination;
+use super::args::{Misuse, RunArgs};
+use super::format::Format;
+use super::inputs::{self, Input};
+use super::live::{Display, Streaming};
+use super::printer::{Printer, RunInfo};
+use super::progress::Progress;
+use super::saving::Destination;
 
 const LIVE_CHUNK_MS: usize = 80;
 
@@ -49,14 +49,14 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     let paths = if names_none { &["microphone".into()] } else { &args.audio[..] };
     let mut inputs = inputs::gather(paths, args.batch.as_deref())?;
     let mut options = args.decoding.options()?;
-    let destination = Destination::plan(args, &mut inputs, args.engine.model()?)?;
+    let destination = Destination::plan(args, &mut inputs, args.engine.model(&options))?;
     let printed = args.named_format().unwrap_or(Format::Text);
     let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
     let subtitles = formats.into_iter().any(|format| matches!(format, Format::Srt | Format::Vtt));
     check(args, &inputs, subtitles && !destination.as_ref().is_some_and(Destination::is_folder))?;
 
     let started = Instant::now();
-    let mut session = args.engine.session()?;
+    let mut session = args.engine.session(&options)?;
     let model = session.model().clone();
     let load_time = started.elapsed();
     if subtitles && model.times_words() && options.timestamps == Timestamps::Auto {
@@ -73,7 +73,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
 
     let run = RunInfo {
         model: &model,
-        model_path: args.engine.model()?,
+        model_path: args.engine.model(&options),
         inputs: &inputs,
         options: &options,
         load_time,
@@ -103,7 +103,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
 
 #[cfg(feature = "microphone")]
 pub fn listen(args: &RunArgs) -> Result<bool> {
-    let (audio, capture) = crate::microphone::open()?;
+    let (audio, capture) = super::microphone::open()?;
     Ok(transcribe(args, Some((audio, capture.stop.clone())))? && capture.is_whole())
 }
 

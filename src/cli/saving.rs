@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::args::{Misuse, RunArgs};
-use crate::format::Format;
-use crate::inputs::{self, Input};
-use crate::output_folder::OutputFolder;
+use super::args::{Misuse, RunArgs};
+use super::format::Format;
+use super::inputs::{self, Input};
+use super::output_folder::OutputFolder;
 
 pub struct Destination {
     pub format: Format,
@@ -111,7 +111,7 @@ fn refuse_to_replace(file: &Path, sources: &HashSet<PathBuf>) -> Result<()> {
         ensure!(!inputs::is_recording(file), refusal("the recording"));
         // Raw PCM has neither a header nor an extension of its own.
         ensure!(
-            Format::of_file(file).is_some() || crate::text_files::is_text(file),
+            Format::of_file(file).is_some() || super::text_files::is_text(file),
             refusal("what may be a recording,")
         );
     }

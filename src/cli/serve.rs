@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use transcribe::Model;
 use transcribe::server::{self, Config};
+use transcribe::{Model, Options};
 
-use crate::args::{Misuse, ServeArgs, resolve};
+use super::args::{Misuse, ServeArgs};
+use super::resolving::{resolve, resolve_default};
 
 pub fn serve(args: ServeArgs) -> Result<()> {
     let config = Config {
@@ -21,10 +22,10 @@ pub fn serve(args: ServeArgs) -> Result<()> {
     };
     config.check().map_err(|error| Misuse(format!("{error}; set TRANSCRIBE_API_KEY or --api-key")))?;
     let placement = args.machine.placement()?;
-    let models = args
-        .model
-        .iter()
-        .map(|model| Ok(Model::load_with(resolve(model)?, placement)?))
-        .collect::<Result<_>>()?;
+    let files = match args.model.is_empty() {
+        true => vec![resolve_default(&Options::default())?],
+        false => args.model.iter().map(|model| resolve(model)).collect::<Result<_>>()?,
+    };
+    let models = files.iter().map(|file| Model::load_with(file, placement)).collect::<Result<_, _>>()?;
     Ok(server::serve(models, config, |address| eprintln!("listening on http://{address}"))?)
 }

@@ -6,10 +6,11 @@ use anyhow::{Result, bail};
 use transcribe::Error;
 use transcribe::gates::{Goldens, Verdict};
 
-use crate::args::GatesArgs;
+use super::args::{GatesArgs, Misuse};
+use super::resolving::resolve;
 
 pub fn gates(args: &GatesArgs) -> Result<()> {
-    let model = crate::args::resolve(args.engine.model()?)?;
+    let model = resolve(args.engine.model.as_deref().ok_or(Misuse("name the model with -m".into()))?)?;
     let goldens = match Goldens::open(&args.dir, args.audio.as_deref(), args.tolerances.as_deref()) {
         Err(Error::Audio(reason)) if args.audio.is_none() => bail!("{reason}; pass --audio"),
         opened => opened?,

@@ -12,6 +12,7 @@
 //! A [`Stream`] has an [`endpointer`] for its front end, and the same workers.
 
 mod assembler;
+mod batch;
 mod commits;
 mod dispatcher;
 mod endpoint_rules;
@@ -32,10 +33,10 @@ mod session;
 mod slots;
 mod stream;
 mod time_slicer;
-mod transcribe_all;
 mod wait;
 mod worker;
 
+pub use batch::Batch;
 pub use job::Job;
 pub use model::Model;
 pub use placement::{Kernels, Placement, devices};

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::pool::{Instruments, WorkerPool};
 use super::time_slicer::{Priority, TimeSlicer};
-use super::transcribe_all::transcribe_all;
-use super::{Job, Model, Stream};
+use super::{Batch, Job, Model, Stream};
 use crate::audio::Audio;
 use crate::error::Result;
 use crate::event::Event;
@@ -69,8 +68,13 @@ impl Session {
         options: &Options,
         on_event: impl FnMut(usize, Event) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
+        Ok(self.batch(options)?.run(inputs.into_iter(), on_event))
+    }
+
+    /// Starts a batch that has no recordings yet.
+    pub fn batch(&self, options: &Options) -> Result<Batch> {
         self.model().check(options)?;
-        Ok(transcribe_all(&self.0, inputs.into_iter(), options, on_event))
+        Ok(Batch::new(&self.0, options))
     }
 
     /// Starts a stream.

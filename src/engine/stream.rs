@@ -136,6 +136,11 @@ impl Stream {
         }
     }
 
+    /// The same on a plain thread. `None` if it takes longer than `timeout`; no event is lost then.
+    pub fn catch_up_within(&mut self, timeout: Duration) -> Option<Result<Vec<StreamEvent>>> {
+        block_for(timeout, self.catch_up())
+    }
+
     /// Stops this stream, and no other. Audio that was not yet final is reported as a gap. Once
     /// that event has been taken, the stream gives [`Error::Cancelled`].
     pub fn cancel(&self) {

@@ -8,7 +8,8 @@ use super::{Context, DType, Node, sys};
 use crate::error::{Error, Result};
 
 /// What a model is computed on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Backend {
     /// The first GPU that works and has room for the weights, and otherwise the CPU.

@@ -53,8 +53,12 @@ impl Hub {
         }
     }
 
-    fn folder(&self, remote: &Remote) -> PathBuf {
+    pub(super) fn folder(&self, remote: &Remote) -> PathBuf {
         self.cache.join(format!("models--{}", remote.repository.replace('/', "--")))
+    }
+
+    pub(super) fn locks(&self, remote: &Remote) -> PathBuf {
+        self.cache.join(".locks").join(self.folder(remote).file_name().unwrap_or_default())
     }
 
     fn snapshots(&self, remote: &Remote) -> impl Iterator<Item = PathBuf> {
@@ -79,18 +83,30 @@ impl Hub {
 
     /// The file, from the cache if it is there; only otherwise is the network used.
     pub fn fetch(&self, remote: &Remote, progress: impl FnMut(u64, u64)) -> Result<PathBuf> {
+        self.fetch_unless_refused(remote, progress)?
+    }
+
+    /// The inner error is the hub's word that it lacks the file, or keeps it from us.
+    pub(super) fn fetch_unless_refused(
+        &self,
+        remote: &Remote,
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Result<PathBuf>> {
         if let Some(file) = self.cached(remote) {
-            return Ok(file);
+            return Ok(Ok(file));
         }
         ensure!(!self.offline, Model, "{} is not downloaded yet, and HF_HUB_OFFLINE is set", remote.file);
         if let Some(terms) = remote.terms() {
             tracing::warn!("{} is {terms}, whatever the file itself says", remote.file);
         }
-        let version = self.look_up(remote)?;
+        let version = match self.look_up(remote)? {
+            Ok(version) => version,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         let folder = self.folder(remote);
         let blob = folder.join("blobs").join(&version.sha256);
         let snapshot = folder.join("snapshots").join(&version.commit);
-        let locks = self.cache.join(".locks").join(folder.file_name().unwrap_or_default());
+        let locks = self.locks(remote);
         for needed in [&folder.join("blobs"), &folder.join("refs"), &snapshot, &locks] {
             fs::create_dir_all(needed).map_err(Error::in_file(needed))?;
         }
@@ -100,6 +116,7 @@ impl Hub {
         let file = snapshot.join(&remote.file);
         if !file.is_file() {
             if !blob.is_file() {
+                tracing::warn!("downloading {} ({} MB)", remote.file, version.size / 1_000_000);
                 self.download(remote, &version, &blob, progress)?;
             }
             link(&blob, &file).map_err(Error::in_file(&file))?;
@@ -107,7 +124,7 @@ impl Hub {
         write_atomically(&folder.join("refs/main"), |reference| {
             reference.write_all(version.commit.as_bytes())
         })?;
-        Ok(file)
+        Ok(Ok(file))
     }
 
     /// Deletes the file from the cache. False if it was not there.

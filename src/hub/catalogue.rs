@@ -1,18 +1,39 @@
-//! The models that transcribe.cpp publishes.
+//! The models that transcribe.cpp publishes, the checkpoints that they were made from, and the default.
 
 use super::Remote;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
+use crate::options::Options;
 
-const DEFAULT_PRESET: &str = "Q8_0";
 const ALL_PRESETS: &[&str] = &["F32", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"];
-const MOONSHINE_LANGUAGES: [&str; 6] = ["-ar", "-ja", "-ko", "-uk", "-vi", "-zh"];
+const BF16_PRESETS: &[&str] = &["BF16", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"];
+const MOONSHINE_LANGUAGES: [(&str, &str); 6] = [
+    ("ar", "Arabic"),
+    ("ja", "Japanese"),
+    ("ko", "Korean"),
+    ("uk", "Ukrainian"),
+    ("vi", "Vietnamese"),
+    ("zh", "Chinese"),
+];
+/// Those of parakeet-tdt-0.6b-v3.
+const DEFAULT_LANGUAGES: &str = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk";
 
 /// A model that can be had by name.
+#[derive(Clone)]
 pub struct Published {
     /// Such as `whisper-tiny.en`.
     pub name: String,
     /// The types that it comes in. A name alone means `Q8_0`.
     pub presets: &'static [&'static str],
+    /// Its makers' account on the hub, where its checkpoint has the same name.
+    pub makers: &'static str,
+    /// About how many megabytes it takes at `Q8_0`.
+    pub megabytes: u32,
+    /// In words, such as `English`.
+    pub languages: &'static str,
+    /// That of its weights.
+    pub license: &'static str,
+    /// Why to choose it.
+    pub good_for: &'static str,
 }
 
 impl Published {
@@ -25,66 +46,123 @@ impl Published {
     }
 }
 
+/// Each row has a name, the megabytes, the languages, and what the model is good for.
+type Row = (&'static str, u32, &'static str, &'static str);
+
+const PARAKEETS: &[Row] = &[
+    ("parakeet-tdt-0.6b-v3", 740, "25 European", "most uses; the default"),
+    ("parakeet-tdt-0.6b-v2", 730, "English", "accuracy"),
+    ("parakeet-tdt-1.1b", 1_300, "English", "accuracy, without punctuation"),
+    ("parakeet-tdt_ctc-110m", 140, "English", "speed"),
+    ("parakeet-tdt_ctc-1.1b", 1_300, "English", "accuracy"),
+    ("parakeet-rnnt-0.6b", 730, "English", "text without punctuation"),
+    ("parakeet-rnnt-1.1b", 1_300, "English", "text without punctuation"),
+    ("parakeet-ctc-0.6b", 720, "English", "text without punctuation"),
+    ("parakeet-ctc-1.1b", 1_300, "English", "text without punctuation"),
+];
+const UNIFIED_PARAKEET: Row = ("parakeet-unified-en-0.6b", 730, "English", "accuracy");
+const WHISPERS: &[Row] = &[
+    ("whisper-tiny", 46, "99", "drafts on slow machines"),
+    ("whisper-tiny.en", 46, "English", "drafts on slow machines"),
+    ("whisper-base", 85, "99", "speed in many languages"),
+    ("whisper-base.en", 85, "English", "speed"),
+    ("whisper-small", 270, "99", "live speech and translation"),
+    ("whisper-small.en", 270, "English", "live speech"),
+    ("whisper-medium", 830, "99", "translation; slow"),
+    ("whisper-medium.en", 830, "English", "accuracy; slow"),
+    ("whisper-large", 1_700, "99", "comparing with older results"),
+    ("whisper-large-v2", 1_700, "99", "translation; slow"),
+];
+const WHISPERS_V3: &[Row] = &[
+    ("whisper-large-v3", 1_700, "100", "rare languages and translation; slow"),
+    ("whisper-large-v3-turbo", 890, "100", "languages that the default lacks"),
+];
+const MOONSHINES: &[Row] = &[
+    ("moonshine-tiny", 35, "English", "the most speed, and live speech"),
+    ("moonshine-base", 77, "English", "speed, and live speech"),
+];
+const STREAMING_MOONSHINES: &[Row] = &[
+    ("moonshine-streaming-tiny", 50, "English", "live speech"),
+    ("moonshine-streaming-small", 200, "English", "live speech"),
+    ("moonshine-streaming-medium", 300, "English", "live speech"),
+];
+const MOSS: Row = ("MOSS-Transcribe-Diarize", 990, "many", "meetings, with speakers; slow");
+const BREEZE: Row = ("Breeze-ASR-25", 1_700, "Chinese, English", "Taiwanese Mandarin");
+
 /// Every published model.
 pub fn published() -> Vec<Published> {
-    let mut all = Vec::new();
-    let mut add = |stems: &[&str], endings: &[&str], presets| {
-        all.extend(stems.iter().flat_map(|stem| {
-            endings.iter().map(move |ending| Published { name: format!("{stem}{ending}"), presets })
-        }));
+    let family = |rows: &[Row], makers, license, presets| {
+        Vec::from_iter(rows.iter().map(|&(name, megabytes, languages, good_for)| Published {
+            name: name.into(),
+            presets,
+            makers,
+            megabytes,
+            languages,
+            license,
+            good_for,
+        }))
     };
-    add(
-        &["moonshine-tiny", "moonshine-base"],
-        &[&[""][..], &MOONSHINE_LANGUAGES].concat(),
-        &ALL_PRESETS[..3],
-    );
-    add(&["moonshine-streaming-"], &["tiny", "small", "medium"], &ALL_PRESETS[..3]);
-    add(&["whisper-tiny", "whisper-base", "whisper-small", "whisper-medium"], &["", ".en"], ALL_PRESETS);
-    add(&["whisper-large"], &["", "-v2"], ALL_PRESETS);
-    add(&["whisper-large-v3"], &["", "-turbo"], &ALL_PRESETS[1..]);
-    add(
-        &["MOSS-Transcribe-Diarize", "Breeze-ASR-25"],
-        &[""],
-        &["BF16", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"],
-    );
-    add(&["parakeet-tdt-"], &["0.6b-v3", "0.6b-v2", "1.1b"], ALL_PRESETS);
-    add(&["parakeet-tdt_ctc-"], &["110m", "1.1b"], ALL_PRESETS);
-    add(&["parakeet-rnnt-", "parakeet-ctc-"], &["0.6b", "1.1b"], ALL_PRESETS);
-    add(&["parakeet-unified-en-0.6b"], &[""], ALL_PRESETS);
-    all
+    let moonshines = family(MOONSHINES, "UsefulSensors", "MIT", &ALL_PRESETS[..3]);
+    let in_other_languages = moonshines.iter().flat_map(|english| {
+        MOONSHINE_LANGUAGES.map(|(code, languages)| Published {
+            name: format!("{}-{code}", english.name),
+            languages,
+            license: "non-commercial",
+            ..english.clone()
+        })
+    });
+    [
+        family(PARAKEETS, "nvidia", "CC BY 4.0", ALL_PRESETS),
+        family(&[UNIFIED_PARAKEET], "nvidia", "NVIDIA Open Model", ALL_PRESETS),
+        family(WHISPERS, "openai", "MIT", ALL_PRESETS),
+        family(WHISPERS_V3, "openai", "MIT", &ALL_PRESETS[1..]),
+        moonshines.clone(),
+        in_other_languages.collect(),
+        family(STREAMING_MOONSHINES, "UsefulSensors", "MIT", &ALL_PRESETS[..3]),
+        family(&[MOSS], "OpenMOSS-Team", "Apache 2.0", BF16_PRESETS),
+        family(&[BREEZE], "MediaTek-Research", "Apache 2.0", BF16_PRESETS),
+    ]
+    .concat()
+}
+
+/// The name of the model to use for `options` when the user names none.
+pub fn default_model(options: &Options) -> &'static str {
+    let is_known = |language: &String| DEFAULT_LANGUAGES.split(' ').any(|known| known == language);
+    if options.translate {
+        "whisper-small"
+    } else if options.language.as_ref().is_none_or(is_known) {
+        "parakeet-tdt-0.6b-v3"
+    } else {
+        "whisper-large-v3-turbo"
+    }
 }
 
 /// Moonshine AI's licence keeps the first generation's models for languages other than English from MIT.
 pub fn terms(repository: &str) -> Option<&'static str> {
-    let name = repository.strip_prefix("handy-computer/moonshine-")?.strip_suffix("-gguf")?;
-    let is_limited = MOONSHINE_LANGUAGES.iter().any(|language| name.ends_with(language));
+    let name = repository.split_once("/moonshine-")?.1.trim_end_matches("-gguf");
+    let is_limited = MOONSHINE_LANGUAGES.iter().any(|(code, _)| name.split('-').skip(1).eq([*code]));
     is_limited.then_some("under its makers' non-commercial Moonshine Community License")
 }
 
-pub fn find(name: &str) -> Result<Remote> {
-    let (name, preset) = name.split_once(':').unwrap_or((name, DEFAULT_PRESET));
+/// By its name, or by the short one that Whisper's makers use.
+pub fn find(name: &str) -> Result<Published> {
     let all = published();
     let lower = name.to_lowercase();
-    let preset = preset.to_uppercase();
+    let in_full = match lower.as_str() {
+        "turbo" | "whisper-turbo" => "whisper-large-v3-turbo".into(),
+        "large" => "whisper-large-v3".into(),
+        "large-v1" => "whisper-large".into(),
+        short => format!("whisper-{short}"),
+    };
+    if let Some(model) = all.iter().find(|model| [&lower, &in_full].contains(&&model.name.to_lowercase())) {
+        return Ok(model.clone());
+    }
     let likeness = |model: &&Published| strsim::jaro_winkler(&model.name.to_lowercase(), &lower);
     let most_alike = all.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let first_of_family = all.iter().find(|model| model.name.starts_with(&format!("{lower}-")));
-    let nearest = match most_alike {
-        Some(model) if model.name.eq_ignore_ascii_case(name) => most_alike,
-        _ => first_of_family.or(most_alike.filter(|model| likeness(model) > 0.7)),
+    let hint = match first_of_family.or(most_alike.filter(|model| likeness(model) > 0.7)) {
+        Some(model) => format!("did you mean {}?", model.name),
+        None => "`transcribe-cli models` lists them".into(),
     };
-    let Some(model) = nearest.filter(|model| model.name.eq_ignore_ascii_case(name)) else {
-        let hint = nearest.map_or("`transcribe-cli models` lists them".into(), |model| {
-            format!("did you mean {}?", model.name)
-        });
-        return Err(Error::Model(format!("no published model is named {name:?}; {hint}")));
-    };
-    ensure!(
-        model.presets.contains(&preset.as_str()),
-        Model,
-        "{} is published only as {}",
-        model.name,
-        model.presets.join(", ")
-    );
-    Ok(model.remote(&preset))
+    Err(Error::Model(format!("no published model is named {name:?}; {hint}")))
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 pub struct Version {
     pub commit: String,
     pub sha256: String,
-    size: u64,
+    pub size: u64,
 }
 
 impl Hub {
@@ -25,12 +25,14 @@ impl Hub {
         ))
     }
 
-    pub(super) fn look_up(&self, remote: &Remote) -> Result<Version> {
+    /// The inner error is a refusal.
+    pub(super) fn look_up(&self, remote: &Remote) -> Result<Result<Version>> {
         let url = format!("{}/{}/resolve/main/{}", self.endpoint, remote.repository, remote.file);
         let mut failures = 0;
         let response = loop {
             match self.head(&url) {
                 Ok(response) => break response,
+                Err(failure) if failure.is_refusal => return Ok(Err(self.failure(remote, failure.reason))),
                 Err(failure) => {
                     failure.wait_out(failures).map_err(|failure| self.failure(remote, failure.reason))?
                 }
@@ -46,7 +48,7 @@ impl Hub {
         let sha256 = hex("x-linked-etag", 64).or(hex("etag", 64));
         let size = header("x-linked-size").or(header("content-length")).and_then(|size| size.parse().ok());
         match (hex("x-repo-commit", 40), sha256, size) {
-            (Some(commit), Some(sha256), Some(size)) => Ok(Version { commit, sha256, size }),
+            (Some(commit), Some(sha256), Some(size)) => Ok(Ok(Version { commit, sha256, size })),
             (None, ..) => Err(self.failure(remote, "the answer names no commit, so it is not a hub's")),
             _ => Err(self.failure(remote, "the hub gives no SHA-256 and size to check it against")),
         }

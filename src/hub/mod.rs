@@ -1,10 +1,12 @@
-//! Published models by name, kept in the Hugging Face hub's standard cache.
+//! Published models and checkpoints by name, kept in the Hugging Face hub's standard cache.
 //!
 //! Call [`Hub::resolve`] before loading a model. A download that fails is an error, and is resumed by
 //! the next call.
 
 mod cache;
 mod catalogue;
+mod checkpoint;
+mod converter;
 mod download;
 mod environment;
 mod names;
@@ -13,6 +15,7 @@ mod requests;
 mod shared_blobs;
 
 pub use cache::Hub;
-pub use catalogue::{Published, published};
+pub use catalogue::{Published, default_model, published};
+pub use converter::convert_with_python;
 use environment::variable;
 pub use remote::Remote;

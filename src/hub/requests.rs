@@ -25,6 +25,8 @@ const LONGEST_WAIT: u64 = 600;
 /// Why a request brought nothing.
 pub struct Failure {
     pub reason: String,
+    /// Whether the server lacks the file, or keeps it from us.
+    pub is_refusal: bool,
     /// Whether it may work later, and after how many seconds, if the server says.
     is_passing: bool,
     wait: Option<u64>,
@@ -32,7 +34,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn lasting(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), is_passing: false, wait: None }
+        Self { reason: reason.to_string(), is_refusal: false, is_passing: false, wait: None }
     }
 
     pub fn passing(reason: impl ToString) -> Self {
@@ -47,9 +49,11 @@ impl Failure {
             |name| limit.split(';').find_map(|part| part.trim().strip_prefix(name)?.parse::<u64>().ok());
         let reset = figure("t=").filter(|_| figure("r=") == Some(0));
         let hint =
-            if status == 401 || status == 403 { "; if it is private, run `hf auth login`" } else { "" };
+            if status == 401 || status == 403 { " (if it is private, run `hf auth login`)" } else { "" };
         Self {
             reason: format!("the server says {status}{hint}"),
+            // Without a token, the hub says 401 of a repository that does not exist.
+            is_refusal: [401, 403, 404].contains(&status.as_u16()),
             is_passing: PASSING_STATUSES.contains(&status.as_u16()),
             wait: reset.or_else(|| header(response, "retry-after")?.trim().parse().ok()),
         }

@@ -168,7 +168,13 @@ impl Generator {
     pub fn segment(&self, result: &DecodeResult, tokens: Vec<u32>, start: f64, end: f64) -> Segment {
         let DecodeResult { mean_log_prob, queried, temperature, .. } = *result;
         let text = self.settings.text(&tokens);
-        let decoding = Decoding { tokens, mean_log_prob, no_speech: queried.unwrap_or(0.0), temperature };
+        let decoding = Decoding {
+            tokens,
+            mean_log_prob,
+            no_speech: queried.unwrap_or(0.0),
+            temperature,
+            ..Decoding::default()
+        };
         Segment { start, end, text, decoding, ..Segment::default() }
     }
 }

@@ -69,7 +69,7 @@ pub fn split_off(settings: &Settings, segment: &mut Segment, first: usize) -> Se
     let tokens = &mut segment.decoding.tokens;
     let kept = (0..tokens.len()).find(|&count| settings.text(&tokens[..count]).len() >= end);
     let tokens = tokens.split_off(kept.unwrap_or(tokens.len()));
-    let decoding = Decoding { tokens, ..segment.decoding };
+    let decoding = Decoding { tokens, ..segment.decoding.clone() };
     Segment { text, words, decoding, ..segment.clone() }
 }
 

@@ -1,5 +1,5 @@
 //! Transcripts as text, JSON, subtitles and RTTM, for the command line, the server and other
-//! programs. Nothing here can fail.
+//! programs.
 
 mod subtitles;
 
@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 pub use subtitles::{srt, vtt};
 
+use crate::error::{Error, Result};
 use crate::event::StreamEvent;
+pub use crate::transcript::compression_ratio;
 use crate::transcript::{Gap, Segment, Transcript, Word, separator};
 
 /// Turns segments into running text as they arrive.
@@ -64,6 +66,20 @@ pub fn json(transcript: &Transcript) -> Value {
     object
 }
 
+/// The transcript in the format of that name: `text` or `txt`, `json`, `srt`, `vtt` or `rttm`.
+pub fn render(transcript: &Transcript, format: &str) -> Result<String> {
+    match format {
+        "text" | "txt" => Ok(text(transcript)),
+        "json" => Ok(json(transcript).to_string()),
+        "srt" => Ok(srt(transcript)),
+        "vtt" => Ok(vtt(transcript)),
+        "rttm" => Ok(rttm("recording", transcript)),
+        _ => {
+            Err(Error::Unsupported(format!("the formats are text, json, srt, vtt and rttm, not {format:?}")))
+        }
+    }
+}
+
 /// All of what a [`TextWriter`] prints.
 pub fn text(transcript: &Transcript) -> String {
     let mut writer = TextWriter::default();
@@ -80,7 +96,8 @@ pub fn rttm(name: &str, transcript: &Transcript) -> String {
     transcript.segments.iter().map(line).collect()
 }
 
-pub(crate) fn segment_json(Segment { start, end, speaker, language, text, words, .. }: &Segment) -> Value {
+/// A segment as [`json`] has it.
+pub fn segment_json(Segment { start, end, speaker, language, text, words, .. }: &Segment) -> Value {
     let word = |Word { word, start, end, confidence }: &Word| json!({ "word": word, "start": thousandths(*start), "end": thousandths(*end), "confidence": thousandths((*confidence).into()) });
     let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
     without_nulls(

@@ -94,13 +94,9 @@ fn the_output_file_takes_its_format_from_its_extension_and_spares_the_input() {
 #[test]
 fn usage_errors_exit_2() {
     let tiny = tiny();
-    for args in [
-        &[][..],
-        &[CLIP],
-        &["-m", &tiny],
-        &["-m", &tiny, CLIP, "--batch", "x"],
-        &["-m", &tiny, CLIP, "--nope"],
-    ] {
+    for args in
+        [&[][..], &["-m", &tiny], &["-m", &tiny, CLIP, "--batch", "x"], &["-m", &tiny, CLIP, "--nope"]]
+    {
         assert_eq!(cli(args).code, Some(2), "{args:?}");
     }
 }

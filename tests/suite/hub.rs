@@ -240,3 +240,29 @@ fn a_non_commercial_licence_is_named_before_the_download() {
     assert!(!hub.cli_with(PULL, &[]).stderr.contains("non-commercial"));
     assert_eq!(hub.cli(&["models"], "1").succeeded().matches("non-commercial").count(), 12);
 }
+
+#[test]
+fn a_refused_file_leads_to_its_makers_checkpoint_which_needs_the_converter() {
+    for refusal in [&["403 Forbidden"], &["404 Not Found"]] {
+        let run = Mock::small(refusal).cli_with(&["-m", "Turbo", CLIP], &[]);
+        assert!(
+            run.stderr.contains("taking its makers' checkpoint, openai/whisper-large-v3-turbo"),
+            "{run:?}"
+        );
+        assert!(run.code == Some(1) && run.stderr.contains("pip install"), "{run:?}");
+    }
+    assert!(!Mock::small(&["400 Bad Request"]).cli_with(PULL, &[]).stderr.contains("checkpoint"));
+}
+
+#[test]
+fn the_default_suits_the_request_and_is_named_before_its_download() {
+    for (flags, notice) in [
+        (&[][..], "using parakeet-tdt-0.6b-v3 (740 MB)"),
+        (&["-l", "DE"], "using parakeet-tdt-0.6b-v3 (740 MB)"),
+        (&["-l", "zh"], "using whisper-large-v3-turbo (890 MB)"),
+        (&["-l", "de", "--translate"], "using whisper-small (270 MB)"),
+    ] {
+        let run = Mock::small(&[]).cli_with(&[flags, &[CLIP]].concat(), &[("HF_HUB_OFFLINE", "1")]);
+        assert!(run.stderr.starts_with(notice), "{run:?}");
+    }
+}

@@ -68,8 +68,7 @@ fn resolve(sources: &BTreeMap<Names, Source>, from: &Names, path: &[String]) -> 
     for (i, name) in path.iter().enumerate() {
         let child = [&module[..], std::slice::from_ref(name)].concat();
         match name.as_str() {
-            // The binary is a crate of its own.
-            "crate" => module.truncate(usize::from(from.first().is_some_and(|first| first == "cli"))),
+            "crate" => module.clear(),
             "super" => _ = module.pop(),
             "self" => {}
             _ if sources.contains_key(&child) => module = child,
@@ -87,11 +86,11 @@ fn resolve(sources: &BTreeMap<Names, Source>, from: &Names, path: &[String]) -> 
 /// For each file of `src`, the others that it uses.
 fn dependencies() -> BTreeMap<String, BTreeSet<String>> {
     let mut sources = BTreeMap::new();
-    for file in files(Path::new("src")) {
+    for file in files(Path::new("src")).into_iter().filter(|file| !file.ends_with("main.rs")) {
         let mut module = Vec::from_iter(
             file.with_extension("").iter().skip(1).map(|name| name.to_string_lossy().into_owned()),
         );
-        module.retain(|name| !["mod", "lib", "main"].contains(&name.as_str()));
+        module.retain(|name| !["mod", "lib"].contains(&name.as_str()));
         let mut source = Source::default();
         source.visit_file(&syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap());
         sources.insert(module, source);

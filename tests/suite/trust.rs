@@ -92,8 +92,10 @@ fn a_piece_that_overruns_the_token_limit_is_split_and_what_still_fails_is_report
 #[test]
 fn words_are_timed_on_both_lowerings_and_without_alignment_heads() {
     let folder = Folder::new();
-    let headless = folder
-        .edited_model(&models()[1], |keys, _| drop(keys.remove("stt.whisper.alignment_heads").unwrap()));
+    let headless = folder.edited_model(&models()[1], |keys, _| {
+        keys.remove("stt.whisper.alignment_heads").unwrap();
+        keys.remove("stt.variant").unwrap();
+    });
     let late = folder.wav("late.wav", &[vec![0.0; 80_000], clip()].concat());
     for model in models().into_iter().chain([headless]) {
         for kernels in ["tuned", "ggml"] {

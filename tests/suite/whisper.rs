@@ -212,3 +212,13 @@ fn beam_search_matches_transformers_for_both_families() {
         );
     }
 }
+
+#[test]
+fn a_published_file_gets_its_makers_alignment_heads() {
+    let folder = Folder::new();
+    let published =
+        folder.edited_model(&base(), |keys, _| drop(keys.remove("stt.whisper.alignment_heads").unwrap()));
+    let timed =
+        |model: &str| cli(["-m", model, CLIP, "--format", "json", "--timestamps", "word"]).succeeded();
+    assert_eq!(timed(&published), timed(&base()));
+}

@@ -1,6 +1,7 @@
 //! Which language a window is in, and where within it another starts.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::encoder::SAMPLES_PER_FRAME;
 use super::model::Whisper;
@@ -25,20 +26,30 @@ const LEAST_GAIN: f32 = 8.0;
 /// A pause with this share of the best gain is as good.
 const NEARLY: f32 = 0.7;
 
-/// The language of a chunk that follows speech in `previous`. Both are indices into the model's.
+/// The language that a window is decoded in.
+pub struct Choice {
+    /// Into the model's languages.
+    pub index: usize,
+    /// Each language's code and probability; empty if the caller has named one.
+    pub probs: Arc<[(String, f32)]>,
+}
+
+/// The language of a chunk that follows speech in `previous`, which is an index too.
 pub fn detect(
     model: &Whisper,
     compute: &mut Compute,
     audio: &Encoded,
     chunk: &Chunk,
     previous: Option<usize>,
-) -> Result<usize> {
+) -> Result<Choice> {
     let frames = audio.frames();
     let log_probs = log_probs(model, compute, audio, frames, &[frames])?.concat();
     let best = argmax(&log_probs).unwrap_or(0);
     let spoken = chunk.speech().spoken_seconds(0..chunk.len()) as f32;
     let lead_over = |other: usize| (log_probs[best] - log_probs[other]) * (spoken / AMPLE_SPEECH).min(1.0);
-    Ok(previous.filter(|&previous| lead_over(previous) < HYSTERESIS).unwrap_or(best))
+    let index = previous.filter(|&previous| lead_over(previous) < HYSTERESIS).unwrap_or(best);
+    let codes = model.tokens.languages.iter().map(|(code, _)| code.clone());
+    Ok(Choice { index, probs: codes.zip(log_probs.iter().map(|log_prob| log_prob.exp())).collect() })
 }
 
 /// Whether `range` has enough speech to tell its language by.

@@ -2,6 +2,7 @@
 //! [`model`] and [`encoder`] are the network, [`padding`] spares it most of a short clip's window, and
 //! [`recognizer`] runs it on a chunk.
 
+mod alignment_heads;
 mod encoder;
 mod language;
 mod model;

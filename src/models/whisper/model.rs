@@ -2,6 +2,7 @@
 //!
 //! Reference: <https://github.com/openai/whisper/blob/main/whisper/model.py>
 
+use super::alignment_heads;
 use super::encoder::{AudioEncoder, frames_of, kept_sequences};
 use super::padding::{KeptFrames, Sampling};
 use super::tokens::Tokens;
@@ -26,7 +27,7 @@ pub struct Whisper {
     head: Linear,
     pub shape: DecoderShape,
     pub tokens: Tokens,
-    /// The layers and heads whose attention follows the speech, if the file names them.
+    /// The layers and heads whose attention follows the speech, if they are known.
     pub alignment_heads: Vec<[usize; 2]>,
 }
 
@@ -59,10 +60,11 @@ impl Whisper {
             gated_step: 20,
             gates_whole_prompt: true,
         };
-        let pairs = keys.or("alignment_heads", Vec::<u32>::new())?;
+        let known_pairs = alignment_heads::of_variant(file.keys("stt").or("variant", "")?);
+        let pairs = keys.or("alignment_heads", known_pairs.to_vec())?;
         let pairs = pairs.as_chunks::<2>().0.iter().map(|pair| pair.map(|index| index as usize));
         let alignment_heads = pairs.filter(|&[layer, head]| layer < layers && head < heads.queries).collect();
-        let sampling = Sampling::of(width, layers);
+        let sampling = Sampling::of(width, keys.size("encoder.num_mel_bins")?, layers);
         Ok(Self {
             encoder,
             is_wide,

@@ -45,17 +45,24 @@ impl Sampling {
             1460, 1461, 1462, 1476, 1477,
         ],
     };
-    /// It has so many sinks that any sample holds enough.
-    const SMALL: Self = Self { longest_stride: 16, sinks: &[] };
+    /// These have about a hundred sinks, so any sample holds enough.
+    const SMALL_AND_MEDIUM: Self = Self { longest_stride: 16, sinks: &[] };
+    const LARGE_V3: Self = Self {
+        longest_stride: 16,
+        sinks: &[
+            1466, 1467, 1468, 1469, 1470, 1471, 1472, 1473, 1474, 1475, 1476, 1477, 1478, 1479, 1480, 1481,
+        ],
+    };
     const TURBO: Self = Self { longest_stride: 16, sinks: &[565, 566, 971, 972, 1454, 1455, 1456, 1457] };
 
     /// `None` for the sizes whose sinks have not been measured.
-    pub fn of(width: usize, decoder_layers: usize) -> Option<Self> {
-        match (width, decoder_layers) {
-            (..=384, _) => Some(Self::TINY),
-            (512, _) => Some(Self::BASE),
-            (768, _) => Some(Self::SMALL),
-            (1280, 4) => Some(Self::TURBO),
+    pub fn of(width: usize, mel_bands: usize, decoder_layers: usize) -> Option<Self> {
+        match (width, mel_bands, decoder_layers) {
+            (..=384, ..) => Some(Self::TINY),
+            (512, ..) => Some(Self::BASE),
+            (768 | 1024, ..) => Some(Self::SMALL_AND_MEDIUM),
+            (1280, 128, 32) => Some(Self::LARGE_V3),
+            (1280, 128, 4) => Some(Self::TURBO),
             _ => None,
         }
     }

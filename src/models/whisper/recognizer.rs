@@ -255,8 +255,8 @@ impl WhisperRecognizer {
         if change.is_some() {
             return Ok(Attempt { language_change: change, ..Attempt::default() });
         }
-        let language =
-            self.choose_language(compute, &audio, chunk, purpose)?.map(|index| &tokens.languages[index]);
+        let choice = self.choose_language(compute, &audio, chunk, purpose)?;
+        let language = choice.as_ref().map(|choice| &tokens.languages[choice.index]);
         self.send_history();
 
         let mut task = vec![tokens.start];
@@ -284,6 +284,8 @@ impl WhisperRecognizer {
         let (mut segments, segment_tokens) = self.split_at_timestamps(chunk, &result);
         for segment in &mut segments {
             segment.language = language.map(|(code, _)| code.clone());
+            segment.decoding.language_probs =
+                choice.as_ref().map(|choice| choice.probs.clone()).unwrap_or_default();
         }
         let aligner = Aligner {
             decoder: model.clone(),
@@ -305,14 +307,14 @@ impl WhisperRecognizer {
         })
     }
 
-    /// The caller's language or the detected one, as an index. `None` for an English-only model.
+    /// The caller's language or the detected one. `None` for an English-only model.
     fn choose_language(
         &mut self,
         compute: &mut Compute,
         audio: &Encoded,
         chunk: &Chunk,
         purpose: Purpose,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Option<language::Choice>> {
         let languages = &self.model.tokens.languages;
         if languages.is_empty() {
             return Ok(None);
@@ -320,13 +322,15 @@ impl WhisperRecognizer {
         if let Some(code) = &self.generator.settings.options.language {
             let index = languages.iter().position(|(known, _)| known == code);
             let unknown = || Error::Unsupported(format!("the model has no token for the language {code:?}"));
-            return index.map(Some).ok_or_else(unknown);
+            return index
+                .map(|index| Some(language::Choice { index, probs: Arc::default() }))
+                .ok_or_else(unknown);
         }
         let language = language::detect(&self.model, compute, audio, chunk, self.language_at(chunk.offset))?;
         if matches!(purpose, Purpose::Speech | Purpose::Forced)
             && language::has_enough_speech(chunk, 0..chunk.len())
         {
-            self.detected.insert(chunk.offset, language);
+            self.detected.insert(chunk.offset, language.index);
         }
         Ok(Some(language))
     }

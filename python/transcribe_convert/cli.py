@@ -1,20 +1,27 @@
 """The `transcribe-convert` command."""
 
 import argparse
+import json
 import sys
 from pathlib import Path
 
 from .checkpoint import Checkpoint, ConversionError
 from .convert import convert
+from .download import Progress
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Convert a speech-to-text checkpoint to GGUF, keeping its float type.")
     parser.add_argument("checkpoint", help="a Hugging Face folder, or a hub id such as UsefulSensors/moonshine-tiny")
     parser.add_argument("output", type=Path, help="the GGUF file to write")
+    parser.add_argument("--progress", action="store_true", help="print lines of [stage, bytes done, bytes in all]")
     args = parser.parse_args()
+
+    def reporter(stage: str) -> Progress | None:
+        return (lambda done, total: print(json.dumps([stage, done, total]), flush=True)) if args.progress else None
+
     try:
-        convert(Checkpoint(args.checkpoint), args.output)
+        convert(Checkpoint(args.checkpoint, reporter("download")), args.output, reporter("convert"))
     except (ConversionError, OSError) as error:
         sys.exit(f"error: {error}")
     print(f"wrote {args.output} ({args.output.stat().st_size / 1e6:.1f} MB)", file=sys.stderr)

@@ -8,6 +8,8 @@ import ml_dtypes  # noqa: F401  (teaches numpy the BF16 type)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from .download import Progress, download
+
 
 class ConversionError(Exception):
     """A problem with the checkpoint, in words for the user."""
@@ -23,9 +25,9 @@ class Settings(dict[str, Any]):
 
 
 class Checkpoint:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, progress: Progress | None = None) -> None:
         """Opens a folder, or downloads a hub id such as `UsefulSensors/moonshine-tiny`."""
-        self.folder = Path(source) if Path(source).is_dir() else download(source)
+        self.folder = Path(source) if Path(source).is_dir() else fetch(source, progress)
         self.name = Path(source).resolve().name if Path(source).is_dir() else source.split("/")[-1]
         self.config = self.settings("config.json")
         self.shapes: dict[str, tuple[int, ...]] = {}
@@ -67,15 +69,17 @@ class Checkpoint:
     def _weight_files(self) -> list[Path]:
         index = self.settings("model.safetensors.index.json", optional=True)
         names = sorted(set(index["weight_map"].values())) if index else ["model.safetensors"]
+        if not index and not (self.folder / names[0]).exists():
+            raise ConversionError(
+                f"{self.name} has no model.safetensors. A pytorch_model.bin is not read, since it can run code, "
+                "and nor is a CTranslate2 model.bin; transformers' save_pretrained writes the right file"
+            )
         return [self.folder / name for name in names]
 
 
-def download(repository: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    patterns = ["*.json", "model.safetensors", "model-*-of-*.safetensors"]
+def fetch(repository: str, progress: Progress | None) -> Path:
     try:
-        return Path(snapshot_download(repository, allow_patterns=patterns))
+        return download(repository, progress)
     except Exception as error:  # the client's errors share no base class
         reason = " ".join(str(error).split()) or type(error).__name__
         raise ConversionError(f"{repository} is no folder, and the hub did not give it: {reason}") from error

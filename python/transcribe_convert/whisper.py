@@ -7,7 +7,7 @@ import numpy as np
 from .checkpoint import Checkpoint, ConversionError
 from .mel import mel_frontend
 from .schema import Keys, Plan, Scope, Tensor, prefixed, require
-from .tokenizer import tokenizer_keys
+from .tokenizer import read_tokenizer, tokenizer_keys
 
 ENCODER, DECODER = Scope("enc", "model.encoder"), Scope("dec", "model.decoder")
 
@@ -28,7 +28,7 @@ def plan(checkpoint: Checkpoint) -> Plan:
 
     encoder = half("encoder") | {key: config[key] for key in ("num_mel_bins", "max_source_positions")}
     decoder = half("decoder") | {key: config[key] for key in ("max_target_positions", "vocab_size")}
-    ids = {token["content"]: token["id"] for token in checkpoint.settings("tokenizer.json")["added_tokens"]}
+    ids = {token["content"]: token["id"] for token in read_tokenizer(checkpoint)["added_tokens"]}
 
     def token(name: str) -> int:
         if f"<|{name}|>" not in ids:

@@ -10,6 +10,7 @@ from gguf import GGMLQuantizationType, GGUFValueType, GGUFWriter, LlamaFileType
 
 from . import moonshine, moonshine_streaming, moss, parakeet, whisper
 from .checkpoint import Checkpoint, ConversionError
+from .download import Progress
 from .schema import Keys, Plan, Tensor
 
 FAMILIES = {
@@ -61,7 +62,7 @@ def stored_type(tensor: Tensor, matrix_type: str) -> str:
     return "F16" if len(tensor.shape) > 2 and matrix_type == "BF16" else matrix_type
 
 
-def convert(checkpoint: Checkpoint, output: Path) -> None:
+def convert(checkpoint: Checkpoint, output: Path, progress: Progress | None = None) -> None:
     """Writes `output` a tensor at a time. It appears only once it is whole."""
     planned = plan(checkpoint)
     matrix_type = checkpoint.dtypes[max(planned.tensors, key=lambda tensor: np.prod(tensor.shape)).source]
@@ -75,10 +76,12 @@ def convert(checkpoint: Checkpoint, output: Path) -> None:
         draft = Path(folder) / output.name
         writer = GGUFWriter(draft, planned.architecture)
         add_keys(writer, general | planned.keys)
+        total = written = 0
         for tensor in planned.tensors:
             name = stored_type(tensor, matrix_type)
             size = int(np.prod(tensor.shape)) * FLOATS[name].itemsize
             writer.add_tensor_info(tensor.name, tensor.shape or (1,), FLOATS[name], size, GGMLQuantizationType[name])
+            total += size
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -87,6 +90,9 @@ def convert(checkpoint: Checkpoint, output: Path) -> None:
             if not np.isfinite(values).all():
                 raise ConversionError(f"{tensor.source} holds values that are not finite")
             writer.write_tensor_data(values)
+            written += values.nbytes
+            if progress:
+                progress(written, total)
         writer.close()
         draft.replace(output)
 

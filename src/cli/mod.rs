@@ -15,6 +15,7 @@ mod packet_reader;
 mod printer;
 mod profile;
 mod progress;
+mod resolving;
 mod run;
 mod saving;
 #[cfg(feature = "server")]
@@ -22,8 +23,8 @@ mod serve;
 mod text_files;
 mod verify;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
@@ -32,8 +33,10 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use transcribe::Gguf;
 
-fn main() -> ExitCode {
-    let cli = Cli::parse();
+/// Runs a command line, and returns its exit status. It is for a process of its own: it prints, handles
+/// signals, and may exit.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = Cli::parse_from(args);
     let level = if cli.quiet { Level::ERROR } else { Level::INFO };
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
@@ -47,16 +50,17 @@ fn main() -> ExitCode {
         // The libraries beneath us report through their errors.
         .with(Targets::new().with_target("transcribe", level))
         .init();
-    match execute(cli) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
+    // Under Python, nothing else flushes it.
+    match execute(cli).and_then(|is_whole| Ok(io::stdout().flush().map(|()| is_whole)?)) {
+        Ok(true) => 0,
+        Ok(false) => 1,
         Err(error) => {
             // A reader that has had enough, such as `head`, needs no message.
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
             {
                 tracing::error!("error: {error:#}");
             }
-            ExitCode::from(if error.is::<args::Misuse>() { 2 } else { 1 })
+            if error.is::<args::Misuse>() { 2 } else { 1 }
         }
     }
 }
@@ -76,7 +80,7 @@ fn execute(cli: Cli) -> anyhow::Result<bool> {
         Some(Command::Serve(args)) => serve::serve(args)?,
         Some(Command::Models { command }) => models::models(command)?,
         Some(Command::Gates(args)) => verify::gates(&args)?,
-        Some(Command::Inspect { model, tensors }) => inspect::inspect(&args::resolve(&model)?, tensors)?,
+        Some(Command::Inspect { model, tensors }) => inspect::inspect(&resolving::resolve(&model)?, tensors)?,
         Some(Command::Quantize { input, output, quant }) => {
             transcribe::quantize(&Gguf::open(input)?, &output, quant)?
         }

@@ -1,0 +1,92 @@
+//! `transcribe._native`: the library's handles, for the Python package beside it.
+//!
+//! Results cross as JSON, and the package makes its classes of that. No call holds the GIL while it waits, and
+//! the workers never ask for it.
+
+mod audio;
+mod errors;
+mod fork;
+mod handles;
+mod notices;
+mod waiting;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use pyo3::exceptions::PyValueError;
+    use pyo3::prelude::*;
+    use transcribe::hub::{self, Hub};
+    use transcribe::{Options, output};
+
+    #[pymodule_export]
+    use crate::audio::Audio;
+    use crate::errors::exception;
+    #[pymodule_export]
+    use crate::fork::after_fork;
+    #[pymodule_export]
+    use crate::handles::{Batch, Job, Session, Stream};
+    use crate::waiting::interruptibly;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let executable: Option<OsString> = module.py().import("sys")?.getattr("executable")?.extract()?;
+        // An embedded interpreter may have none.
+        if let Some(python) = executable.filter(|python| !python.is_empty()) {
+            hub::convert_with_python(python);
+        }
+        Ok(())
+    }
+
+    #[pyfunction]
+    fn run_cli(py: Python<'_>, args: Vec<OsString>) -> u8 {
+        py.detach(|| transcribe::cli::main(args))
+    }
+
+    #[pyfunction]
+    fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
+        interruptibly(py, transcribe::devices)
+    }
+
+    #[pyfunction]
+    fn default_model() -> &'static str {
+        hub::default_model(&Options::default())
+    }
+
+    #[pyfunction]
+    fn resolve(
+        py: Python<'_>,
+        model: PathBuf,
+        cache: Option<PathBuf>,
+        token: Option<String>,
+        offline: bool,
+        progress: Py<PyAny>,
+    ) -> PyResult<PathBuf> {
+        let usual = Hub::from_env();
+        let hub = Hub {
+            cache: cache.unwrap_or(usual.cache),
+            token: token.or(usual.token),
+            offline: offline || usual.offline,
+            endpoint: usual.endpoint,
+        };
+        // A bar that fails is no reason to stop a download.
+        let report = move |done, total| drop(Python::try_attach(|py| progress.call1(py, (done, total))));
+        interruptibly(py, move || hub.resolve(&model, report))
+    }
+
+    #[pyfunction]
+    fn render(transcript: &str, format: &str) -> PyResult<String> {
+        let transcript =
+            serde_json::from_str(transcript).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        output::render(&transcript, format).map_err(exception)
+    }
+
+    #[pyfunction]
+    fn compression_ratio(text: &str) -> f32 {
+        output::compression_ratio(text)
+    }
+}

@@ -1,0 +1,5 @@
+"""`python -m transcribe_convert`."""
+
+from .cli import main
+
+main()
