@@ -12,16 +12,17 @@
 
 use std::sync::Arc;
 
-/// So many frames after the audio are all kept, and so many at the window's end.
+/// So many frames after the audio are all kept.
 const MARGIN: usize = 16;
-const TAIL: usize = 4;
-/// Between those, the stride grows by one for every so many frames, up to the longest.
+/// After those, the stride grows by one for every so many frames, up to the longest.
 const FRAMES_PER_GROWTH: usize = 4;
 
 /// How one size of Whisper has its padding sampled.
 #[derive(Clone, Copy)]
 pub struct Sampling {
     longest_stride: usize,
+    /// So many frames at the window's end are all kept.
+    tail: usize,
     /// Ascending, from `bench/sinks.py`. For other weights of that size, they are only a few more samples.
     sinks: &'static [usize],
 }
@@ -30,6 +31,7 @@ impl Sampling {
     /// The narrow models are upset more easily, and their frames cost little.
     const TINY: Self = Self {
         longest_stride: 8,
+        tail: 4,
         sinks: &[
             281, 282, 448, 608, 671, 716, 717, 718, 732, 733, 841, 842, 953, 1000, 1001, 1002, 1066, 1153,
             1167, 1168, 1203, 1311, 1312, 1313, 1362, 1424, 1425, 1480, 1486, 1487, 1488, 1492, 1493, 1494,
@@ -38,6 +40,7 @@ impl Sampling {
     };
     const BASE: Self = Self {
         longest_stride: 8,
+        tail: 4,
         sinks: &[
             297, 305, 312, 361, 362, 377, 378, 457, 458, 530, 531, 538, 539, 579, 580, 587, 588, 594, 595,
             596, 668, 733, 734, 976, 977, 1024, 1025, 1031, 1032, 1033, 1073, 1243, 1250, 1371, 1372, 1373,
@@ -46,14 +49,12 @@ impl Sampling {
         ],
     };
     /// These have about a hundred sinks, so any sample holds enough.
-    const SMALL_AND_MEDIUM: Self = Self { longest_stride: 16, sinks: &[] };
-    const LARGE_V3: Self = Self {
-        longest_stride: 16,
-        sinks: &[
-            1466, 1467, 1468, 1469, 1470, 1471, 1472, 1473, 1474, 1475, 1476, 1477, 1478, 1479, 1480, 1481,
-        ],
-    };
-    const TURBO: Self = Self { longest_stride: 16, sinks: &[565, 566, 971, 972, 1454, 1455, 1456, 1457] };
+    const SMALL_AND_MEDIUM: Self = Self { longest_stride: 16, tail: 4, sinks: &[] };
+    /// Its sinks lie within that tail.
+    const LARGE_V3: Self = Self { longest_stride: 8, tail: 34, sinks: &[] };
+    /// With every 16th frame or a shorter tail, it takes other languages for English.
+    const TURBO: Self =
+        Self { longest_stride: 8, tail: 16, sinks: &[565, 566, 971, 972, 1454, 1455, 1456, 1457] };
 
     /// `None` for the sizes whose sinks have not been measured.
     pub fn of(width: usize, mel_bands: usize, decoder_layers: usize) -> Option<Self> {
@@ -83,7 +84,7 @@ impl KeptFrames {
 
     /// The `heard` frames at the start of a window, and a sample of the rest.
     pub fn sampled(heard: usize, window: usize, sampling: Sampling) -> Self {
-        let sampled = heard + MARGIN..window.saturating_sub(TAIL);
+        let sampled = heard + MARGIN..window.saturating_sub(sampling.tail);
         let mut positions = Vec::new();
         let mut key_bias = Vec::new();
         let mut start = 0;
@@ -116,7 +117,7 @@ mod tests {
             assert!(positions[..heard].iter().copied().eq(0..heard as u32));
             assert!(key_bias[..heard].iter().all(|&bias| bias == 0.0));
             assert!(positions.is_sorted_by(|a, b| a < b) && positions.last() == Some(&1499));
-            assert!(positions.len() == key_bias.len() && positions.len() <= heard + 140);
+            assert!(positions.len() == key_bias.len() && positions.len() <= heard + 240);
             assert_eq!(key_bias.iter().map(|bias| bias.exp().round()).sum::<f32>(), 1500.0);
             for &sink in Sampling::TURBO.sinks {
                 assert_eq!(key_bias[positions.binary_search(&(sink as u32)).unwrap()], 0.0);
