@@ -57,6 +57,14 @@ impl Error {
         }
     }
 
+    /// Has an error of the audio name its file, which it otherwise leaves to the caller.
+    pub fn about_audio(self, path: &Path) -> Self {
+        match self {
+            Self::Audio(reason) => Self::Audio(format!("{}: {reason}", path.display())),
+            other => other,
+        }
+    }
+
     /// Names the model file that the message is about.
     pub(crate) fn about(self, path: &Path) -> Self {
         match self {

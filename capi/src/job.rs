@@ -31,9 +31,11 @@ pub unsafe extern "C" fn tgguf_submit_file(
     options: *const c_char,
     job: Option<&mut MaybeUninit<Option<Box<tgguf_job>>>>,
 ) -> tgguf_status {
-    // SAFETY: the caller passes strings.
-    create(job, || unsafe {
-        submit(model, Audio::open(text(path, "the path")?)?, boundary::options(options)?)
+    create(job, || {
+        // SAFETY: the caller passes strings.
+        let (path, options) = unsafe { (text(path, "the path")?, boundary::options(options)?) };
+        let audio = Audio::open(path).map_err(|error| error.about_audio(path.as_ref()))?;
+        submit(model, audio, options)
     })
 }
 

@@ -26,10 +26,7 @@ impl Audio {
     fn open(py: Python<'_>, path: PathBuf, track: Option<String>) -> PyResult<Self> {
         interruptibly(py, move || {
             let audio = Media::open(&path).and_then(|media| Self::of_track(media, track));
-            audio.map_err(|error| match error {
-                Error::Audio(reason) => Error::Audio(format!("{}: {reason}", path.display())),
-                other => other,
-            })
+            audio.map_err(|error| error.about_audio(&path))
         })
     }
 

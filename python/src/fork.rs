@@ -19,8 +19,8 @@ pub fn after_fork() {
 }
 
 pub fn check() -> Result<()> {
-    let reason = "this process was forked while a recording, a stream or a model was in progress; \
-        fork before those start or after they end, or use multiprocessing's spawn or forkserver";
+    let reason = "this process was forked while work was in progress, such as segments that were not all read; \
+        finish or close that first, or use multiprocessing's spawn or forkserver";
     if WAS_FORKED_BUSY.load(SeqCst) { Err(Error::Runtime(reason.into())) } else { Ok(()) }
 }
 
@@ -69,20 +69,18 @@ impl<T> Drop for Threaded<T> {
     }
 }
 
-/// The handle on a job, a batch or a stream. It is busy until it is closed or dropped.
-pub struct Running<T>(Threaded<Mutex<Option<(T, Busy)>>>);
+/// The handle on a job, a batch or a stream, until it is closed.
+pub struct Handle<T>(Threaded<Mutex<Option<T>>>);
 
-impl<T> Running<T> {
-    pub fn start(start: impl FnOnce() -> Result<T>) -> Result<Self> {
-        let busy = Busy::new()?;
-        Ok(Self(Threaded::new(Mutex::new(Some((start()?, busy))))))
+impl<T> Handle<T> {
+    pub fn new(handle: T) -> Self {
+        Self(Threaded::new(Mutex::new(Some(handle))))
     }
 
     /// Call it without the GIL, since another thread may be waiting within it.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Result<R> {
         let mut open = self.0.get()?.lock().unwrap_or_else(PoisonError::into_inner);
-        let (handle, _) = open.as_mut().ok_or_else(|| Error::Unsupported("it has been closed".into()))?;
-        Ok(work(handle))
+        open.as_mut().map(work).ok_or_else(|| Error::Unsupported("the stream or iterator is closed".into()))
     }
 
     pub fn close(&self) {

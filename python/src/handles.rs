@@ -9,7 +9,7 @@ use transcribe::{Error, Event, Model, Options, Placement, Segment, SessionOption
 
 use crate::audio::Audio;
 use crate::errors::exception;
-use crate::fork::{Running, Threaded};
+use crate::fork::{Busy, Handle, Threaded};
 use crate::waiting::{interruptibly, wait};
 
 #[pyclass(frozen)]
@@ -46,14 +46,26 @@ impl Session {
         })
     }
 
+    fn check(&self, options: &str) -> PyResult<()> {
+        let check = || self.session.get()?.model().check(&Options::from_json(options)?);
+        check().map_err(exception)
+    }
+
     fn submit(&self, py: Python<'_>, audio: &Audio, options: &str) -> PyResult<Job> {
-        let start = || self.session.get()?.submit(audio.take()?, &Options::from_json(options)?);
-        py.detach(|| Running::start(start)).map(Job).map_err(exception)
+        let start = || {
+            let busy = Busy::new()?;
+            let job = self.session.get()?.submit(audio.take()?, &Options::from_json(options)?)?;
+            Ok(Job(Handle::new((job, busy))))
+        };
+        py.detach(start).map_err(exception)
     }
 
     fn batch(&self, options: &str) -> PyResult<Batch> {
-        let start = || self.session.get()?.batch(&Options::from_json(options)?);
-        Running::start(start).map(Batch).map_err(exception)
+        let start = || {
+            let batch = self.session.get()?.batch(&Options::from_json(options)?)?;
+            Ok(Batch(Handle::new((batch, Busy::new()?))))
+        };
+        start().map_err(exception)
     }
 
     fn stream(
@@ -66,18 +78,18 @@ impl Session {
         let partial_interval = partial_interval.unwrap_or(StreamOptions::default().partial_interval);
         let stream_options = StreamOptions { sample_rate, partial_interval, ends_at_pauses };
         let start = || self.session.get()?.stream(&Options::from_json(options)?, &stream_options);
-        Running::start(start).map(Stream).map_err(exception)
+        start().map(Handle::new).map(Stream).map_err(exception)
     }
 }
 
 #[pyclass(frozen)]
-pub struct Job(Running<transcribe::Job>);
+pub struct Job(Handle<(transcribe::Job, Busy)>);
 
 #[pymethods]
 impl Job {
     /// None may be asked for after the last.
     fn next_event(&self, py: Python<'_>) -> PyResult<Crossing> {
-        wait(py, |timeout| Ok(self.0.with(|job| job.next_event(timeout))?.and_then(crossing)))
+        wait(py, |timeout| Ok(self.0.with(|(job, _)| job.next_event(timeout))?.and_then(crossing)))
     }
 
     fn close(&self, py: Python<'_>) {
@@ -86,12 +98,12 @@ impl Job {
 }
 
 #[pyclass(frozen)]
-pub struct Batch(Running<transcribe::Batch>);
+pub struct Batch(Handle<(transcribe::Batch, Busy)>);
 
 #[pymethods]
 impl Batch {
     fn push(&self, py: Python<'_>, audio: &Audio) -> PyResult<()> {
-        py.detach(|| self.0.with(|batch| batch.push(audio.take()))).map_err(exception)
+        py.detach(|| self.0.with(|(batch, _)| batch.push(audio.take()))).map_err(exception)
     }
 
     /// The next recording's last event. `None` once the batch has room, if the caller `has_more`.
@@ -105,7 +117,7 @@ impl Batch {
                 None => wants_more(batch).then_some(None),
             }
         };
-        wait(py, |timeout| self.0.with(|batch| poll(batch, timeout)))
+        wait(py, |timeout| self.0.with(|(batch, _)| poll(batch, timeout)))
     }
 
     fn close(&self, py: Python<'_>) {
@@ -113,13 +125,15 @@ impl Batch {
     }
 }
 
+/// It is idle between calls.
 #[pyclass(frozen)]
-pub struct Stream(Running<transcribe::Stream>);
+pub struct Stream(Handle<transcribe::Stream>);
 
 #[pymethods]
 impl Stream {
     /// With `None`, it makes all the audio so far final. The events come as JSON.
     fn feed(&self, py: Python<'_>, samples: Option<PyBuffer<f32>>) -> PyResult<Vec<String>> {
+        let _busy = Busy::new().map_err(exception)?;
         let samples = samples.map(|samples| samples.to_vec(py)).transpose()?;
         let push = |stream: &mut transcribe::Stream| match &samples {
             Some(samples) => stream.push(samples),

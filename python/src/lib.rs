@@ -53,8 +53,8 @@ mod native {
     }
 
     #[pyfunction]
-    fn default_model() -> &'static str {
-        hub::default_model(&Options::default())
+    fn default_model() -> PyResult<&'static str> {
+        hub::default_model(&Options::default()).map_err(exception)
     }
 
     #[pyfunction]

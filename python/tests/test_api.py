@@ -12,9 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import CLI, CLIP, ROOT, TINY, WHISPER, has_the_words, run
-
 import transcribe
+from conftest import CLI, CLIP, ROOT, TINY, WHISPER, has_the_words, run
 
 
 def test_every_kind_of_input_gives_the_same_words(model, pcm):
@@ -59,6 +58,7 @@ def test_each_format_is_the_command_lines(model):
         ("missing.wav", {}, transcribe.AudioError, "missing.wav"),
         (b"", {}, transcribe.AudioError, "empty"),
         (io.StringIO("x"), {}, TypeError, "'rb'"),
+        (memoryview(bytes(99)), {"sample_rate": 8_000}, TypeError, "frombuffer"),
         (None, {}, TypeError, "NoneType"),
         (np.zeros(9), {}, TypeError, "sample_rate"),
         (np.zeros(9, np.int64), {"sample_rate": 8_000}, TypeError, "int64"),

@@ -5,10 +5,9 @@ import os
 import shutil
 
 import pytest
+import transcribe
 from conftest import CLI, CLIP, MODELS, has_the_words, run
 from huggingface_hub import scan_cache_dir, snapshot_download
-
-import transcribe
 
 
 @pytest.fixture

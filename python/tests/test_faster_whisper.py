@@ -5,9 +5,8 @@ import dataclasses
 import numpy as np
 import pytest
 from conftest import CLIP, ROOT, WHISPER, has_the_words
-
 from transcribe import IncompleteError, UnsupportedError
-from transcribe.faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio
+from transcribe.faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio, format_timestamp
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +56,13 @@ def test_what_changes_the_result_is_honoured_or_refused(model):
 def test_stereo_is_split():
     left, right = decode_audio(ROOT / "tests/formats/clip.flac", split_stereo=True)
     assert left.dtype == "float32" and len(left) == len(right) == len(decode_audio(ROOT / "tests/formats/clip.flac"))
+
+
+def test_an_array_may_be_reused_and_a_mistake_raises_at_once(model):
+    samples = decode_audio(CLIP)
+    segments, _ = model.transcribe(samples, language="en")
+    samples[:] = 0
+    assert has_the_words("".join(segment._asdict()["text"] for segment in segments))
+    with pytest.raises(UnsupportedError, match="xx"):
+        model.transcribe(samples, language="xx")
+    assert [format_timestamp(62.5), format_timestamp(3600, decimal_marker=",")] == ["01:02.500", "01:00:00,000"]

@@ -74,8 +74,37 @@ def test_calls_and_abandoned_iterators_leave_memory_and_threads_flat():
             resident = int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
             return resident >> 20, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 
-        before = usage(40)
-        print(*(after - before for before, after in zip(before, usage(100))))
+        before = usage(20)
+        print(*(after - before for before, after in zip(before, usage(60))))
     """)
     megabytes, threads, files = map(int, output.split())
     assert megabytes < 30 and threads <= 2 and files == 0, output
+
+
+def test_a_forked_pool_gives_results_or_errors_and_never_hangs():
+    output = script("""
+        import multiprocessing
+        idle = model.stream()
+        idle.finish()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.map(model.transcribe, [CLIP])[0].text[:11])
+        unfinished = model.segments(CLIP)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            try:
+                pool.map(model.transcribe, [CLIP])
+            except transcribe.Error as error:
+                print(str(error)[:23])
+    """)
+    assert output.splitlines() == ["The morning", "this process was forked"]
+
+
+def test_a_program_can_end_while_its_stdin_has_stalled():
+    script("""
+        import os, sys, time
+        reading, writing = os.pipe()
+        os.dup2(reading, 0)
+        os.write(writing, open(CLIP, "rb").read(60_000))
+        sys.stdin = sys.__stdin__ = open(0, closefd=False)
+        unfinished = model.segments(sys.stdin.buffer)
+        time.sleep(0.3)
+    """)

@@ -22,7 +22,7 @@ BLOCK = 1 << 18
 
 def open_audio(audio: Any, sample_rate: int | None, track: int | str | None, *, borrows: bool) -> _native.Audio:
     """With `borrows`, an array is read in place, so it must not change until the work is done."""
-    if isinstance(audio, bytes | bytearray):
+    if is_bytes(audio):
         audio = io.BytesIO(audio)
     is_path = isinstance(audio, str | os.PathLike)
     if not is_path and not hasattr(audio, "read"):
@@ -30,13 +30,33 @@ def open_audio(audio: Any, sample_rate: int | None, track: int | str | None, *, 
             raise TypeError("an array has no tracks")
         return _open_array(audio, sample_rate, borrows)
     if sample_rate is not None:
-        raise TypeError("sample_rate is for arrays; a file states its own")
+        raise TypeError("sample_rate is for arrays; for 16-bit PCM, pass numpy.frombuffer(data, 'int16')")
     if isinstance(audio, io.TextIOBase):
         raise TypeError("the file is open as text; open it with mode 'rb'")
     track_name = None if track is None else str(track)
     if is_path:
         return _native.Audio.open(audio, track_name)
-    return _native.Audio.from_file(audio, str(getattr(audio, "name", "")), track_name)
+    if getattr(audio, "closed", False):
+        raise ValueError("the file is closed")
+    name = str(getattr(audio, "name", ""))
+    is_pipe = type(audio) is io.BufferedReader and not audio.seekable()
+    return _native.Audio.from_file(_Pipe(audio) if is_pipe else audio, name, track_name)
+
+
+def is_bytes(audio: Any) -> bool:
+    """NumPy would take these for 8-bit samples."""
+    return isinstance(audio, bytes | bytearray) or isinstance(audio, memoryview) and audio.itemsize == 1
+
+
+class _Pipe:
+    """Reads past the buffer. A read that stalls would hold its lock, which is fatal when Python exits."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self._buffered = io.BytesIO(file.read1())
+
+    def read(self, size: int) -> bytes | None:
+        return self._buffered.read(size) or self._file.raw.read(size)
 
 
 def _open_array(audio: Any, sample_rate: int | None, borrows: bool) -> _native.Audio:

@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):
 class Model:
     """A model with the threads to run it. Threads can share one, and their recordings are decoded together.
 
-    It pickles as its name and its settings. After a fork, the child loads it anew.
+    It pickles as its name and its settings. After that or a fork, it is loaded anew at its first use.
     """
 
     def __init__(
@@ -55,42 +55,42 @@ class Model:
             progress: Show a bar while it downloads and converts.
         """
         source = _native.default_model() if name is None else os.fspath(name)
-        with Bar(progress, unit="B", unit_scale=True) as bar:
-            file = _native.resolve(source, cache, token, offline, bar)
-        self._file = os.path.abspath(file)
-        self._machine: dict[str, Any] = dict(threads=threads, batch_size=batch_size, backend=backend, device=device)
         is_local = os.path.isfile(source) or os.sep in source and os.path.isdir(source)
-        name = os.path.abspath(source) if is_local else source
-        self._origin = dict(name=name, cache=cache and os.path.abspath(cache), offline=offline)
-        self._load()
+        self._name = os.path.abspath(source) if is_local else source
+        self._cache = cache and os.path.abspath(cache)
+        self._offline = offline
+        self._machine: dict[str, Any] = dict(threads=threads, batch_size=batch_size, backend=backend, device=device)
+        self._file: str | None = self._resolve(token, progress)
+        self._loaded: tuple[int, _native.Session] | None = None
+        self._session()
 
-    def _load(self) -> None:
-        self._session = _native.Session(self._file, **self._machine)
-        self._process = os.getpid()
+    def _resolve(self, token: str | None, progress: bool) -> str:
+        with Bar(progress, unit="B", unit_scale=True) as bar:
+            return os.path.abspath(_native.resolve(self._name, self._cache, token, self._offline, bar))
 
-    def _own_session(self) -> _native.Session:
-        if self._process != os.getpid():
-            self._load()
-        return self._session
+    def _session(self) -> _native.Session:
+        """This process's own."""
+        if self._loaded is None or self._loaded[0] != os.getpid():
+            self._file = self._file or self._resolve(None, False)
+            self._loaded = os.getpid(), _native.Session(self._file, **self._machine)
+        return self._loaded[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._origin | self._machine
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Model.__init__(self, **state)
+        # It loads at its first use: an error while unpickling would make a process pool hang.
+        return vars(self) | {"_file": None, "_loaded": None}
 
     def __repr__(self) -> str:
-        return f"Model({self._origin['name']!r})"
+        return f"Model({self._name!r})"
 
     @property
     def name(self) -> str:
         """Its variant, such as `whisper-small`."""
-        return self._session.name
+        return self._session().name
 
     @property
     def languages(self) -> list[str]:
         """The codes of the languages that it knows; empty if its file does not say."""
-        return self._session.languages
+        return self._session().languages
 
     def transcribe(
         self,
@@ -130,11 +130,13 @@ class Model:
 
         If any speech is missing, `IncompleteError` follows the last segment.
         """
-        job = self._submit(open_audio(audio, sample_rate, track, borrows=False), options)
-        return _segments(_events(job, progress))
+        return self._segments(open_audio(audio, sample_rate, track, borrows=False), progress, options)
+
+    def _segments(self, audio: _native.Audio, progress: bool, options: Options) -> Generator[Segment, None, None]:
+        return _segments(_events(self._submit(audio, options), progress))
 
     def _submit(self, audio: _native.Audio, options: Options) -> _native.Job:
-        return self._own_session().submit(audio, to_json(options))
+        return self._session().submit(audio, to_json(options))
 
     @overload
     def transcribe_all(
@@ -175,9 +177,9 @@ class Model:
         An input is taken only when there is room for it, so `inputs` may be endless. A recording that fails or
         is incomplete raises in its turn; with `return_exceptions`, its error is its result, and the rest go on.
         """
-        if isinstance(inputs, str | bytes | os.PathLike):
+        if isinstance(inputs, str | bytes | bytearray | os.PathLike) or hasattr(inputs, "read"):
             raise TypeError("transcribe_all takes many recordings; for one, call transcribe")
-        batch = self._own_session().batch(to_json(options))
+        batch = self._session().batch(to_json(options))
         total = len(inputs) if isinstance(inputs, Sized) else None
 
         def results() -> Generator[Transcript | Error, None, None]:
@@ -204,7 +206,7 @@ class Model:
             ends_at_pauses: If false, only `finish` and length end an utterance.
             options: See `Options`.
         """
-        return Stream(self._own_session().stream(to_json(options), sample_rate, partial_interval, ends_at_pauses))
+        return Stream(self._session().stream(to_json(options), sample_rate, partial_interval, ends_at_pauses))
 
 
 def _events(job: _native.Job, progress: bool) -> Generator[tuple[str, Any], None, None]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from . import _native
-from ._audio import as_frames, to_float32
+from ._audio import as_frames, is_bytes, to_float32
 from ._errors import AudioError
 from ._transcript import Gap, Segment
 
@@ -55,7 +55,7 @@ class Stream:
 
     def feed(self, samples: ArrayLike) -> list[StreamEvent]:
         """Takes any number of mono samples, as floats from -1 to 1 or as int16, and returns their events."""
-        if isinstance(samples, bytes | bytearray):
+        if is_bytes(samples):
             raise TypeError("a stream takes an array; for 16-bit PCM, pass numpy.frombuffer(data, 'int16')")
         frames = as_frames(samples)
         if frames.shape[1] != 1:

@@ -81,5 +81,5 @@ def fetch(repository: str, progress: Progress | None) -> Path:
     try:
         return download(repository, progress)
     except Exception as error:  # the client's errors share no base class
-        reason = " ".join(str(error).split()) or type(error).__name__
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ConversionError(f"{repository} is no folder, and the hub did not give it: {reason}") from error

@@ -349,8 +349,8 @@ impl RunArgs {
 
 impl EngineArgs {
     /// The model that was named, or else the default for `options`.
-    pub fn model(&self, options: &Options) -> &Path {
-        self.model.as_deref().unwrap_or(Path::new(default_model(options)))
+    pub fn model(&self, options: &Options) -> Result<&Path> {
+        Ok(self.model.as_deref().map_or_else(|| default_model(options).map(Path::new), Ok)?)
     }
 
     pub fn session(&self, options: &Options) -> Result<Session> {

@@ -12,7 +12,7 @@ pub fn resolve(model: &Path) -> Result<PathBuf> {
 
 /// The user has not asked for this download, so it is announced.
 pub fn resolve_default(options: &Options) -> Result<PathBuf> {
-    let name = default_model(options);
+    let name = default_model(options)?;
     let is_cached = Hub::from_env().resolve_cached(name.as_ref())?.is_some();
     if let Some(model) = published().iter().find(|model| model.name == name && !is_cached) {
         tracing::warn!(

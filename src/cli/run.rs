@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use transcribe::{Audio, Cancel, Error, Event, Options, Session, StreamOptions, Timestamps, gates};
 
 use super::args::{Misuse, RunArgs};
@@ -48,8 +48,17 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     );
     let paths = if names_none { &["microphone".into()] } else { &args.audio[..] };
     let mut inputs = inputs::gather(paths, args.batch.as_deref())?;
+    // A mistyped name must not start a download that nobody asked for.
+    let is_missing = |input: &Input| input.path != Path::new("-") && !input.path.exists();
+    if let Some(first) = inputs.first()
+        && args.engine.model.is_none()
+        && !names_none
+        && inputs.iter().all(is_missing)
+    {
+        bail!("{}: there is no such recording", first.path.display());
+    }
     let mut options = args.decoding.options()?;
-    let destination = Destination::plan(args, &mut inputs, args.engine.model(&options))?;
+    let destination = Destination::plan(args, &mut inputs, args.engine.model(&options)?)?;
     let printed = args.named_format().unwrap_or(Format::Text);
     let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
     let subtitles = formats.into_iter().any(|format| matches!(format, Format::Srt | Format::Vtt));
@@ -73,7 +82,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
 
     let run = RunInfo {
         model: &model,
-        model_path: args.engine.model(&options),
+        model_path: args.engine.model(&options)?,
         inputs: &inputs,
         options: &options,
         load_time,

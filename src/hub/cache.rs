@@ -95,7 +95,12 @@ impl Hub {
         if let Some(file) = self.cached(remote) {
             return Ok(Ok(file));
         }
-        ensure!(!self.offline, Model, "{} is not downloaded yet, and HF_HUB_OFFLINE is set", remote.file);
+        ensure!(
+            !self.offline,
+            Model,
+            "{} is not downloaded yet, and the hub is not to be asked (HF_HUB_OFFLINE, or an option)",
+            remote.file
+        );
         if let Some(terms) = remote.terms() {
             tracing::warn!("{} is {terms}, whatever the file itself says", remote.file);
         }

@@ -1,7 +1,7 @@
 //! The models that transcribe.cpp publishes, the checkpoints that they were made from, and the default.
 
 use super::Remote;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::options::Options;
 
 const ALL_PRESETS: &[&str] = &["F32", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M"];
@@ -16,6 +16,11 @@ const MOONSHINE_LANGUAGES: [(&str, &str); 6] = [
 ];
 /// Those of parakeet-tdt-0.6b-v3.
 const DEFAULT_LANGUAGES: &str = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk";
+
+const WHISPER_LANGUAGES: &str = "af am ar as az ba be bg bn bo br bs ca cs cy da de el en es et eu fa fi fo \
+    fr gl gu ha haw he hi hr ht hu hy id is it ja jw ka kk km kn ko la lb ln lo \
+    lt lv mg mi mk ml mn mr ms mt my ne nl nn no oc pa pl ps pt ro ru sa sd si \
+    sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi yi yo yue zh";
 
 /// A model that can be had by name.
 #[derive(Clone)]
@@ -126,15 +131,18 @@ pub fn published() -> Vec<Published> {
 }
 
 /// The name of the model to use for `options` when the user names none.
-pub fn default_model(options: &Options) -> &'static str {
-    let is_known = |language: &String| DEFAULT_LANGUAGES.split(' ').any(|known| known == language);
-    if options.translate {
-        "whisper-small"
-    } else if options.language.as_ref().is_none_or(is_known) {
-        "parakeet-tdt-0.6b-v3"
-    } else {
-        "whisper-large-v3-turbo"
+pub fn default_model(options: &Options) -> Result<&'static str> {
+    let language = options.language.as_deref().unwrap_or("en");
+    let is_among = |codes: &str| codes.split(' ').any(|code| code == language);
+    if is_among(DEFAULT_LANGUAGES) && !options.translate {
+        return Ok("parakeet-tdt-0.6b-v3");
     }
+    ensure!(
+        is_among(WHISPER_LANGUAGES),
+        Unsupported,
+        "no default model knows the language {language:?}; give a code such as en or zh"
+    );
+    Ok(if options.translate { "whisper-small" } else { "whisper-large-v3-turbo" })
 }
 
 /// Moonshine AI's licence keeps the first generation's models for languages other than English from MIT.

@@ -91,6 +91,8 @@ pub struct Attempt {
     pub evidence: Evidence,
     /// Whether the model was only approximated, as Whisper is with a sample of its padding.
     pub took_shortcut: bool,
+    /// Whether it has detected a new language, and is not sure of it.
+    pub is_language_unsure: bool,
 }
 
 /// For a model whose word times cost a run of their own, which many attempts do not need.

@@ -265,4 +265,8 @@ fn the_default_suits_the_request_and_is_named_before_its_download() {
         let run = Mock::small(&[]).cli_with(&[flags, &[CLIP]].concat(), &[("HF_HUB_OFFLINE", "1")]);
         assert!(run.stderr.starts_with(notice), "{run:?}");
     }
+    let hub = Mock::small(&[]);
+    hub.cli(&["modles"], "").failed_with("no such recording");
+    hub.cli(&["-l", "English", CLIP], "").failed_with("give a code");
+    assert!(hub.hub.requests.lock().unwrap().is_empty());
 }

@@ -7,6 +7,9 @@ from typing import Any
 from .._errors import UnsupportedError
 from .._options import Options
 
+WINDOW = 30
+"""The seconds that Whisper takes at once."""
+
 HINTS = {
     "batch_size",
     "best_of",
@@ -77,12 +80,20 @@ def to_options(
 
 def check_others(arguments: dict[str, Any]) -> None:
     for name, value in arguments.items():
-        if name in HINTS:
+        if name == "vad_parameters" and value:
+            check_vad(value if isinstance(value, dict) else vars(value))
+        elif name in HINTS:
             logging.getLogger("transcribe").debug("%s is accepted as a hint, and has no effect", name)
         elif name not in ONLY_DEFAULTS:
             raise TypeError(f"transcribe() got an unexpected keyword argument {name!r}")
-        elif value != ONLY_DEFAULTS[name]:
+        elif (list(value) if isinstance(value, tuple) else value) != ONLY_DEFAULTS[name]:
             raise UnsupportedError(f"{name} can only be {ONLY_DEFAULTS[name]!r}")
+
+
+def check_vad(parameters: dict[str, Any]) -> None:
+    if parameters.get("max_speech_duration_s", WINDOW) < WINDOW:
+        raise UnsupportedError(f"max_speech_duration_s cannot be less than {WINDOW}")
+    logging.getLogger("transcribe").warning("vad_parameters have no effect: %s", ", ".join(parameters))
 
 
 def clips(timestamps: str | Sequence[Any] | None, duration: float) -> list[tuple[float, float]]:
@@ -92,7 +103,7 @@ def clips(timestamps: str | Sequence[Any] | None, duration: float) -> list[tuple
     times: list[float] = []
     for item in timestamps or [0.0]:
         times += [item["start"], item["end"]] if isinstance(item, dict) else [item]
-    spans = list(zip(times[::2], [*times[1::2], duration], strict=False))
+    spans = list(zip(times[::2], [*times[1::2], max(duration, times[-1])], strict=False))
     if not all(0 <= start <= end for start, end in spans):
         raise UnsupportedError(f"clip_timestamps has a clip that ends before it starts: {spans}")
     return spans

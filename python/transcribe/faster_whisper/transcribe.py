@@ -2,9 +2,8 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -14,14 +13,13 @@ from .. import _native, _transcript
 from .._audio import open_audio
 from .._errors import UnsupportedError
 from .._model import Model
-from .._options import Options
+from .._options import Options, to_json
 from .arguments import clips, to_options
 from .audio import SAMPLE_RATE, decode_audio
+from .utils import our_name
 
 FRAMES_PER_SECOND = 100
 UNSPACED_LANGUAGES = {"zh", "ja", "th", "lo", "my", "yue"}
-CONVERTED_COPY = re.compile(r"Systran/faster-(?:(distil-)whisper-|whisper-)|mobiuslabsgmbh/faster-whisper-")
-"""The start of the ids that faster-whisper's short names stand for."""
 MODEL_HINTS = {"max_queued_batches", "flash_attention", "tensor_parallel"}
 
 
@@ -33,6 +31,8 @@ class Word:
     end: float
     word: str
     probability: float
+
+    _asdict = asdict
 
 
 @dataclass
@@ -50,6 +50,8 @@ class Segment:
     no_speech_prob: float
     words: list[Word] | None
     temperature: float | None
+
+    _asdict = asdict
 
 
 @dataclass
@@ -86,14 +88,12 @@ class WhisperModel:
         """Takes a size such as `small` or `turbo`, or any other name that `transcribe.Model` does."""
         if files is not None:
             raise UnsupportedError("files is not supported; name a GGUF file or a checkpoint's folder")
-        if revision not in (None, "main"):
-            raise UnsupportedError("revision can only be 'main'; for another, download it and name its folder")
         if unknown := model_kwargs.keys() - MODEL_HINTS:
             raise TypeError(f"WhisperModel() got an unexpected keyword argument {min(unknown)!r}")
         if device not in ("auto", "cpu", "cuda"):
             raise UnsupportedError(f"device is 'auto', 'cpu' or 'cuda', not {device!r}")
         self.model = Model(
-            CONVERTED_COPY.sub(r"\1", os.fspath(model_size_or_path)),
+            our_name(model_size_or_path, revision),
             threads=cpu_threads * num_workers,
             backend="cpu" if device == "cpu" else "auto",
             device=_gpu(device_index) if device == "cuda" else None,
@@ -120,7 +120,9 @@ class WhisperModel:
     ) -> tuple[Iterator[Segment], TranscriptionInfo]:
         """Transcribes a file, or samples at 16 kHz. If any speech is missing, `IncompleteError` ends the segments."""
         options = to_options(language=language, task=task, beam_size=beam_size, **arguments)
-        samples = audio if isinstance(audio, np.ndarray) else decode_audio(audio)
+        self.model._session().check(to_json(options))
+        # The caller may reuse its array before it reads the segments.
+        samples = audio.copy() if isinstance(audio, np.ndarray) else decode_audio(audio)
         if samples.ndim != 1:
             raise UnsupportedError(f"audio is one axis of samples, not the shape {samples.shape}")
         duration = len(samples) / SAMPLE_RATE
@@ -161,7 +163,7 @@ class WhisperModel:
         """Each segment, after the start of its clip."""
         for start, end in spans:
             clip = samples[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
-            for segment in self.model.segments(clip, sample_rate=SAMPLE_RATE, progress=progress, **options):
+            for segment in self.model._segments(open_audio(clip, SAMPLE_RATE, None, borrows=True), progress, options):
                 yield start, segment
 
 

@@ -52,7 +52,7 @@ pub fn suspects(chunk: &Chunk, segments: &[Segment]) -> Vec<Hole> {
 }
 
 /// Whether `attempt` has a hole that is more than a scrap at an edge, or whose probe would only repeat it.
-pub fn outgrows_probes(chunk: &Chunk, attempt: &Attempt) -> bool {
+pub fn has_hole_beyond_probing(chunk: &Chunk, attempt: &Attempt) -> bool {
     let words = attempt.timed_words();
     let spans_chunk = |hole| cut_out(chunk, hole, &words).len() == chunk.len();
     suspects(chunk, &attempt.segments).iter().any(|hole| hole.seconds >= SUSPECT_HOLE || spans_chunk(hole))

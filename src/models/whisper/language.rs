@@ -17,6 +17,8 @@ const HYSTERESIS: f32 = 2.0;
 const AMPLE_SPEECH: f32 = 4.0;
 /// A language holds for later chunks, and for the parts of its own, only after so many seconds of speech.
 const ENOUGH_SPEECH: f32 = 1.5;
+/// The probability from which a language is sure. A wrong one makes Whisper translate.
+const SURE: f32 = 0.9;
 /// To find a change, the decoder is shown stretches of this length, one every `STRIDE`.
 const STRETCH: usize = samples(3.0);
 const STRIDE: usize = samples(1.5);
@@ -32,6 +34,8 @@ pub struct Choice {
     pub index: usize,
     /// Each language's code and probability; empty if the caller has named one.
     pub probs: Arc<[(String, f32)]>,
+    /// Whether there is enough speech to tell, and yet it is neither sure nor the language so far.
+    pub is_unsure: bool,
 }
 
 /// The language of a chunk that follows speech in `previous`, which is an index too.
@@ -49,7 +53,9 @@ pub fn detect(
     let lead_over = |other: usize| (log_probs[best] - log_probs[other]) * (spoken / AMPLE_SPEECH).min(1.0);
     let index = previous.filter(|&previous| lead_over(previous) < HYSTERESIS).unwrap_or(best);
     let codes = model.tokens.languages.iter().map(|(code, _)| code.clone());
-    Ok(Choice { index, probs: codes.zip(log_probs.iter().map(|log_prob| log_prob.exp())).collect() })
+    let probs = codes.zip(log_probs.iter().map(|log_prob| log_prob.exp())).collect();
+    let is_unsure = spoken >= ENOUGH_SPEECH && log_probs[index].exp() < SURE && previous != Some(best);
+    Ok(Choice { index, probs, is_unsure })
 }
 
 /// Whether `range` has enough speech to tell its language by.

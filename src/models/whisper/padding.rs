@@ -7,8 +7,8 @@
 //! The first block must still attend to every frame. Without its neighbours there, a sampled frame comes out
 //! so wrong that whisper-tiny mishears or doubles single words.
 //!
-//! Later blocks make a few fixed frames into attention sinks, with norms far above the rest. Those are all
-//! kept: large-v3-turbo has only about eight, and without them it loops or misspells.
+//! Later blocks make a few fixed frames into attention sinks, with norms far above the rest. Where a regular
+//! sample would miss too many, they are kept: without its eight or so, large-v3-turbo loops or misspells.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ pub struct Sampling {
     longest_stride: usize,
     /// So many frames at the window's end are all kept.
     tail: usize,
-    /// Ascending, from `bench/sinks.py`. For other weights of that size, they are only a few more samples.
+    /// Ascending, from `bench/sinks.py` on short clips of test-clean.
+    /// For other weights of that size, they are only a few more samples.
     sinks: &'static [usize],
 }
 

@@ -304,6 +304,7 @@ impl WhisperRecognizer {
             word_timer: Some(Box::new(aligner)),
             evidence,
             took_shortcut,
+            is_language_unsure: choice.is_some_and(|choice| choice.is_unsure),
         })
     }
 
@@ -323,11 +324,14 @@ impl WhisperRecognizer {
             let index = languages.iter().position(|(known, _)| known == code);
             let unknown = || Error::Unsupported(format!("the model has no token for the language {code:?}"));
             return index
-                .map(|index| Some(language::Choice { index, probs: Arc::default() }))
+                .map(|index| Some(language::Choice { index, probs: Arc::default(), is_unsure: false }))
                 .ok_or_else(unknown);
         }
         let language = language::detect(&self.model, compute, audio, chunk, self.language_at(chunk.offset))?;
+        // Such a guess would bias the whole window's, which follows.
+        let is_guess = language.is_unsure && audio.frames() < self.model.encoder.frames;
         if matches!(purpose, Purpose::Speech | Purpose::Forced)
+            && !is_guess
             && language::has_enough_speech(chunk, 0..chunk.len())
         {
             self.detected.insert(chunk.offset, language.index);
