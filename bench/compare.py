@@ -10,6 +10,7 @@ from everyday import everyday
 from film import film
 from moss import moss
 from padding import padding
+from python_api import python_api
 from recordings import joined_chapters
 from robustness import long_recordings, vocabulary, word_times
 from rows import PARAKEET
@@ -87,6 +88,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         live_whisper,
         moss,
         wheel,
+        python_api,
         server,
         fairness,
         soak,

@@ -27,7 +27,7 @@ def reporting_bar(repository: str, progress: Progress) -> type[tqdm]:
     total = 0
     with suppress(Exception):
         files = snapshot_download(repository, allow_patterns=PATTERNS, ignore_patterns=SUBFOLDERS, dry_run=True)
-        total = sum(file.file_size for file in files if file.will_download)
+        total = sum(file.file_size or 0 for file in files if file.will_download)
     most = 0
 
     class Bar(tqdm):

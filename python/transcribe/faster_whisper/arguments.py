@@ -102,7 +102,7 @@ def clips(timestamps: str | Sequence[Any] | None, duration: float) -> list[tuple
         timestamps = [float(time) for time in timestamps.split(",") if timestamps]
     times: list[float] = []
     for item in timestamps or [0.0]:
-        times += [item["start"], item["end"]] if isinstance(item, dict) else [item]
+        times += [item["start"], item["end"]] if isinstance(item, dict) else [float(item)]
     spans = list(zip(times[::2], [*times[1::2], max(duration, times[-1])], strict=False))
     if not all(0 <= start <= end for start, end in spans):
         raise UnsupportedError(f"clip_timestamps has a clip that ends before it starts: {spans}")

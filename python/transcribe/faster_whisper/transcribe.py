@@ -175,7 +175,8 @@ class BatchedInferencePipeline:
 
     def transcribe(self, *args: Any, **arguments: Any) -> tuple[Iterator[Segment], TranscriptionInfo]:
         """See `WhisperModel.transcribe`."""
-        return self.model.transcribe(*args, **{"vad_filter": True} | arguments)
+        arguments.setdefault("vad_filter", True)
+        return self.model.transcribe(*args, **arguments)
 
 
 def _gpu(index: int | list[int]) -> int | None:
