@@ -125,6 +125,16 @@ impl Iterator for Cutter {
     }
 }
 
+impl Audio {
+    /// How many of its seconds are speech, with the margins and short pauses that a model is given too.
+    pub fn into_speech_duration(self) -> f64 {
+        let len = samples(30.0);
+        let chunks =
+            Cutter::new(self, ChunkLengths { shortest: len / 2, longest: len, whole: len, overlap: 0 });
+        seconds(chunks.flat_map(|chunk| chunk.speech().regions()).map(|region| region.len()).sum())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -186,15 +196,5 @@ mod tests {
             }
             prop_assert_eq!(reached, pcm.len());
         }
-    }
-}
-
-impl Audio {
-    /// How many of its seconds are speech, with the margins and short pauses that a model is given too.
-    pub fn into_speech_duration(self) -> f64 {
-        let len = samples(30.0);
-        let chunks =
-            Cutter::new(self, ChunkLengths { shortest: len / 2, longest: len, whole: len, overlap: 0 });
-        seconds(chunks.flat_map(|chunk| chunk.speech().regions()).map(|region| region.len()).sum())
     }
 }

@@ -159,7 +159,7 @@ impl<'a> Speech<'a> {
         };
         // Noise beside speech gets high probabilities too, but not as near to 1.
         let sureness =
-            |frames: &[usize]| frames.iter().map(|&t| self.frames[t].probability.powi(8)).sum::<f32>();
+            |frames: &[usize]| frames.iter().map(|&t| self.frames[t].probability.powi(12)).sum::<f32>();
         let surest = (0..heard.len()).rev().map(from).max_by(|a, b| sureness(a).total_cmp(&sureness(b)));
         match surest {
             Some(&[first, ref rest @ ..]) => {
