@@ -1,13 +1,14 @@
 //! Transcripts as text, JSON, subtitles and RTTM, for the command line, the server and other
 //! programs.
 
+mod render;
 mod subtitles;
 
 use serde_json::{Value, json};
 
+pub use render::render;
 pub use subtitles::{srt, vtt};
 
-use crate::error::{Error, Result};
 use crate::event::StreamEvent;
 pub use crate::transcript::compression_ratio;
 use crate::transcript::{Gap, Segment, Transcript, Word, separator};
@@ -64,20 +65,6 @@ pub fn json(transcript: &Transcript) -> Value {
         object["gaps"] = transcript.gaps.iter().map(gap_json).collect();
     }
     object
-}
-
-/// The transcript in the format of that name: `text` or `txt`, `json`, `srt`, `vtt` or `rttm`.
-pub fn render(transcript: &Transcript, format: &str) -> Result<String> {
-    match format {
-        "text" | "txt" => Ok(text(transcript)),
-        "json" => Ok(json(transcript).to_string()),
-        "srt" => Ok(srt(transcript)),
-        "vtt" => Ok(vtt(transcript)),
-        "rttm" => Ok(rttm("recording", transcript)),
-        _ => {
-            Err(Error::Unsupported(format!("the formats are text, json, srt, vtt and rttm, not {format:?}")))
-        }
-    }
 }
 
 /// All of what a [`TextWriter`] prints.

@@ -31,7 +31,7 @@ const FLAGS: &[(&str, [Outcome; 4])] = &[
     ("--beam-size 3", [Same, Changes, Changes, Same]),
     ("--temperature 2", [Changes, Changes, Changes, Same]),
     ("--beam-size 3 --temperature 1", [Refused("beam size above 1 needs a temperature"); 4]),
-    ("--initial-prompt Ahoy", [NO_PROMPT, NO_PROMPT, Changes, Changes]),
+    ("--initial-prompt 天气很好。", [NO_PROMPT, NO_PROMPT, Changes, Changes]),
     ("--prompt-condition all", [NO_PROMPT, NO_PROMPT, Same, Same]),
     ("--condition-on-prev-tokens", [NO_PROMPT, NO_PROMPT, Same, NO_PROMPT]),
     ("--vocabulary Morning,Shoe,公园", [Changes; 4]),
@@ -77,7 +77,8 @@ fn each_flag_is_honoured_or_refused_by_name() {
     let families = [
         ("moonshine-tiny-Q8_0", &*short),
         ("random-streaming-tiny-Q8_0", &short),
-        ("whisper-tiny-Q8_0", "samples/chinese.flac"),
+        // Its two scripts for this clip are nearly tied, so at Q8_0 rounding would decide.
+        ("whisper-tiny-F32", "samples/chinese.flac"),
         ("miniature-moss-Q8_0", &talk(&folder, "swapped").0),
     ];
     let mut surprises = Vec::new();
