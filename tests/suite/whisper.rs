@@ -167,8 +167,14 @@ fn a_long_recording_keeps_every_word_in_order() {
 #[test]
 fn a_prompt_sets_the_spelling_and_a_long_one_is_trimmed_with_a_notice() {
     let prompt = "Our favourite harbour is the old harbour, the colour of its neighbour.";
-    assert!(transcribe(&[CLIP])["text"].as_str().unwrap().contains("harbor"));
-    assert!(transcribe(&[CLIP, "--initial-prompt", prompt])["text"].as_str().unwrap().contains("harbour"));
+    let repeated = "The boats lay in the harbour. From the train we saw boats in the harbour, and by noon we \
+        were in the harbour.";
+    // A prompt only just tips this word, so at Q8_0 rounding would decide.
+    let exact = model("whisper-base-F32");
+    let text = |flags: &[&str]| cli([&["-m", &exact, CLIP], flags].concat()).succeeded();
+    assert!(text(&[]).contains("harbor"));
+    assert!(text(&["--initial-prompt", prompt, "--whole-window"]).contains("harbour"));
+    assert!(text(&["--initial-prompt", repeated]).contains("harbour"));
     let long = format!("{} {prompt}", (0..400).map(|i| format!("{i},")).collect::<String>());
     let run = cli(["-m", &base(), CLIP, "--initial-prompt", &long]);
     assert!(run.stderr.contains("only its last 223 are used") && run.stderr.lines().count() == 1, "{run:?}");
