@@ -6,6 +6,8 @@ from conftest import script
 def test_ctrl_c_ends_a_call_that_would_not_end_and_other_threads_run_meanwhile():
     output = script("""
         import os, signal, tempfile, threading
+        # A shell starts its background jobs with the signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         pipe = tempfile.mkdtemp() + "/pipe"
         os.mkfifo(pipe)
 
