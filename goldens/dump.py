@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import soundfile
 from bounds import bound
+from campplus import campplus
 from references import FAMILIES, Reference
-from transcribe_convert import Checkpoint, plan
+from transcribe_convert import Checkpoint, open_checkpoint, plan
 
 SAMPLES, EDGE_SAMPLES = 768, 48
 
@@ -95,18 +96,18 @@ def write(folder: Path, checkpoint: Checkpoint, audio: Path, length: int, refere
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checkpoint", help="a Hugging Face folder or hub id")
+    parser.add_argument("checkpoint", help="what transcribe-convert takes")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--audio", type=Path, default=Path(__file__).parent.parent / "samples/harbour.wav")
     parser.add_argument("--whole", action="store_true", help="write whole tensors")
-    parser.add_argument("--seconds", type=int, help="repeat or cut the clip to this length")
+    parser.add_argument("--seconds", type=float, help="repeat or cut the clip to this length")
     args = parser.parse_args()
     pcm, rate = soundfile.read(args.audio, dtype="float32")
     if rate != 16000 or pcm.ndim != 1:
         parser.error("the clip must be 16 kHz mono")
-    pcm = np.resize(pcm, args.seconds * rate) if args.seconds else pcm
-    checkpoint = Checkpoint(args.checkpoint)
-    reference = FAMILIES[checkpoint.config["model_type"]](checkpoint.folder, pcm)
+    pcm = np.resize(pcm, round(args.seconds * rate)) if args.seconds else pcm
+    checkpoint = open_checkpoint(args.checkpoint)
+    reference = (FAMILIES | {"campplus": campplus})[checkpoint.config["model_type"]](checkpoint.folder, pcm)
     write(args.folder, checkpoint, args.audio, len(pcm), reference, whole=args.whole)
     print(f"{len(reference.gates)} gates, {len(reference.tokens)} tokens: {reference.text}")
 

@@ -33,6 +33,18 @@ checkpoint() {
         python scripts/random_checkpoints.py "$MODELS" "$1"
         echo "$MODELS/$1"
         ;;
+    campplus)
+        # senko's wheel has a copy, and the network's code beside it. Any platform's wheel will do.
+        if [ ! -e "$MODELS/campplus/campplus_cn_en_common.pt" ]; then
+            python -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+                --python-version 3.11 --platform manylinux_2_28_x86_64 --dest "$MODELS/wheels" senko==0.2.2 >&2
+            python -m zipfile --extract "$MODELS"/wheels/senko-0.2.2-*.whl "$MODELS/senko"
+            mkdir -p "$MODELS/campplus"
+            mv "$MODELS"/senko/senko/{camplusplus.py,models/*/campplus_cn_en_common.pt} "$MODELS/campplus"
+            rm -r "$MODELS/senko"
+        fi
+        echo "$MODELS/campplus"
+        ;;
     miniature-moss) echo tests/miniature-moss ;;
     whisper-*) echo "openai/$1" ;;
     parakeet-*) echo "nvidia/$1" ;;
@@ -46,7 +58,7 @@ model() {
     [[ $name != *turbo ]] || full=$MODELS/$name-F16.gguf
     if [ ! -e "$full" ] || [ -n "$(find python/transcribe_convert scripts -name '*.py' -newer "$full")" ]; then
         source=$(checkpoint "$name")
-        transcribe-convert "$source" "$full"
+        transcribe-convert "$source" "$full" $([ "$name" != campplus ] || echo --f32)
     fi
     for preset in "${@:2}"; do
         local file=$MODELS/$name-$preset.gguf

@@ -35,8 +35,13 @@ pub struct Options {
     pub condition_on_previous: bool,
     /// Names and terms to expect.
     pub vocabulary: Vec<String>,
-    /// Insist on speakers: a model that cannot tell them apart is refused.
+    /// Label the speakers. All but MOSS need a [speaker model](crate::Model::load_speaker_model) for that. With
+    /// one, segments are reported only at the end of the recording.
     pub diarize: bool,
+    /// How many people speak, up to 100, if that is known. It implies `diarize`.
+    pub speakers: Option<usize>,
+    /// The speakers' names, in the order in which they first speak. They imply `diarize`.
+    pub speaker_names: Vec<String>,
     /// Leave speakers out of the transcript.
     pub hide_speakers: bool,
     /// For MOSS, the longest single pass in seconds; 1,800 if not set.
@@ -66,6 +71,19 @@ impl Options {
             Self::deserialize(json!({ name: value })).map_err(|error| invalid(name, error))?;
         }
         Self::deserialize(Value::Object(fields)).map_err(|error| invalid("the options", error))
+    }
+
+    pub(crate) fn asks_for_speakers(&self) -> bool {
+        self.diarize || self.speakers.is_some() || !self.speaker_names.is_empty()
+    }
+
+    /// Whether speakers are to be told apart by their voices, and not by their channels.
+    pub(crate) fn tells_voices(&self) -> bool {
+        self.asks_for_speakers() && !self.separate_channels
+    }
+
+    pub(crate) fn needs_words(&self) -> bool {
+        self.timestamps == Timestamps::Word || self.tells_voices()
     }
 
     /// Whether the caller limits the tokens, so that running out is no reason to try again.

@@ -3,8 +3,8 @@
 /// The rate at which the models hear.
 pub const SAMPLE_RATE: u32 = 16_000;
 
-pub fn seconds(samples: usize) -> f64 {
-    samples as f64 / f64::from(SAMPLE_RATE)
+pub const fn seconds(samples: usize) -> f64 {
+    samples as f64 / SAMPLE_RATE as f64
 }
 
 pub const fn samples(seconds: f64) -> usize {

@@ -38,6 +38,8 @@ pub struct Segment {
     pub end: f64,
     /// Who speaks, counted from 1, if that is known.
     pub speaker: Option<u32>,
+    /// That speaker's name, if the caller gave one.
+    pub speaker_name: Option<String>,
     /// The code of the language that is spoken, from a Whisper that knows several.
     pub language: Option<String>,
     /// Never empty, and trimmed.
@@ -131,6 +133,8 @@ pub struct Timings {
     pub encode: Duration,
     /// In the decoder.
     pub decode: Duration,
+    /// In the speaker model.
+    pub speakers: Duration,
     /// From the start of the work until the first token.
     pub first_token: Option<Duration>,
     /// How many tokens were decoded, retries included.
@@ -144,6 +148,7 @@ impl Timings {
         self.mel += other.mel;
         self.encode += other.encode;
         self.decode += other.decode;
+        self.speakers += other.speakers;
         self.first_token = self.first_token.into_iter().chain(other.first_token).min();
         self.tokens += other.tokens;
         self.reused_tokens += other.reused_tokens;
@@ -151,6 +156,12 @@ impl Timings {
 }
 
 impl Segment {
+    /// The speaker's name, or else `S1` for the first speaker; `None` if the speaker is not known.
+    pub fn speaker_label(&self) -> Option<String> {
+        let on_one_line = |name: &String| name.replace(char::is_control, " ");
+        self.speaker_name.as_ref().map(on_one_line).or_else(|| Some(format!("S{}", self.speaker?)))
+    }
+
     /// Moves its times to those of its words, if it has any.
     pub(crate) fn fit_to_words(&mut self) {
         if let (Some(first), Some(last)) = (self.words.first(), self.words.last()) {

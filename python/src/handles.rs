@@ -51,6 +51,16 @@ impl Session {
         check().map_err(exception)
     }
 
+    fn lacks_speaker_model(&self, options: &str) -> PyResult<bool> {
+        let ask = || self.session.get()?.model().lacks_speaker_model(&Options::from_json(options)?);
+        ask().map_err(exception)
+    }
+
+    fn load_speaker_model(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        let model = self.session.get().map_err(exception)?.model().clone();
+        interruptibly(py, move || model.load_speaker_model(path))
+    }
+
     fn submit(&self, py: Python<'_>, audio: &Audio, options: &str) -> PyResult<Job> {
         let start = || {
             let busy = Busy::new()?;

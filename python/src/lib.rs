@@ -32,6 +32,9 @@ mod native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const SPEAKER_MODEL: &str = hub::SPEAKER_MODEL;
+
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         let executable: Option<OsString> = module.py().import("sys")?.getattr("executable")?.extract()?;

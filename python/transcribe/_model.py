@@ -31,6 +31,7 @@ class Model:
         self,
         name: str | os.PathLike[str] | None = None,
         *,
+        speaker_model: str | os.PathLike[str] | None = None,
         threads: int = 0,
         batch_size: int = 0,
         backend: Literal["auto", "cpu", "cuda", "metal"] = "auto",
@@ -45,6 +46,8 @@ class Model:
         Args:
             name: A GGUF file, a name from `transcribe-cli models`, or a checkpoint's hub id or folder. By
                 default, parakeet-tdt-0.6b-v3.
+            speaker_model: For `diarize`, CAM++ as a GGUF file or a checkpoint. By default, it is downloaded when it
+                is first needed.
             threads: At most one for each core; 0 picks for you.
             batch_size: How many recordings `transcribe_all` works on at once; 0 picks for you.
             backend: `auto` takes a GPU, if this build and this machine have one.
@@ -54,26 +57,35 @@ class Model:
             offline: Use only what is cached.
             progress: Show a bar while it downloads and converts.
         """
-        source = _native.default_model() if name is None else os.fspath(name)
-        is_local = os.path.isfile(source) or os.sep in source and os.path.isdir(source)
-        self._name = os.path.abspath(source) if is_local else source
+        self._name = _native.default_model() if name is None else _anchored(name)
+        self._speaker_model = None if speaker_model is None else _anchored(speaker_model)
         self._cache = cache and os.path.abspath(cache)
         self._offline = offline
         self._machine: dict[str, Any] = dict(threads=threads, batch_size=batch_size, backend=backend, device=device)
-        self._file: str | None = self._resolve(token, progress)
+        self._file: str | None = self._resolve(self._name, token, progress)
         self._loaded: tuple[int, _native.Session] | None = None
         self._session()
 
-    def _resolve(self, token: str | None, progress: bool) -> str:
+    def _resolve(self, name: str, token: str | None = None, progress: bool = False) -> str:
         with Bar(progress, unit="B", unit_scale=True) as bar:
-            return os.path.abspath(_native.resolve(self._name, self._cache, token, self._offline, bar))
+            return os.path.abspath(_native.resolve(name, self._cache, token, self._offline, bar))
 
     def _session(self) -> _native.Session:
         """This process's own."""
         if self._loaded is None or self._loaded[0] != os.getpid():
-            self._file = self._file or self._resolve(None, False)
-            self._loaded = os.getpid(), _native.Session(self._file, **self._machine)
+            self._file = self._file or self._resolve(self._name)
+            session = _native.Session(self._file, **self._machine)
+            if self._speaker_model is not None:
+                session.load_speaker_model(self._resolve(self._speaker_model))
+            self._loaded = os.getpid(), session
         return self._loaded[1]
+
+    def _session_for(self, options: Options) -> _native.Session:
+        """The same, with a speaker model if `options` need one."""
+        session = self._session()
+        if session.lacks_speaker_model(to_json(options)):
+            session.load_speaker_model(self._resolve(_native.SPEAKER_MODEL))
+        return session
 
     def __getstate__(self) -> dict[str, Any]:
         # It loads at its first use: an error while unpickling would make a process pool hang.
@@ -136,7 +148,7 @@ class Model:
         return _segments(_events(self._submit(audio, options), progress))
 
     def _submit(self, audio: _native.Audio, options: Options) -> _native.Job:
-        return self._session().submit(audio, to_json(options))
+        return self._session_for(options).submit(audio, to_json(options))
 
     @overload
     def transcribe_all(
@@ -179,7 +191,7 @@ class Model:
         """
         if isinstance(inputs, str | bytes | bytearray | os.PathLike) or hasattr(inputs, "read"):
             raise TypeError("transcribe_all takes many recordings; for one, call transcribe")
-        batch = self._session().batch(to_json(options))
+        batch = self._session_for(options).batch(to_json(options))
         total = len(inputs) if isinstance(inputs, Sized) else None
 
         def results() -> Generator[Transcript | Error, None, None]:
@@ -207,6 +219,12 @@ class Model:
             options: See `Options`.
         """
         return Stream(self._session().stream(to_json(options), sample_rate, partial_interval, ends_at_pauses))
+
+
+def _anchored(name: str | os.PathLike[str]) -> str:
+    """A path becomes absolute, so that it outlasts a change of folder."""
+    name = os.fspath(name)
+    return os.path.abspath(name) if os.path.isfile(name) or os.sep in name and os.path.isdir(name) else name
 
 
 def _events(job: _native.Job, progress: bool) -> Generator[tuple[str, Any], None, None]:

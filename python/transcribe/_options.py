@@ -1,7 +1,7 @@
 """What a caller can ask of a transcription."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 
@@ -24,7 +24,11 @@ class Options(TypedDict, total=False):
     """Up to 16; 1 is greedy. Without it, only unlikely text is searched for again with beams."""
     temperature: float
     diarize: bool
-    """Insist on speakers."""
+    """Label the speakers. Segments then come only at the end of the recording."""
+    speakers: int | None
+    """How many people speak, if you know. It implies `diarize`."""
+    speaker_names: Sequence[str]
+    """In the order in which they first speak. They imply `diarize`."""
     hide_speakers: bool
     separate_channels: bool
     """Transcribe each channel alone, as a speaker."""

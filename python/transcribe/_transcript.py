@@ -40,6 +40,10 @@ class Segment:
     language: str | None = None
     words: list[Word] = field(default_factory=list, repr=False)
     decoding: Decoding | None = field(default=None, repr=False, compare=False)
+    speaker_name: str | None = None
+
+    def _labelled_text(self) -> str:
+        return f"{self.speaker_name or f'S{self.speaker}'}: {self.text}" if self.speaker else self.text
 
     @classmethod
     def _parse(cls, fields: dict[str, Any]) -> Self:
@@ -80,7 +84,7 @@ class Transcript:
         return self.text
 
     def _repr_html_(self) -> str:
-        rows = [(s.start, f"S{s.speaker}: " * bool(s.speaker) + html.escape(s.text)) for s in self.segments]
+        rows = [(s.start, html.escape(s._labelled_text())) for s in self.segments]
         rows += [(gap.start, f"<b>Missing {html.escape(str(gap))}</b>") for gap in self.gaps]
         row = '<tr><td>{}:{:02}</td><td style="text-align: start" dir="auto">{}</td></tr>'
         body = "".join(row.format(*divmod(int(start), 60), text) for start, text in sorted(rows, key=lambda r: r[0]))

@@ -2,5 +2,6 @@
 
 from .checkpoint import Checkpoint, ConversionError
 from .convert import convert, plan
+from .sources import open_checkpoint
 
-__all__ = ["Checkpoint", "ConversionError", "convert", "plan"]
+__all__ = ["Checkpoint", "ConversionError", "convert", "open_checkpoint", "plan"]

@@ -81,5 +81,8 @@ def fetch(repository: str, progress: Progress | None) -> Path:
     try:
         return download(repository, progress)
     except Exception as error:  # the client's errors share no base class
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ConversionError(f"{repository} is no folder, and the hub did not give it: {reason}") from error
+        raise ConversionError(f"{repository} is no folder, and the hub did not give it: {reason(error)}") from error
+
+
+def reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -8,7 +8,7 @@ import numpy as np
 
 from gguf import GGMLQuantizationType, GGUFValueType, GGUFWriter, LlamaFileType
 
-from . import moonshine, moonshine_streaming, moss, parakeet, whisper
+from . import campplus, moonshine, moonshine_streaming, moss, parakeet, whisper
 from .checkpoint import Checkpoint, ConversionError
 from .download import Progress
 from .schema import Keys, Plan, Tensor
@@ -21,6 +21,7 @@ FAMILIES = {
     "parakeet_tdt": parakeet.plan,
     "parakeet_rnnt": parakeet.plan,
     "parakeet_ctc": parakeet.plan,
+    "campplus": campplus.plan,
 }
 FLOATS: dict[str, np.dtype] = {
     "F32": np.dtype(np.float32),
@@ -36,7 +37,7 @@ def plan(checkpoint: Checkpoint) -> Plan:
     if family not in FAMILIES:
         raise ConversionError(f"the model type is {family!r}; supported are {', '.join(FAMILIES)}")
     planned = FAMILIES[family](checkpoint)
-    wanted = {source: tensor.shape for tensor in planned.tensors for source in tensor.sources}
+    wanted = {source: shape for tensor in planned.tensors for source, shape in tensor.sources.items()}
     found = {name: shape for name, shape in checkpoint.shapes.items() if name not in planned.unused}
     problems = [f"{name} is missing" for name in wanted if name not in found]
     for name, shape in found.items():
@@ -50,7 +51,7 @@ def plan(checkpoint: Checkpoint) -> Plan:
         elif checkpoint.dtypes[name] not in FLOATS:
             problems.append(f"{name} is {checkpoint.dtypes[name]}, not one of {', '.join(FLOATS)}")
     if problems:
-        raise ConversionError("\n  ".join(["the tensors do not match config.json:", *problems]))
+        raise ConversionError("\n  ".join([f"the tensors do not match {checkpoint.config.file}:", *problems]))
     return planned
 
 
@@ -62,10 +63,11 @@ def stored_type(tensor: Tensor, matrix_type: str) -> str:
     return "F16" if len(tensor.shape) > 2 and matrix_type == "BF16" else matrix_type
 
 
-def convert(checkpoint: Checkpoint, output: Path, progress: Progress | None = None) -> None:
+def convert(checkpoint: Checkpoint, output: Path, progress: Progress | None = None, *, f32: bool = False) -> None:
     """Writes `output` a tensor at a time. It appears only once it is whole."""
     planned = plan(checkpoint)
-    matrix_type = checkpoint.dtypes[max(planned.tensors, key=lambda tensor: np.prod(tensor.shape)).source]
+    largest = max(planned.tensors, key=lambda tensor: np.prod(tensor.shape))
+    matrix_type = "F32" if f32 else planned.matrix_type or checkpoint.dtypes[largest.source]
     general = {
         "general.name": checkpoint.name,
         "general.file_type": int(FILE_TYPES[matrix_type]),
@@ -88,7 +90,7 @@ def convert(checkpoint: Checkpoint, output: Path, progress: Progress | None = No
         for tensor in planned.tensors:
             values = tensor.read(checkpoint).astype(FLOATS[stored_type(tensor, matrix_type)], copy=False)
             if not np.isfinite(values).all():
-                raise ConversionError(f"{tensor.source} holds values that are not finite")
+                raise ConversionError(f"{tensor.source or tensor.name} holds values that are not finite")
             writer.write_tensor_data(values)
             written += values.nbytes
             if progress:

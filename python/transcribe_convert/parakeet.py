@@ -1,11 +1,12 @@
 """Parakeet's keys and tensor names, with a TDT, an RNN-T or a CTC head."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from .checkpoint import Checkpoint, ConversionError, Settings
-from .schema import Keys, Plan, Scope, Tensor, prefixed, require
+from .schema import Keys, Plan, Scope, Shapes, Tensor, prefixed, require
 from .tokenizer import tokenizer_keys
 
 ENCODER = Scope("enc", "encoder")
@@ -127,9 +128,8 @@ def transducer_tensors(config: Settings, encoder_width: int) -> Iterator[Tensor]
         lstm = Scope(f"pred.lstm.{i}", "decoder.lstm")
         yield lstm.at("Wx", f"weight_ih_l{i}").tensor(4 * width, width)
         yield lstm.at("Wh", f"weight_hh_l{i}").tensor(4 * width, width)
-        yield Tensor(
-            f"{lstm.name}.bias", f"{lstm.source}.bias_ih_l{i}", (4 * width,), addend=f"{lstm.source}.bias_hh_l{i}"
-        )
+        biases: Shapes = {f"{lstm.source}.bias_{kind}_l{i}": (4 * width,) for kind in ("ih", "hh")}
+        yield Tensor(f"{lstm.name}.bias", "", (4 * width,), change=partial(np.add, dtype=np.float32), made_from=biases)
     yield from Scope("joint.enc", "encoder_projector").layer(width, encoder_width, bias=True)
     yield from Scope("joint.pred", "decoder.decoder_projector").layer(width, width, bias=True)
     yield from Scope("joint.out", "joint.head").layer(vocabulary + len(config.get("durations", [])), width, bias=True)

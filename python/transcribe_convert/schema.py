@@ -10,6 +10,7 @@ from .checkpoint import Checkpoint, ConversionError, Settings
 
 Keys = dict[str, Any]
 """An int is written as u32, a float as f32 and a list of ints as i32, as the schema wants."""
+Shapes = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -20,18 +21,17 @@ class Tensor:
     shape: tuple[int, ...]
     values: np.ndarray | None = None
     """For a table that is computed, and has no source."""
-    change: Callable[[np.ndarray], np.ndarray] = np.asarray
-    addend: str | None = None
-    """Another tensor of the checkpoint, which is added to it."""
+    change: Callable[..., np.ndarray] = np.asarray
+    """It gets the values of each of the `sources`."""
+    made_from: Shapes | None = None
+    """For one that has several sources, or another shape than its source."""
 
     @property
-    def sources(self) -> list[str]:
-        return [name for name in (self.source, self.addend) if name]
+    def sources(self) -> Shapes:
+        return self.made_from or ({self.source: self.shape} if self.source else {})
 
     def read(self, checkpoint: Checkpoint) -> np.ndarray:
-        if self.addend:
-            return np.add(checkpoint.tensor(self.source), checkpoint.tensor(self.addend), dtype=np.float32)
-        return self.change(checkpoint.tensor(self.source)) if self.values is None else self.values
+        return self.change(*map(checkpoint.tensor, self.sources)) if self.values is None else self.values
 
 
 @dataclass
@@ -43,6 +43,8 @@ class Plan:
     """Tensors that a checkpoint may hold as copies of others."""
     unused: set[str] = field(default_factory=set)
     """Tensors that only training needs."""
+    matrix_type: str | None = None
+    """The float type to write, if not the checkpoint's own."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ use transcribe::{
 };
 
 use super::format::Format;
-use super::resolving::{resolve, resolve_default};
+use super::resolving::{resolve, resolve_default, resolve_speaker_model};
 use super::text_files::read_lines;
 
 /// A mistake in the command line that clap cannot see. It exits with 2, like those that it can.
@@ -211,6 +211,12 @@ pub struct ServeArgs {
     /// Live sessions that may be open
     #[arg(long, value_name = "N", default_value_t = 16)]
     pub max_live: u16,
+    /// Load the speaker model, so that every model can answer with diarized_json
+    #[arg(long)]
+    pub diarize: bool,
+    /// CAM++ as a GGUF file, or its checkpoint, in place of the download; implies --diarize
+    #[arg(long, value_name = "PATH")]
+    pub speaker_model: Option<PathBuf>,
     #[command(flatten)]
     pub machine: MachineArgs,
 }
@@ -304,9 +310,18 @@ pub struct DecodingArgs {
     /// Names and terms to expect: separated by commas, or a file with one on each line
     #[arg(long, value_name = "TERMS")]
     pub vocabulary: Vec<String>,
-    /// MOSS: label speakers, as it does by default
+    /// Label who says what; the text then comes at the end of each recording
     #[arg(long, overrides_with = "no_diarize")]
     diarize: bool,
+    /// How many people speak, if you know; implies --diarize
+    #[arg(long, value_name = "N")]
+    speakers: Option<usize>,
+    /// Their names, separated by commas, in the order in which they first speak; implies --diarize
+    #[arg(long, value_name = "NAMES")]
+    speaker_names: Option<String>,
+    /// CAM++ as a GGUF file, or its checkpoint, in place of the download; implies --diarize
+    #[arg(long, value_name = "PATH", conflicts_with = "separate_channels")]
+    speaker_model: Option<PathBuf>,
     /// Transcribe each channel alone, as a speaker
     #[arg(long)]
     separate_channels: bool,
@@ -397,10 +412,21 @@ impl DecodingArgs {
         Ok(terms.filter(|term| !term.is_empty()).map(str::to_owned).collect())
     }
 
+    /// Gives `model` the speaker model that was named, or else the usual one if `options` need it.
+    pub fn load_speaker_model(&self, model: &Model, options: &Options) -> Result<()> {
+        if model.lacks_speaker_model(options)? || self.speaker_model.is_some() {
+            model.load_speaker_model(resolve_speaker_model(self.speaker_model.as_deref())?)?;
+        }
+        Ok(())
+    }
+
     pub fn options(&self) -> Result<Options> {
+        let names = self.speaker_names.iter().flat_map(|names| names.split([',', '，', '、']));
         Ok(Options {
             vocabulary: self.terms()?,
-            diarize: self.diarize,
+            diarize: self.diarize || self.speaker_model.is_some(),
+            speakers: self.speakers,
+            speaker_names: names.map(|name| name.trim().to_owned()).collect(),
             hide_speakers: self.no_diarize,
             window: self.window,
             separate_channels: self.separate_channels,

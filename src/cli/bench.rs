@@ -83,6 +83,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
     let options = args.decoding.options()?;
     let out = &mut io::stdout();
     let mut session = args.engine.session(&options)?;
+    args.decoding.load_speaker_model(session.model(), &options)?;
     let load_time = started.elapsed();
     let mut warm_up = read(&args.audio[0])?;
     warm_up.truncate(2 * SAMPLE_RATE as usize);
@@ -115,6 +116,7 @@ pub fn bench(args: &BenchArgs) -> Result<bool> {
         "mel_ms": stage(|timings| timings.mel),
         "encode_ms": stage(|timings| timings.encode),
         "decode_ms": stage(|timings| timings.decode),
+        "speakers_ms": stage(|timings| timings.speakers),
         "tokens": runs.iter().map(|run| run.transcript.timings.tokens).sum::<usize>() / runs.len(),
         "reused_tokens": runs.iter().map(|run| run.transcript.timings.reused_tokens).sum::<usize>() / runs.len(),
         "real_time_factor": (spent / duration * 1e5).round() / 1e5,

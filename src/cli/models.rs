@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use transcribe::hub::{Hub, Published, published};
+use transcribe::hub::{Hub, Published, SPEAKER_MODEL, published};
 
 use super::args::ModelsCommand;
 use super::resolving::resolve;
@@ -40,7 +40,9 @@ fn list(hub: &Hub, out: &mut impl Write) -> io::Result<()> {
         };
         row(&model.name, &model.megabytes.to_string(), model.languages, model.license, &note)?;
     }
-    Ok(())
+    let is_downloaded = hub.resolve_cached(SPEAKER_MODEL.as_ref()).is_ok_and(|file| file.is_some());
+    let note = if is_downloaded { "--diarize takes it; downloaded" } else { "--diarize takes it" };
+    row(SPEAKER_MODEL, "15", "any", "Apache 2.0", note)
 }
 
 /// The model's presets that are in the cache, with their sizes.

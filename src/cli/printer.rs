@@ -25,6 +25,7 @@ impl RunInfo<'_> {
     fn is_timed(&self) -> bool {
         self.model.tells_speakers()
             || self.options.separate_channels
+            || self.options.asks_for_speakers()
             || self.model.times_segments() && self.options.timestamps != Timestamps::None
     }
 }
@@ -166,8 +167,8 @@ impl<'a, W: Write> Printer<'a, W> {
                 writeln!(out, "  [{start:7.2} -> {end:7.2}] {}{text}", label(segment))?;
             }
         }
-        let Timings { mel, encode, decode, .. } = transcript.timings;
-        let spent = milliseconds(mel + encode + decode);
+        let Timings { mel, encode, decode, speakers, .. } = transcript.timings;
+        let spent = milliseconds(mel + encode + decode + speakers);
         let duration = transcript.duration;
         writeln!(
             out,

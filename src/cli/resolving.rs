@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use transcribe::Options;
-use transcribe::hub::{Hub, default_model, published};
+use transcribe::hub::{Hub, SPEAKER_MODEL, default_model, published};
 
 pub fn resolve(model: &Path) -> Result<PathBuf> {
     Ok(Hub::from_env().resolve(model, super::progress::bytes())?)
@@ -21,4 +21,12 @@ pub fn resolve_default(options: &Options) -> Result<PathBuf> {
         );
     }
     resolve(name.as_ref())
+}
+
+pub fn resolve_speaker_model(named: Option<&Path>) -> Result<PathBuf> {
+    let usual = || {
+        resolve(SPEAKER_MODEL.as_ref())
+            .context("the speaker model is needed, and --speaker-model names no copy")
+    };
+    named.map_or_else(usual, resolve)
 }

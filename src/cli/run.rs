@@ -67,11 +67,16 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     let started = Instant::now();
     let mut session = args.engine.session(&options)?;
     let model = session.model().clone();
-    let load_time = started.elapsed();
     if subtitles && model.times_words() && options.timestamps == Timestamps::Auto {
         options.timestamps = Timestamps::Word;
     }
-    model.check(&options)?;
+    let chunk_ms =
+        if microphone.is_some() && args.stream_chunk_ms == 0 { LIVE_CHUNK_MS } else { args.stream_chunk_ms };
+    if chunk_ms > 0 {
+        StreamOptions::default().check(&model, &options)?;
+    }
+    args.decoding.load_speaker_model(&model, &options)?;
+    let load_time = started.elapsed();
     // Ctrl-C is how listening ends, so all that was said until then is still transcribed.
     cancel_on_interrupt(stop.unwrap_or(options.cancel.clone()));
     let open = |input: &Input| inputs::open(&input.path, args, &options.cancel);
@@ -87,8 +92,6 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
         options: &options,
         load_time,
     };
-    let chunk_ms =
-        if microphone.is_some() && args.stream_chunk_ms == 0 { LIVE_CHUNK_MS } else { args.stream_chunk_ms };
     let mut results = Results::new(&run, printed, destination, chunk_ms > 0)?;
     let recordings = inputs.iter().map(|input| microphone.take().map_or_else(|| open(input), Ok));
     let finished = if chunk_ms > 0 {

@@ -7,7 +7,7 @@ use transcribe::server::{self, Config};
 use transcribe::{Model, Options};
 
 use super::args::{Misuse, ServeArgs};
-use super::resolving::{resolve, resolve_default};
+use super::resolving::{resolve, resolve_default, resolve_speaker_model};
 
 pub fn serve(args: ServeArgs) -> Result<()> {
     let config = Config {
@@ -26,6 +26,11 @@ pub fn serve(args: ServeArgs) -> Result<()> {
         true => vec![resolve_default(&Options::default())?],
         false => args.model.iter().map(|model| resolve(model)).collect::<Result<_>>()?,
     };
-    let models = files.iter().map(|file| Model::load_with(file, placement)).collect::<Result<_, _>>()?;
+    let models: Vec<_> =
+        files.iter().map(|file| Model::load_with(file, placement)).collect::<Result<_, _>>()?;
+    if args.diarize || args.speaker_model.is_some() {
+        let file = resolve_speaker_model(args.speaker_model.as_deref())?;
+        models.iter().try_for_each(|model| model.load_speaker_model(&file))?;
+    }
     Ok(server::serve(models, config, |address| eprintln!("listening on http://{address}"))?)
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Model;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::models::ChunkResult;
+use crate::models::{ChunkResult, Labeller};
 use crate::options::Options;
 use crate::transcript::{Gap, GapKind, Segment, Timings, Transcript};
 
@@ -34,8 +34,9 @@ pub struct Assembler {
     pub events: VecDeque<Event>,
     transcript: Transcript,
     channels: Vec<Channel>,
-    /// Segments of separate channels, until every channel is past their start.
+    /// Segments of separate channels, until every channel is past their start. With a labeller, all of them.
     waiting: Vec<(usize, Segment)>,
+    labeller: Option<Labeller>,
     raw_texts: Vec<String>,
     first_error: Option<Error>,
     /// How many seconds every channel is done with.
@@ -48,6 +49,9 @@ pub struct Assembler {
     known_language: Option<String>,
     separates_channels: bool,
     hides_speakers: bool,
+    speaker_names: Vec<String>,
+    /// How many speakers the caller has counted or named.
+    expected_speakers: usize,
 }
 
 #[derive(Clone, Default)]
@@ -59,12 +63,19 @@ struct Channel {
 }
 
 impl Assembler {
-    pub fn new(model: &Model, options: &Options, channels: usize, total: Option<f64>) -> Self {
+    pub fn new(
+        model: &Model,
+        options: &Options,
+        labeller: Option<Labeller>,
+        channels: usize,
+        total: Option<f64>,
+    ) -> Self {
         Self {
             events: VecDeque::new(),
             transcript: Transcript::default(),
             channels: vec![Channel::default(); channels],
             waiting: Vec::new(),
+            labeller,
             raw_texts: Vec::new(),
             first_error: None,
             done_until: 0.0,
@@ -74,6 +85,8 @@ impl Assembler {
             known_language: model.known_language(options),
             separates_channels: options.separate_channels,
             hides_speakers: options.hide_speakers,
+            speaker_names: options.speaker_names.clone(),
+            expected_speakers: options.speakers.unwrap_or(options.speaker_names.len()),
         }
     }
 
@@ -100,7 +113,12 @@ impl Assembler {
             Update::ChunkFinished { span, result, timings } => {
                 self.transcript.timings.add(timings);
                 match result {
-                    Ok(result) => self.append(channel, result, span.end),
+                    Ok(mut result) => {
+                        if let Some(labeller) = &mut self.labeller {
+                            labeller.add_chunk(std::mem::take(&mut result.windows));
+                        }
+                        self.append(channel, result, span.end);
+                    }
                     Err(error) => self.fail_chunk(channel, span, error),
                 }
             }
@@ -156,7 +174,9 @@ impl Assembler {
         self.waiting.extend(result.segments.into_iter().map(|segment| (index, segment)));
 
         let done = self.channels.iter().map(|channel| channel.done_until).fold(f64::INFINITY, f64::min);
-        self.report_segments(if self.channels.len() > 1 { done } else { f64::INFINITY });
+        if self.labeller.is_none() {
+            self.report_segments(if self.channels.len() > 1 { done } else { f64::INFINITY });
+        }
         if done > self.done_until {
             self.done_until = done;
             self.events.push_back(Event::Progress { done, total: self.total });
@@ -176,14 +196,24 @@ impl Assembler {
             } else if self.separates_channels {
                 segment.speaker = Some(channel as u32 + 1);
             }
+            let index = segment.speaker.and_then(|speaker| (speaker as usize).checked_sub(1));
+            segment.speaker_name = index.and_then(|index| self.speaker_names.get(index).cloned());
             self.transcript.push(segment.clone());
             self.events.push_back(Event::Segment(segment));
         }
     }
 
     fn finish(&mut self) {
+        if let Some(labeller) = self.labeller.take() {
+            let unlabelled = self.waiting.drain(..).map(|(_, segment)| segment).collect();
+            self.waiting.extend(labeller.label(unlabelled).into_iter().map(|segment| (0, segment)));
+        }
         self.report_segments(f64::INFINITY);
         let mut transcript = std::mem::take(&mut self.transcript);
+        let found = transcript.segments.iter().filter_map(|segment| segment.speaker).max().unwrap_or(0);
+        if (1..self.expected_speakers).contains(&(found as usize)) {
+            tracing::warn!("only {found} of {} speakers can be heard", self.expected_speakers);
+        }
         transcript.gaps.sort_by(|a, b| a.start.total_cmp(&b.start));
         transcript.language = transcript.most_spoken_language().or(self.known_language.take());
         transcript.raw_text =

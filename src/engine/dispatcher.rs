@@ -13,12 +13,13 @@ use super::time_slicer::Priority;
 use super::wait::block_on;
 use super::worker::{Task, TaskOutcome};
 use crate::error::{Error, Result};
-use crate::models::{Input, Recognizer, Settings};
+use crate::models::{Embedder, Input, Labeller, Recognizer, Settings, SpeakerModel};
 use crate::options::Options;
 
 pub struct Dispatcher {
     pub model: Model,
     pub settings: Arc<Settings>,
+    speaker_model: Option<Arc<SpeakerModel>>,
     cancel: CancellationToken,
     /// Weak, so that a front end whose reader never returns does not keep the workers.
     pool: Weak<WorkerPool>,
@@ -31,11 +32,26 @@ impl Dispatcher {
             tokenizer: pool.model.tokenizer().clone(),
             steering: pool.instruments.steering.clone(),
         };
-        Self { model: pool.model.clone(), settings: Arc::new(settings), cancel, pool: Arc::downgrade(pool) }
+        Self {
+            model: pool.model.clone(),
+            settings: Arc::new(settings),
+            speaker_model: pool.model.speaker_model(options),
+            cancel,
+            pool: Arc::downgrade(pool),
+        }
     }
 
     pub fn new_recognizer(&self) -> Result<Box<dyn Recognizer>> {
-        self.model.family().clone().recognizer(self.settings.clone())
+        let recognizer = self.model.family().clone().recognizer(self.settings.clone())?;
+        Ok(match self.speaker_model.clone() {
+            Some(model) => Box::new(Embedder { recognizer, model }),
+            None => recognizer,
+        })
+    }
+
+    /// `None` unless the recognizers embed their speech.
+    pub fn new_labeller(&self) -> Option<Labeller> {
+        self.speaker_model.as_ref().map(|_| Labeller::new(self.settings.clone(), self.model.tells_speakers()))
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

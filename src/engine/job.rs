@@ -70,8 +70,9 @@ impl Job {
     ) -> Result<Self> {
         let total = audio.duration();
         let channels = if options.separate_channels { audio.split_channels()? } else { vec![audio] };
-        let assembler = Assembler::new(&pool.model, options, channels.len(), total);
         let dispatcher = Dispatcher::new(pool, options, scope.token.clone());
+        let assembler =
+            Assembler::new(&pool.model, options, dispatcher.new_labeller(), channels.len(), total);
         let updates = front_end::start(&pool.front_end_threads, dispatcher, channels, priority_if_short)?;
         let numbered =
             updates.into_iter().enumerate().map(|(i, updates)| updates.map(move |update| (i, update)));

@@ -1,14 +1,15 @@
 //! A loaded model, and what callers can ask about it.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Placement;
+use super::placement::lower_beside;
 use crate::error::Result;
 use crate::ggml::{Backend, DType};
 use crate::gguf::{Gguf, Tokenizer};
 use crate::graph::Lowering;
-use crate::models::{self, Capabilities, Family};
+use crate::models::{self, Capabilities, Family, SpeakerModel};
 use crate::nn::Loader;
 use crate::options::Options;
 
@@ -25,6 +26,7 @@ struct Loaded {
     name: String,
     license: Option<String>,
     languages: Vec<String>,
+    speaker_model: Arc<Mutex<Option<Arc<SpeakerModel>>>>,
 }
 
 impl Model {
@@ -59,7 +61,25 @@ impl Model {
             name,
             license,
             languages,
+            speaker_model: Arc::default(),
         })))
+    }
+
+    /// Loads the GGUF file of the model that tells voices apart for [`Options::diarize`]. It runs where this one
+    /// does, and serves all its clones and sessions from their next recording on.
+    pub fn load_speaker_model(&self, path: impl AsRef<Path>) -> Result<()> {
+        let file = Gguf::open(&path)?;
+        let loaded =
+            lower_beside(self.lowering(), &file).and_then(|lowering| SpeakerModel::load(&file, lowering));
+        let loaded = loaded.map_err(|error| error.about(path.as_ref()))?;
+        *self.0.speaker_model.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(loaded));
+        Ok(())
+    }
+
+    /// The speaker model, if there is one and `options` call for it.
+    pub(super) fn speaker_model(&self, options: &Options) -> Option<Arc<SpeakerModel>> {
+        let loaded = self.0.speaker_model.lock().unwrap_or_else(PoisonError::into_inner);
+        loaded.clone().filter(|_| options.tells_voices())
     }
 
     /// Its variant, such as `moonshine-tiny`.
@@ -87,7 +107,7 @@ impl Model {
         self.capabilities().times_words
     }
 
-    /// Whether it tells speakers apart.
+    /// Whether it tells speakers apart itself, without a speaker model.
     pub fn tells_speakers(&self) -> bool {
         self.capabilities().tells_speakers
     }

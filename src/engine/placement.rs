@@ -102,17 +102,12 @@ impl Placement {
         self.candidates().map(drop)
     }
 
-    pub(super) fn lower(self, file: &Gguf, derived: &[Vector]) -> Result<Lowering> {
-        let stored = file.tensors().iter();
-        let stored =
-            stored.map(|tensor| (&tensor.bytes, tensor.dtype, tensor.shape.last().copied().unwrap_or(1)));
-        let derived = derived.iter().map(|vector| (&vector.0, DType::F32, vector.len()));
-        let tensors = Vec::from_iter(stored.chain(derived));
+    pub(crate) fn lower(self, file: &Gguf, derived: &[Vector]) -> Result<Lowering> {
         let may_fall_back = self.backend == Backend::Auto && self.device.is_none();
         let mut failure = None;
         for device in self.candidates()? {
-            match DeviceWeights::upload(device, &tensors) {
-                Ok(weights) => return Ok(Lowering::Device(Arc::new(weights))),
+            match upload(device, file, derived) {
+                Ok(lowering) => return Ok(lowering),
                 Err(error) => failure = Some(error),
             }
         }
@@ -128,4 +123,18 @@ impl Placement {
             _ => Lowering::Tuned(Isa::best()),
         })
     }
+}
+
+/// The lowering for a second file, which derives no weights, to run where `first` does.
+pub(super) fn lower_beside(first: &Lowering, file: &Gguf) -> Result<Lowering> {
+    first.device().map_or_else(|| Ok(first.clone()), |device| upload(device, file, &[]))
+}
+
+fn upload(device: Device, file: &Gguf, derived: &[Vector]) -> Result<Lowering> {
+    let stored = file.tensors().iter();
+    let stored =
+        stored.map(|tensor| (&tensor.bytes, tensor.dtype, tensor.shape.last().copied().unwrap_or(1)));
+    let derived = derived.iter().map(|vector| (&vector.0, DType::F32, vector.len()));
+    let weights = DeviceWeights::upload(device, &Vec::from_iter(stored.chain(derived)))?;
+    Ok(Lowering::Device(Arc::new(weights)))
 }

@@ -11,24 +11,47 @@ use crate::options::{Options, StreamOptions, Timestamps};
 /// Whisper knows at least so many.
 const MANY_LANGUAGES: usize = 99;
 const MAX_BEAMS: usize = 16;
+const MAX_SPEAKERS: usize = 100;
+const MAX_NAME_CHARS: usize = 60;
 const MAX_TERMS: usize = 10_000;
 const MAX_TERM_BYTES: usize = 200;
 
 impl Model {
     /// Refuses options that this model cannot honour.
     pub fn check(&self, options: &Options) -> Result<()> {
+        ensure!(
+            !self.lacks_speaker_model(options)?,
+            Unsupported,
+            "{} cannot diarize, which is to tell speakers apart, until a speaker model is loaded",
+            self.name()
+        );
+        Ok(())
+    }
+
+    /// Whether `options` need a [speaker model](Self::load_speaker_model), and none is loaded. If they cannot be
+    /// honoured even with one, they are refused.
+    pub fn lacks_speaker_model(&self, options: &Options) -> Result<bool> {
         check_language(self, options)?;
         check_capabilities(self, options)?;
         check_ranges(options)?;
-        check_combinations(self, options)
+        check_speakers(options)?;
+        check_combinations(self, options)?;
+        Ok(options.tells_voices() && !self.tells_speakers() && self.speaker_model(options).is_none())
     }
 }
 
 impl StreamOptions {
     /// Refuses a stream that the model cannot run.
     pub fn check(&self, model: &Model, options: &Options) -> Result<()> {
-        model.check(options)?;
+        let needs_whole_recording = model.lacks_speaker_model(options)?
+            || model.speaker_model(options).is_some()
+            || !options.speaker_names.is_empty();
         ensure!(model.capabilities().streams, Unsupported, "{} cannot stream", model.name());
+        ensure!(
+            !needs_whole_recording,
+            Unsupported,
+            "a stream cannot be diarized: that takes the whole recording"
+        );
         ensure!(!options.condition_on_previous, Unsupported, "a stream takes no prompt of previous tokens");
         ensure!(!options.separate_channels, Unsupported, "a stream takes one channel");
         ensure!(
@@ -69,11 +92,7 @@ fn check_capabilities(model: &Model, options: &Options) -> Result<()> {
             "takes no prompt of previous tokens",
         ),
         (options.timestamps == Timestamps::Word, model.times_words(), "gives no word times"),
-        (
-            options.diarize,
-            capabilities.tells_speakers || options.separate_channels,
-            "cannot diarize, which is to tell speakers apart",
-        ),
+        (options.speakers.is_some(), !capabilities.tells_speakers, "counts the speakers itself"),
         (
             !options.vocabulary.is_empty(),
             capabilities.vocabulary != VocabularyUse::None,
@@ -105,6 +124,25 @@ fn check_ranges(options: &Options) -> Result<()> {
     Ok(())
 }
 
+fn check_speakers(Options { speakers, speaker_names: names, .. }: &Options) -> Result<()> {
+    let most = speakers.unwrap_or(MAX_SPEAKERS);
+    ensure!(
+        (1..=MAX_SPEAKERS).contains(&most),
+        Unsupported,
+        "the number of speakers must be from 1 to {MAX_SPEAKERS}"
+    );
+    ensure!(names.len() <= most, Unsupported, "there are {} names for at most {most} speakers", names.len());
+    for name in names {
+        let is_one_line = !name.trim().is_empty() && !name.contains(char::is_control);
+        ensure!(
+            is_one_line && name.chars().count() <= MAX_NAME_CHARS,
+            Unsupported,
+            "a speaker's name must be one line of 1 to {MAX_NAME_CHARS} characters, unlike {name:?}"
+        );
+    }
+    Ok(())
+}
+
 fn check_combinations(model: &Model, options: &Options) -> Result<()> {
     let is_biased = !options.vocabulary.is_empty() && model.capabilities().vocabulary == VocabularyUse::Bias;
     let is_sampled = options.temperature > 0.0;
@@ -113,7 +151,14 @@ fn check_combinations(model: &Model, options: &Options) -> Result<()> {
         (is_biased && options.beam_size == 1, "a vocabulary needs a beam size of at least 2"),
         (options.beam_size > 1 && is_sampled, "a beam size above 1 needs a temperature of 0"),
         (options.plain && options.window.is_some(), "plain decoding has no window that can be set"),
-        (options.diarize && options.hide_speakers, "speakers cannot be both asked for and left out"),
+        (
+            options.speakers.is_some() && options.separate_channels,
+            "separate channels are a speaker each, and take no count",
+        ),
+        (
+            options.asks_for_speakers() && options.hide_speakers,
+            "speakers cannot be both asked for and left out",
+        ),
     ];
     for (is_conflict, refusal) in conflicts {
         ensure!(!is_conflict, Unsupported, "{refusal}");

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::coverage::{Coverage, Reference};
-use super::trace::trace_steered;
+use super::trace::{trace_speaker_model, trace_steered};
 use super::{Distance, Gate, Trace, Verdict};
 use crate::decode::LogitsProcessor;
 use crate::error::{Error, Result, ensure};
+use crate::graph::Lowering;
+use crate::models::SpeakerModel;
 use crate::{
     Audio, Backend, DType, Gguf, Kernels, Model, Options, Placement, Session, SessionOptions, Timestamps,
 };
@@ -41,6 +43,14 @@ impl Report {
     }
 }
 
+/// A model's run on the clip, judged by the bounds for F32 weights.
+struct Run {
+    verdicts: Vec<Verdict>,
+    lowering: Lowering,
+    /// A speaker model has none.
+    session: Option<Session>,
+}
+
 /// A reference's tensors for one clip: whole, or as samples and row sums.
 pub struct Goldens {
     coverage: Coverage,
@@ -71,27 +81,33 @@ impl Goldens {
             "these goldens are for another checkpoint; make yours with: python goldens/dump.py CHECKPOINT DIR --audio {}",
             self.audio.display()
         );
-        let mut session = Model::load_with(model, placement)?.session_with(options)?;
-        let mut verdicts = self.compare(&self.record(&mut session)?.gates);
-        let stock = || -> Result<_> {
-            let placement = Placement { backend: Backend::Cpu, device: None, kernels: Kernels::Ggml };
-            Ok(self.compare(
-                &self.record(&mut Model::load_with(model, placement)?.session_with(options)?)?.gates,
-            ))
-        };
-        match (session.model().backend(), file.dtype(), session.model().kernels()) {
-            (Backend::Cpu, DType::F32, _) => {}
-            (Backend::Cpu, dtype, "ggml") => self.widen(&mut verdicts, 5.0 * band(dtype), 0.0, &[]),
-            (Backend::Cpu, dtype, _) => self.widen(&mut verdicts, band(dtype), 2.0, &stock()?),
-            _ => self.widen(&mut verdicts, band(DType::F16), 3.0, &stock()?),
+        let Run { mut verdicts, lowering, session } = self.run(model, &file, placement.into(), options)?;
+        let on_stock = Placement { backend: Backend::Cpu, device: None, kernels: Kernels::Ggml };
+        let stock = || self.run(model, &file, on_stock, options).map(|run| run.verdicts);
+        match (lowering, file.dtype()) {
+            (Lowering::Device(_), _) => self.widen(&mut verdicts, band(DType::F16), 3.0, &stock()?),
+            (_, DType::F32) => {}
+            (Lowering::Stock, dtype) => self.widen(&mut verdicts, 5.0 * band(dtype), 0.0, &[]),
+            (Lowering::Tuned(_), dtype) => self.widen(&mut verdicts, band(dtype), 2.0, &stock()?),
         }
         let mut other_words = None;
-        if let (DType::F32, Some(theirs)) = (file.dtype(), &self.coverage.text) {
+        if let (DType::F32, Some(session), Some(theirs)) = (file.dtype(), session, &self.coverage.text) {
             let ours = session.transcribe(self.clip()?, &self.options()).or_else(Error::into_partial)?;
             let ours = ours.raw_text.unwrap_or(ours.text);
             other_words = (ours != *theirs).then(|| [ours, theirs.clone()]);
         }
         Ok(Report { verdicts, other_words })
+    }
+
+    fn run(&self, path: &Path, file: &Gguf, placement: Placement, options: &SessionOptions) -> Result<Run> {
+        if file.keys("general").get::<&str>("architecture")? == SpeakerModel::ARCHITECTURE {
+            let lowering = placement.lower(file, &[])?;
+            let gates = trace_speaker_model(file, lowering.clone(), &self.clip()?.into_samples()?)?;
+            return Ok(Run { verdicts: self.compare(&gates), lowering, session: None });
+        }
+        let mut session = Model::load_with(path, placement)?.session_with(options)?;
+        let verdicts = self.compare(&self.record(&mut session)?.gates);
+        Ok(Run { verdicts, lowering: session.model().lowering().clone(), session: Some(session) })
     }
 
     /// Runs the session on the clip, along the reference's tokens.

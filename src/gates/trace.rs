@@ -6,8 +6,9 @@ use super::Gate;
 use crate::decode::logits::{LogitsProcessor, log_sum_exp};
 use crate::engine::Instruments;
 use crate::error::Result;
-use crate::graph::{Array, GateLog};
-use crate::{Audio, Options, Session, Transcript};
+use crate::graph::{Array, GateLog, Lowering, Runner};
+use crate::models::SpeakerModel;
+use crate::{Audio, DType, Gguf, Options, Session, Transcript};
 
 /// A transcription, with what went on inside it.
 pub struct Trace {
@@ -47,6 +48,19 @@ pub fn record<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> T) ->
     let result = work(observed.as_mut().unwrap_or(session));
     let (gates, ops) = take_gates(&log);
     (result, gates, ops)
+}
+
+/// The gates of a speaker model, for the embedding of all the `samples`.
+pub(super) fn trace_speaker_model(file: &Gguf, lowering: Lowering, samples: &[f32]) -> Result<Vec<Gate>> {
+    let log = GateLog::default();
+    let mut runner = Runner::new(lowering.clone(), DType::F32, 1, || Ok(1))?;
+    runner.gate_log = Some(log.clone());
+    SpeakerModel::load(file, lowering)?.embed(
+        &mut runner,
+        samples,
+        std::slice::from_ref(&(0..usize::MAX)),
+    )?;
+    Ok(take_gates(&log).0)
 }
 
 /// The gates and the ops.

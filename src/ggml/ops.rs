@@ -125,6 +125,13 @@ impl Node<'_> {
         ))
     }
 
+    /// The same for an image with one channel. The stride and the padding are for each of its two axes.
+    pub fn im2col_2d(self, image: Self, stride: [usize; 2], padding: [usize; 2]) -> Self {
+        let [s0, s1] = stride.map(|n| n as i32);
+        let [p0, p1] = padding.map(|n| n as i32);
+        op!(ggml_im2col(self, self.operand(image), s0, s1, p0, p1, 1, 1, true, sys::GGML_TYPE_F32))
+    }
+
     pub fn get_rows(self, indices: Self) -> Self {
         op!(ggml_get_rows(self, self.operand(indices)))
     }

@@ -26,5 +26,5 @@ pub use runner::{Lowering, Runner};
 pub use tensor::{Graph, Taps, Tensor};
 
 pub use crate::kernels::{
-    Cache, ConvConfig, Matrix, Norm, NormKind, Precision, Reach, RelativePositions, Rope, Vector,
+    Cache, ConvConfig, Kernel2d, Matrix, Norm, NormKind, Precision, Reach, RelativePositions, Rope, Vector,
 };

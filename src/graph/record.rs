@@ -1,7 +1,9 @@
 //! A graph as plain data: what [`Tensor`](super::Tensor)'s methods write, and the lowerings read.
 
 use crate::ggml::Workload;
-use crate::kernels::{Activation, Cache, ConvConfig, Matrix, Norm, Reach, RelativePositions, Rope, Vector};
+use crate::kernels::{
+    Activation, Cache, ConvConfig, Kernel2d, Matrix, Norm, Reach, RelativePositions, Rope, Vector,
+};
 
 /// A node's place in its graph.
 pub(super) type Id = usize;
@@ -15,8 +17,12 @@ pub(super) enum Op {
     Pick,
     /// The rows of one, then of the other.
     Stack,
+    /// The columns of one, then of the other.
+    Beside,
+    MeanRow,
     /// A linear layer or a convolution.
     Product(Matrix, Option<Vector>, ConvConfig),
+    Conv2d(Kernel2d),
     /// Its taps and its bias. The second source has the patches.
     Depthwise(Vector, Vector),
     /// So many rows become one.
@@ -28,6 +34,8 @@ pub(super) enum Op {
     Scale(f32),
     Add,
     Mul,
+    /// The second source has one row.
+    MulRow,
     /// From this column on.
     Columns(usize),
     /// Each row's largest column, and its probability in a softmax.

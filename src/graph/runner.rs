@@ -10,7 +10,7 @@ use super::{
     Array, Cache, DeviceWeights, GateLog, Graph, Heads, Meter, Positions, Reach, Span, Taps, Tensor, stock,
     tuned,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch_panic};
 use crate::ggml::{Context, DType, Device, Executor};
 use crate::kernels::{CacheLayout, Isa, LANES};
 
@@ -75,6 +75,18 @@ impl Runner {
             meter: None,
             gate_log: None,
         })
+    }
+
+    /// Has `work` run the graphs of another model, which is on the same device.
+    pub fn with_lowering<T>(
+        &mut self,
+        lowering: &Lowering,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let own = std::mem::replace(&mut self.lowering, lowering.clone());
+        let result = catch_panic(|| work(self));
+        self.lowering = own;
+        result
     }
 
     pub fn graph(&self) -> Graph {
@@ -215,6 +227,7 @@ impl Runner {
             Op::Attend(site, Some(_)) => 40 * (1 + record.batches[site.batch].spans.len()),
             Op::Store(site) | Op::Attend(site, None) => 24 * (1 + record.batches[site.batch].spans.len()),
             Op::Depthwise(taps, _) => 12 + 2 * taps.len() / node.width,
+            Op::Conv2d(_) => 20,
             _ => 12,
         };
         let context = Context::new(record.nodes.iter().map(most_tensors).sum::<usize>() + 1)?;

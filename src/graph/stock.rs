@@ -2,7 +2,9 @@
 
 use super::feed::{Feed, Feeds};
 use super::record::{self, Op, Place, Site};
-use super::{Cache, ConvConfig, DeviceWeights, Heads, Matrix, Norm, NormKind, RelativePositions, Vector};
+use super::{
+    Cache, ConvConfig, DeviceWeights, Heads, Kernel2d, Matrix, Norm, NormKind, RelativePositions, Vector,
+};
 use crate::ggml::{Bytes, DType, Node};
 use crate::kernels::Activation;
 
@@ -42,6 +44,13 @@ impl<'c> Stock<'_, 'c> {
             Op::Lookup(table) => self.matrix(table).get_rows(x[0]),
             Op::Pick => x[0].get_rows(x[1]),
             Op::Stack => x[0].concat(x[1], 1),
+            Op::Beside => x[0].concat(x[1], 0),
+            Op::MeanRow => {
+                let columns = x[0].transposed();
+                let zeros = columns.view([0; 3], [source().rows, 1, 1]).dense([source().rows, 1]).scale(0.0);
+                columns.mul_mat(zeros.soft_max(None, 1.0))
+            }
+            Op::Conv2d(kernel) => self.conv2d(kernel, x[0], rows, width),
             // A GPU rounds a product's input to F16, whatever it sums in, and SwiGLU's output can overflow
             // that.
             Op::Product(weight, bias, conv) if self.weights.is_some() && source().op == Op::Mul => {
@@ -70,7 +79,7 @@ impl<'c> Stock<'_, 'c> {
             Op::Activate(Activation::Sigmoid) => x[0].sigmoid(),
             Op::Scale(factor) => x[0].scale(*factor),
             Op::Add => x[0].add(x[1]),
-            Op::Mul => x[0].mul(x[1]),
+            Op::Mul | Op::MulRow => x[0].mul(x[1]),
             Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
             Op::Best => {
                 let best = x[0].argmax().reshape([1, rows, 1]);
@@ -136,6 +145,19 @@ impl<'c> Stock<'_, 'c> {
         ]))
     }
 
+    fn conv2d(&self, kernel: &Kernel2d, x: Node<'c>, frames: usize, width: usize) -> Node<'c> {
+        let Kernel2d { weight, bias, stride } = kernel;
+        let bins = width / weight.outputs;
+        let matrix = self.matrix(weight).cast(DType::F32);
+        let patches = matrix
+            .view([0; 3], [weight.depth(), 1, 1])
+            .reshape([weight.taps, weight.inputs, 1])
+            .im2col_2d(x.transposed(), [1, stride * kernel.channels()], [weight.taps / 2, kernel.padding()]);
+        let sums =
+            self.biased(matrix.mul_mat(patches.reshape([weight.depth(), frames * bins, 1])), Some(bias));
+        sums.reshape([weight.outputs, frames, bins]).swap_outer_axes().dense([width, frames])
+    }
+
     fn depthwise(
         &self,
         x: Node<'c>,
@@ -158,6 +180,7 @@ impl<'c> Stock<'_, 'c> {
             NormKind::Layer => runs.norm(norm.eps),
             NormKind::Rms => runs.rms_norm(norm.eps),
             NormKind::Group => runs.group_norm(1, norm.eps),
+            NormKind::Batch => runs,
         };
         self.biased(standard.mul(self.vector(&norm.gain)), norm.bias.as_ref()).reshape([width, rows, 1])
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::{Add, Mul};
 
 use super::record::{Id, Node, Op, Record};
-use crate::kernels::{Activation, ConvConfig, Matrix, Norm, NormKind, Vector};
+use crate::kernels::{Activation, ConvConfig, Kernel2d, Matrix, Norm, NormKind, Vector};
 
 /// One computation, with its input data. Recording takes microseconds, so a graph is recorded anew
 /// for each run, and the runner reuses its lowering when only the data differs.
@@ -108,11 +108,18 @@ impl Tensor<'_> {
         self.then(Op::Product(weight.clone(), bias.cloned(), conv), rows, weight.outputs)
     }
 
+    /// Convolves an image whose rows are frames, with the channels of each bin side by side.
+    pub fn conv2d(self, kernel: &Kernel2d) -> Self {
+        self.graph.check(kernel.fits(self.width), "a kernel does not fit its image");
+        let width = kernel.output_bins(self.width) * kernel.weight.outputs;
+        self.then(Op::Conv2d(kernel.clone()), self.rows, width)
+    }
+
     pub fn norm(self, norm: &Norm) -> Self {
         let run = norm.gain.len();
         let fits =
             if norm.kind == NormKind::Group { self.width == run } else { self.width.is_multiple_of(run) };
-        let biased_alike = norm.bias.as_ref().is_none_or(|bias| bias.len() == run);
+        let biased_alike = norm.bias.as_ref().map_or(norm.kind != NormKind::Batch, |bias| bias.len() == run);
         self.graph.check(fits && biased_alike && norm.eps >= 0.0, "a norm does not fit its input");
         self.then(Op::Norm(norm.clone()), self.rows, self.width)
     }
@@ -170,6 +177,23 @@ impl Tensor<'_> {
     pub fn above(self, below: Self) -> Self {
         self.graph.check(self.width == below.width, "two widths differ");
         self.graph.push(Op::Stack, [Some(self.id), Some(below.id)], self.rows + below.rows, self.width)
+    }
+
+    /// These columns, then those of `right`.
+    pub fn beside(self, right: Self) -> Self {
+        self.graph.check(self.rows == right.rows, "two heights differ");
+        self.graph.push(Op::Beside, [Some(self.id), Some(right.id)], self.rows, self.width + right.width)
+    }
+
+    /// One row, with the mean of each column.
+    pub fn mean_row(self) -> Self {
+        self.then(Op::MeanRow, 1, self.width)
+    }
+
+    /// Multiplies every row by the one that `row` has.
+    pub fn times_row(self, row: Self) -> Self {
+        self.graph.check((row.rows, row.width) == (1, self.width), "a row does not fit its matrix");
+        self.graph.push(Op::MulRow, [Some(self.id), Some(row.id)], self.rows, self.width)
     }
 
     fn combine(self, op: Op, other: Self) -> Self {

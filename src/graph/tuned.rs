@@ -9,8 +9,8 @@ use super::record::{Id, Op, Place, Record, Site};
 use super::{Cache, ConvConfig, Meter, NormKind, RelativePositions};
 use crate::ggml::{Node, Slot};
 use crate::kernels::{
-    Attend, Depthwise, Flatten, Gather, Isa, Kernel, LANES, Lookup, Moments, Product, RowOp, Rows, Scores,
-    Stack, Store, View,
+    Attend, Beside, Conv2d, Depthwise, Flatten, Gather, Isa, Kernel, LANES, Lookup, MeanRow, Moments,
+    Product, RowOp, Rows, Scores, Stack, Store, View,
 };
 
 /// A custom op has at most nine sources, and `Store` reads two chains of ops.
@@ -69,6 +69,15 @@ impl<'c> Tuned<'_, 'c> {
                 let stack = Stack([self.value(source(0)), self.value(source(1))]);
                 self.stored(id, |tuned| tuned.emit(stack))
             }
+            Op::Beside => {
+                let beside = Beside([self.value(source(0)), self.value(source(1))]);
+                self.stored(id, |tuned| tuned.emit(beside))
+            }
+            Op::MeanRow => self.stored(id, |tuned| tuned.emit(MeanRow(tuned.value(source(0))))),
+            Op::Conv2d(kernel) => {
+                let conv = Conv2d { input: self.value(source(0)), kernel: kernel.clone() };
+                self.stored(id, |tuned| tuned.emit(conv))
+            }
             Op::Product(_, _, conv) => return self.product(remaining, *conv),
             Op::Depthwise(taps, bias) => {
                 let patches = self.value(source(1));
@@ -110,6 +119,10 @@ impl<'c> Tuned<'_, 'c> {
                 let other = self.finished(other).view;
                 self.with_op(pending, if node.op == Op::Add { RowOp::Add(other) } else { RowOp::Mul(other) })
             }
+            Op::MulRow => {
+                let row = View { stride: 0, ..self.finished(source(1)).view };
+                self.with_op(source(0), RowOp::Mul(row))
+            }
             Op::Columns(start) => {
                 let Rows { view, count, ops, .. } = self.finished(source(0));
                 Rows { view: View { offset: view.offset + start, ..view }, count, width: node.width, ops }
@@ -142,8 +155,8 @@ impl<'c> Tuned<'_, 'c> {
         self.values[id] = Some(rows);
         // Row ops would be applied again for each reader; products alone are cheap enough to bear it.
         let users = &self.users[id];
-        if users.len() > 1 && users.iter().any(|&user| !matches!(self.record.nodes[user].op, Op::Product(..)))
-        {
+        let is_product = |&user: &Id| matches!(self.record.nodes[user].op, Op::Product(..) | Op::Conv2d(_));
+        if users.len() > 1 && !users.iter().all(is_product) {
             self.finished(id);
         }
     }

@@ -22,6 +22,13 @@ const WHISPER_LANGUAGES: &str = "af am ar as az ba be bg bn bo br bs ca cs cy da
     lt lv mg mi mk ml mn mr ms mt my ne nl nn no oc pa pl ps pt ro ru sa sd si \
     sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi yi yo yue zh";
 
+/// The name of CAM++, for [`Model::load_speaker_model`](crate::Model::load_speaker_model).
+pub const SPEAKER_MODEL: &str = "campplus";
+/// The converter knows this id as one of ModelScope's.
+pub const SPEAKER_CHECKPOINT: &str = "iic/speech_campplus_sv_zh_en_16k-common_advanced";
+pub const SPEAKER_WEIGHTS: &str = "campplus_cn_en_common.pt";
+pub const SPEAKER_PRESET: &str = "F16";
+
 /// A model that can be had by name.
 #[derive(Clone)]
 pub struct Published {

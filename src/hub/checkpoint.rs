@@ -13,11 +13,11 @@ use crate::gguf::{Gguf, Preset, quantize};
 
 /// A checkpoint, and the preset that is wanted of it.
 pub struct Checkpoint {
-    /// A hub id, or a folder's absolute path.
+    /// A hub id, or an absolute path.
     source: PathBuf,
     preset: String,
     converted: Remote,
-    /// For a folder, it changes with its files.
+    /// For a path, it changes with its files.
     version: String,
 }
 
@@ -28,18 +28,28 @@ impl Checkpoint {
 
     pub fn in_folder(folder: &Path, preset: &str) -> Result<Self> {
         let folder = folder.canonicalize().map_err(Error::in_file(folder))?;
-        let mut files = Vec::new();
-        for entry in fs::read_dir(&folder).map_err(Error::in_file(&folder))?.flatten() {
-            let path = entry.path();
-            let is_read =
-                path.extension().is_some_and(|extension| extension == "json" || extension == "safetensors");
-            if let Some(metadata) = path.metadata().ok().filter(|_| is_read) {
-                files.push((entry.file_name(), metadata.len(), metadata.modified().ok()));
-            }
-        }
+        let is_read = |file: &PathBuf| {
+            file.extension().is_some_and(|extension| extension == "json" || extension == "safetensors")
+                || file.ends_with("merges.txt")
+        };
+        let entries = fs::read_dir(&folder).map_err(Error::in_file(&folder))?.flatten();
+        let files = entries.map(|entry| entry.path()).filter(is_read).collect();
+        Ok(Self::local(folder, files, preset))
+    }
+
+    pub fn in_file(file: &Path, preset: &str) -> Result<Self> {
+        let file = file.canonicalize().map_err(Error::in_file(file))?;
+        Ok(Self::local(file.clone(), vec![file], preset))
+    }
+
+    fn local(source: PathBuf, mut files: Vec<PathBuf>, preset: &str) -> Self {
         files.sort();
-        let id = format!("folder--{}", digest(&folder));
-        Ok(Self::new(folder, &id, preset, digest(&files)))
+        let states = Vec::from_iter(files.iter().filter_map(|file| {
+            let metadata = file.metadata().ok()?;
+            Some((file.file_name()?, metadata.len(), metadata.modified().ok()))
+        }));
+        let id = format!("folder--{}", digest(&source));
+        Self::new(source, &id, preset, digest(&states))
     }
 
     fn new(source: PathBuf, id: &str, preset: &str, version: String) -> Self {

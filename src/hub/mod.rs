@@ -15,7 +15,7 @@ mod requests;
 mod shared_blobs;
 
 pub use cache::Hub;
-pub use catalogue::{Published, default_model, published};
+pub use catalogue::{Published, SPEAKER_MODEL, default_model, published};
 pub use converter::convert_with_python;
 use environment::variable;
 pub use remote::Remote;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::catalogue::{SPEAKER_CHECKPOINT, SPEAKER_MODEL, SPEAKER_PRESET, SPEAKER_WEIGHTS};
 use super::checkpoint::Checkpoint;
 use super::{Hub, Remote, catalogue};
 use crate::error::{Error, Result, ensure};
@@ -36,6 +37,10 @@ impl Source {
     /// A file comes before a name. So does a folder, unless the name is a published one.
     fn of(model: &Path) -> Result<Self> {
         let name = model.to_string_lossy();
+        let weights = if model.is_dir() { model.join(SPEAKER_WEIGHTS) } else { model.to_owned() };
+        if weights.ends_with(SPEAKER_WEIGHTS) && weights.is_file() {
+            return Checkpoint::in_file(&weights, SPEAKER_PRESET).map(Self::Checkpoint);
+        }
         if model.is_file() || name.ends_with(".gguf") && !name.contains(':') {
             return Ok(Self::File(model.to_owned()));
         }
@@ -59,6 +64,9 @@ impl Source {
     }
 
     fn named(name: &str) -> Result<Self> {
+        if name == SPEAKER_MODEL {
+            return Ok(Self::Checkpoint(Checkpoint::on_hub(SPEAKER_CHECKPOINT, SPEAKER_PRESET)));
+        }
         let (name, suffix) = name.split_once(':').unwrap_or((name, DEFAULT_PRESET));
         let is_id = name.split('/').count() == 2 && name.split('/').all(is_plain);
         if is_id && is_plain(suffix) && suffix.contains('.') {

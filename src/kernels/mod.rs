@@ -35,6 +35,7 @@ macro_rules! update {
 
 mod attention;
 mod cache;
+mod conv2d;
 mod dense;
 mod depthwise;
 mod head;
@@ -58,6 +59,7 @@ mod work;
 
 pub use attention::{Attend, Reach, Scores};
 pub use cache::{Cache, CacheLayout, Store};
+pub use conv2d::{Conv2d, Kernel2d};
 pub use dense::Dense;
 pub use depthwise::{Depthwise, Flatten};
 pub use isa::{Isa, Kernel};
@@ -66,6 +68,6 @@ pub use math::Activation;
 pub use pack::Precision;
 pub use product::{ConvConfig, Product};
 pub use relative::RelativePositions;
-pub use rows::{Gather, Lookup, Moments, Norm, NormKind, Rope, RowOp, Rows, Stack, View};
+pub use rows::{Beside, Gather, Lookup, MeanRow, Moments, Norm, NormKind, Rope, RowOp, Rows, Stack, View};
 pub use weights::{Matrix, Vector};
 pub use work::{Arithmetic, Work};

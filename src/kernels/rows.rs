@@ -31,6 +31,8 @@ pub enum NormKind {
     Rms,
     /// One group that spans all rows and columns.
     Group,
+    /// A batch norm, whose stored mean and variance are folded into the gain and the bias.
+    Batch,
 }
 
 /// Normalises each run of `gain.len()` columns: a whole row, or one head.
@@ -123,6 +125,11 @@ impl RowOp {
     #[inline(always)]
     fn apply<V: Lanes>(&self, call: &Call, row: usize, column: usize, values: &mut [f32]) {
         match self {
+            Self::Norm(Norm { kind: NormKind::Batch, gain, bias: Some(bias), .. }, _) => {
+                for run in values.chunks_exact_mut(gain.len()) {
+                    update!(V, run, x, g in gain, b in bias => x.mul_add(g, b));
+                }
+            }
             Self::Norm(norm, whole) => {
                 for run in values.chunks_exact_mut(norm.gain.len()) {
                     let (mean, variance) = match whole {
@@ -262,6 +269,56 @@ impl Kernel for Stack {
         for (i, values) in unsafe { own_rows(call, self.size()) } {
             let (rows, row) = i.checked_sub(self.0[0].count).map_or((&self.0[0], i), |row| (&self.0[1], row));
             rows.read::<V>(call, row, 0, values);
+        }
+    }
+}
+
+/// Writes the finished rows of two matrices side by side.
+pub struct Beside(pub [Rows; 2]);
+
+impl Kernel for Beside {
+    fn sources(&self) -> Vec<Slot> {
+        self.0.iter().flat_map(Rows::sources).collect()
+    }
+
+    fn size(&self) -> [usize; 2] {
+        [self.0[0].width + self.0[1].width, self.0[0].count]
+    }
+
+    #[inline(always)]
+    fn run<V: Lanes>(&self, call: &Call) {
+        // SAFETY: this is the only use of the output.
+        for (row, values) in unsafe { own_rows(call, self.size()) } {
+            let (left, right) = values.split_at_mut(self.0[0].width);
+            self.0[0].read::<V>(call, row, 0, left);
+            self.0[1].read::<V>(call, row, 0, right);
+        }
+    }
+}
+
+/// Writes the mean of the finished rows.
+pub struct MeanRow(pub Rows);
+
+impl Kernel for MeanRow {
+    fn sources(&self) -> Vec<Slot> {
+        self.0.sources()
+    }
+
+    fn size(&self) -> [usize; 2] {
+        [self.0.width, 1]
+    }
+
+    #[inline(always)]
+    fn run<V: Lanes>(&self, call: &Call) {
+        let share = V::splat(1.0 / self.0.count as f32);
+        // SAFETY: this is the only use of the output.
+        for (_, means) in unsafe { own_rows(call, self.size()) } {
+            let mut buffer = vec![0.0; means.len()];
+            means.fill(0.0);
+            for row in 0..self.0.count {
+                let values = self.0.finished::<V>(call, row, &mut buffer);
+                update!(V, means, mean, x in values => x.mul_add(share, mean));
+            }
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Family;
 use super::moonshine::Moonshine;
 use super::moss::Moss;
 use super::parakeet::Parakeet;
 use super::whisper::Whisper;
-use crate::error::Result;
+use super::{Family, SpeakerModel};
+use crate::error::{Error, Result};
 use crate::gguf::Gguf;
 use crate::nn::Loader;
 
@@ -19,6 +19,7 @@ pub fn load<'a>(file: &Gguf, loader: &'a Loader<'a>) -> Result<Arc<dyn Family>> 
         "whisper" => Ok(Arc::new(Whisper::load(file, loader)?)),
         "moss" => Ok(Arc::new(Moss::load(file, loader)?)),
         "parakeet" => Ok(Arc::new(Parakeet::load(file, loader)?)),
+        SpeakerModel::ARCHITECTURE => Err(Error::Model("it is a speaker model, which gives no text".into())),
         other => Err(general.invalid(
             "architecture",
             &format!(

@@ -6,6 +6,7 @@
 //! | `moonshine/`, `whisper/`, `moss/`, `parakeet/` | In each, `model` is the network and `recognizer` runs it on a chunk |
 //! | `checks/`, `attempt` | Retrying a chunk until no speech is lost or invented |
 //! | `coverage`, `loops` | Telling whether a text leaves speech out, or repeats itself |
+//! | `speakers/` | CAM++, and telling by it who said what |
 //! | `words` | Words from tokens that have times |
 //! | `generator`, `alignment` | Text and word times from an attention decoder, for the families that have one |
 
@@ -23,6 +24,7 @@ mod moss;
 mod parakeet;
 mod result;
 mod settings;
+mod speakers;
 mod whisper;
 mod words;
 
@@ -31,3 +33,4 @@ pub use lead_in::LeadIn;
 pub use load::load;
 pub use result::ChunkResult;
 pub use settings::Settings;
+pub use speakers::{Embedder, Labeller, SpeakerModel};

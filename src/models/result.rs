@@ -2,6 +2,7 @@
 
 use super::Settings;
 use super::loops::spoken_words;
+use super::speakers::EmbeddedWindow;
 use crate::transcript::{Decoding, Gap, Segment};
 
 /// Times count from the start of the recording.
@@ -15,6 +16,8 @@ pub struct ChunkResult {
     pub language: Option<String>,
     /// The decoder's own output, from a model that writes more than the transcript.
     pub raw_texts: Vec<String>,
+    /// The speaker model's, for the whole chunk.
+    pub windows: Vec<EmbeddedWindow>,
 }
 
 impl ChunkResult {

@@ -76,6 +76,19 @@ impl LayerNorm {
     }
 }
 
+/// A batch norm that is stored as a gain and a bias for each channel.
+pub struct BatchNorm(LayerNorm);
+
+impl BatchNorm {
+    pub fn load(w: Weights, width: usize) -> Result<Self> {
+        LayerNorm::load_kind(w, NormKind::Batch, width, 0.0, true).map(Self)
+    }
+
+    pub fn forward<'g>(&self, x: Tensor<'g>) -> Tensor<'g> {
+        self.0.forward(x)
+    }
+}
+
 pub struct Embedding(Matrix);
 
 impl Embedding {

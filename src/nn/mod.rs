@@ -5,6 +5,7 @@
 
 mod attention;
 mod blocks;
+mod conv2d;
 mod depthwise;
 mod layers;
 mod lstm;
@@ -12,7 +13,8 @@ mod weights;
 
 pub use attention::{Attention, tap_rope_tables};
 pub use blocks::{BlockShape, CrossDecoder, Encoder};
+pub use conv2d::Conv2d;
 pub use depthwise::DepthwiseConv;
-pub use layers::{Conv1d, Embedding, FeedForward, LayerNorm, Linear};
+pub use layers::{BatchNorm, Conv1d, Embedding, FeedForward, LayerNorm, Linear};
 pub use lstm::{Lstm, LstmState};
 pub use weights::{Loader, Weights};

@@ -33,9 +33,9 @@ impl TextWriter {
     }
 }
 
-/// `S1: ` for the first speaker; nothing if the speaker is not known.
+/// The speaker's name and a colon, or `S1: ` for the first speaker; nothing if the speaker is not known.
 pub fn label(segment: &Segment) -> String {
-    segment.speaker.map(|speaker| format!("S{speaker}: ")).unwrap_or_default()
+    segment.speaker_label().map(|label| label + ": ").unwrap_or_default()
 }
 
 /// A JSON object without the fields that are not known.
@@ -75,20 +75,23 @@ pub fn text(transcript: &Transcript) -> String {
 
 /// Who speaks when, as NIST's RTTM. `name` identifies the recording.
 pub fn rttm(name: &str, transcript: &Transcript) -> String {
-    let name = name.replace(|c: char| c.is_whitespace() || c.is_control(), "_");
-    let line = |Segment { start, end, speaker, .. }: &Segment| {
-        let speaker = speaker.map_or("<NA>".into(), |speaker| format!("S{speaker}"));
+    let field = |text: &str| text.replace(|c: char| c.is_whitespace() || c.is_control(), "_");
+    let name = field(name);
+    let line = |segment @ Segment { start, end, .. }: &Segment| {
+        let speaker = segment.speaker_label().map_or("<NA>".into(), |label| field(&label));
         format!("SPEAKER {name} 1 {start:.3} {:.3} <NA> <NA> {speaker} <NA> <NA>\n", end - start)
     };
     transcript.segments.iter().map(line).collect()
 }
 
 /// A segment as [`json`] has it.
-pub fn segment_json(Segment { start, end, speaker, language, text, words, .. }: &Segment) -> Value {
+pub fn segment_json(
+    Segment { start, end, speaker, speaker_name, language, text, words, .. }: &Segment,
+) -> Value {
     let word = |Word { word, start, end, confidence }: &Word| json!({ "word": word, "start": thousandths(*start), "end": thousandths(*end), "confidence": thousandths((*confidence).into()) });
     let words = (!words.is_empty()).then(|| Value::from_iter(words.iter().map(word)));
     without_nulls(
-        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "language": language, "words": words }),
+        json!({ "start": thousandths(*start), "end": thousandths(*end), "text": text, "speaker": speaker, "speaker_name": speaker_name, "language": language, "words": words }),
     )
 }
 

@@ -19,7 +19,7 @@ const COMMAS: &str = ",;:，；：、";
 struct Cue {
     start: u64,
     end: u64,
-    speaker: Option<u32>,
+    speaker: Option<String>,
     lines: Vec<String>,
 }
 
@@ -42,10 +42,11 @@ pub fn srt(transcript: &Transcript) -> String {
 
 /// The transcript as WebVTT. Time its words for the best cues.
 pub fn vtt(transcript: &Transcript) -> String {
+    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let mut text = String::from("WEBVTT\n\n");
     for cue in cues(transcript, false) {
-        let voice = cue.speaker.map(|speaker| format!("<v S{speaker}>")).unwrap_or_default();
-        let lines = cue.lines.join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let voice = cue.speaker.map(|speaker| format!("<v {}>", escape(&speaker))).unwrap_or_default();
+        let lines = escape(&cue.lines.join("\n"));
         let _ = writeln!(text, "{} --> {}\n{voice}{lines}\n", clock(cue.start, '.'), clock(cue.end, '.'));
     }
     text
@@ -135,7 +136,7 @@ fn cues(transcript: &Transcript, labelled: bool) -> Vec<Cue> {
             let words = rest.split_off(..next_cue(&label, rest)).unwrap_or_default();
             let start = ms(words[0].start);
             let end = ms(words[words.len() - 1].end);
-            cues.push(Cue { start, end, speaker: turn[0].speaker, lines: lines(&label, words) });
+            cues.push(Cue { start, end, speaker: turn[0].speaker_label(), lines: lines(&label, words) });
         }
     }
     cues.sort_by_key(|cue| cue.start);

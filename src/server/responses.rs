@@ -12,7 +12,7 @@ use super::ApiError;
 use super::upload::Fields;
 use crate::output::{self, segment_json, thousandths, without_nulls};
 use crate::transcript::{compression_ratio, separator};
-use crate::{Model, Segment, Transcript};
+use crate::{Segment, Transcript};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,16 +36,10 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn read(fields: &Fields, model: &Model, translates: bool) -> Result<Self, ApiError> {
+    pub fn read(fields: &Fields, translates: bool) -> Result<Self, ApiError> {
         let name = Value::from(fields.get("response_format").unwrap_or("json"));
         let format =
             Format::deserialize(name).map_err(|error| ApiError::invalid("response_format", error))?;
-        if format == Format::DiarizedJson && !model.tells_speakers() {
-            return Err(ApiError::invalid(
-                "response_format",
-                format!("{} does not tell speakers apart; MOSS does", model.name()),
-            ));
-        }
         let streams = fields
             .get("stream")
             .map_or(Ok(false), |flag| flag.to_lowercase().parse())
@@ -60,6 +54,10 @@ impl Shape {
         let words = granularities.contains(&"word");
         let segments = granularities.is_empty() || granularities.contains(&"segment");
         Ok(Self { format, streams, words, segments, translates })
+    }
+
+    pub fn is_diarized(self) -> bool {
+        self.format == Format::DiarizedJson
     }
 
     pub fn is_subtitles(self) -> bool {
@@ -114,8 +112,8 @@ fn verbose_segment((id, segment): (usize, &Segment)) -> Value {
     }))
 }
 
-fn turn((id, Segment { start, end, speaker, text, .. }): (usize, &Segment)) -> Value {
-    let speaker = speaker.map_or("unknown".into(), |speaker| format!("S{speaker}"));
+fn turn((id, segment @ Segment { start, end, text, .. }): (usize, &Segment)) -> Value {
+    let speaker = segment.speaker_label().unwrap_or("unknown".into());
     json!({ "type": "transcript.text.segment", "id": format!("seg_{id}"), "start": thousandths(*start), "end": thousandths(*end), "speaker": speaker, "text": text })
 }
 
@@ -134,7 +132,7 @@ impl Deltas {
     pub fn next(&mut self, segment: &Segment) -> Vec<Value> {
         let delta = format!("{}{}", separator(&self.last, &segment.text), segment.text);
         self.last.clone_from(&segment.text);
-        let turn = (self.shape.format == Format::DiarizedJson).then(|| turn((self.count, segment)));
+        let turn = self.shape.is_diarized().then(|| turn((self.count, segment)));
         let id = turn.as_ref().map(|turn| turn["id"].clone());
         self.count += 1;
         let delta = json!({ "type": "transcript.text.delta", "delta": delta, "segment_id": id, "segment": segment_json(segment) });

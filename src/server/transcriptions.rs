@@ -63,8 +63,18 @@ fn options(model: &Model, fields: &Fields, shape: Shape) -> Result<Options, ApiE
     // Clients send a temperature out of habit, and keywords on purpose.
     let temperature = if options.vocabulary.is_empty() { temperature } else { 0.0 };
     let times_words = shape.words || shape.is_subtitles() && model.times_words();
+    let speakers = fields.get("speakers").map(str::parse).transpose();
+    let speakers = speakers
+        .map_err(|_| ApiError::invalid("speakers", "the number of speakers must be a whole number"))?;
+    let speaker_names = Vec::from_iter(fields.all("speaker_names").map(str::to_owned));
+    if (speakers.is_some() || !speaker_names.is_empty()) && !shape.is_diarized() {
+        return Err(ApiError::invalid("response_format", "speakers and speaker_names need diarized_json"));
+    }
     Ok(Options {
         temperature,
+        diarize: shape.is_diarized(),
+        speakers,
+        speaker_names,
         timestamps: if times_words { Timestamps::Word } else { Timestamps::Auto },
         ..options
     })
@@ -75,9 +85,15 @@ async fn answer(app: Arc<App>, request: Request, translate: bool) -> Result<Resp
     let Form { file, fields } = upload::read(request, app.config.max_upload).await?;
     let index = app.model(fields.get("model"))?;
     let model = app.models[index].session.model();
-    let shape = Shape::read(&fields, model, translate)?;
+    let shape = Shape::read(&fields, translate)?;
     let options = Options { translate, ..options(model, &fields, shape)? };
-    model.check(&options)?;
+    if model.lacks_speaker_model(&options)? {
+        let reason = format!(
+            "{} does not tell speakers apart unless the server is started with --diarize",
+            model.name()
+        );
+        return Err(ApiError::invalid("response_format", reason));
+    }
     let audio = tokio::task::spawn_blocking(|| Audio::from_media(file, &TrackChoice::Auto))
         .await
         .map_err(ApiError::internal)??;

@@ -8,9 +8,8 @@ use crate::compute::Compute;
 use crate::error::Result;
 use crate::models::attempt::{Attempter, Padding, Purpose};
 use crate::models::{ChunkResult, Input, InputKind, Settings};
-use crate::options::Timestamps;
 
-/// A partial's segments have their words, and others only if the caller asked for them.
+/// A partial's segments have their words, and others only if the options need them.
 pub async fn recognize(
     attempter: &mut dyn Attempter,
     settings: &Settings,
@@ -26,7 +25,7 @@ pub async fn recognize(
     } else {
         checker.transcribe_checked(input).await?
     };
-    if settings.options.timestamps != Timestamps::Word && !is_partial {
+    if !settings.options.needs_words() && !is_partial {
         result.segments.iter_mut().for_each(|segment| segment.words = Vec::new());
     }
     Ok(result)
@@ -86,7 +85,7 @@ impl Checker<'_> {
     async fn transcribe_plainly(&mut self, chunk: &Chunk, is_partial: bool) -> Result<ChunkResult> {
         let mut attempt =
             self.attempt(chunk, if is_partial { Purpose::Partial } else { Purpose::Speech }).await?;
-        if self.settings.options.timestamps == Timestamps::Word {
+        if self.settings.options.needs_words() {
             attempt.time_words(self.compute, chunk)?;
         }
         let fault = attempt.fault.filter(|_| !is_partial);

@@ -54,7 +54,8 @@ pub fn detect(
     let index = previous.filter(|&previous| lead_over(previous) < HYSTERESIS).unwrap_or(best);
     let codes = model.tokens.languages.iter().map(|(code, _)| code.clone());
     let probs = codes.zip(log_probs.iter().map(|log_prob| log_prob.exp())).collect();
-    let is_unsure = spoken >= ENOUGH_SPEECH && log_probs[index].exp() < SURE && previous != Some(best);
+    let is_unsure =
+        has_enough_speech(chunk, 0..chunk.len()) && log_probs[index].exp() < SURE && previous != Some(best);
     Ok(Choice { index, probs, is_unsure })
 }
 

@@ -112,15 +112,18 @@ mod tests {
 
     #[test]
     fn the_audio_is_kept_whole_and_the_weights_add_up_to_the_window() {
-        for heard in 0..=1500 {
-            let KeptFrames { positions, key_bias } = KeptFrames::sampled(heard, 1500, Sampling::TURBO);
+        let samplings = [(Sampling::SMALL_AND_MEDIUM, 130), (Sampling::TURBO, 240)];
+        for (heard, (sampling, most_padding)) in
+            (0..=1500).flat_map(|heard| samplings.map(|row| (heard, row)))
+        {
+            let KeptFrames { positions, key_bias } = KeptFrames::sampled(heard, 1500, sampling);
             let key_bias = key_bias.unwrap_or(vec![0.0; 1500].into());
             assert!(positions[..heard].iter().copied().eq(0..heard as u32));
             assert!(key_bias[..heard].iter().all(|&bias| bias == 0.0));
             assert!(positions.is_sorted_by(|a, b| a < b) && positions.last() == Some(&1499));
-            assert!(positions.len() == key_bias.len() && positions.len() <= heard + 240);
+            assert!(positions.len() == key_bias.len() && positions.len() <= heard + most_padding);
             assert_eq!(key_bias.iter().map(|bias| bias.exp().round()).sum::<f32>(), 1500.0);
-            for &sink in Sampling::TURBO.sinks {
+            for &sink in sampling.sinks {
                 assert_eq!(key_bias[positions.binary_search(&(sink as u32)).unwrap()], 0.0);
             }
         }
