@@ -16,6 +16,7 @@ from robustness import long_recordings, vocabulary, word_times
 from rows import PARAKEET
 from runners import Run, Runners
 from serving import fairness, server, soak
+from speakers import speakers, speakers_memory, speakers_time
 from streaming import live_whisper, streaming
 from table import profile, regressions, table
 from wer import read_manifest, wer
@@ -84,6 +85,9 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         film,
         word_times,
         vocabulary,
+        speakers,
+        speakers_time,
+        speakers_memory,
         streaming,
         live_whisper,
         moss,

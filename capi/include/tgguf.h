@@ -85,6 +85,11 @@ tgguf_status tgguf_model_load(const char *name,
                               size_t threads,
                               tgguf_model **model);
 
+// Loads the speaker model that the option `diarize` needs: what `--speaker-model` takes, or for a null `name`
+// the usual one, which is downloaded if need be.
+tgguf_status tgguf_model_load_speakers(const tgguf_model *model,
+                                       const char *name);
+
 // Its jobs and streams go on.
 void tgguf_model_free(tgguf_model *model);
 

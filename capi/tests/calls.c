@@ -1,4 +1,5 @@
-// Every call that the example leaves out, and null in each place. Arguments: a model, and float32 PCM at 16 kHz.
+// Every call that the example leaves out, and null in each place. Arguments: a model, float32 PCM at 16 kHz, and a
+// speaker model.
 
 #include <assert.h>
 #include <stdio.h>
@@ -34,6 +35,21 @@ static void recordings(tgguf_model *model, size_t count) {
     tgguf_job_free(job);
 }
 
+static void speakers(tgguf_model *model, const char *speaker_model, size_t count) {
+    tgguf_job *job;
+    tgguf_transcript *transcript;
+    const char *options = "{\"speaker_names\": [\"Ann\"]}", *text;
+    assert(tgguf_submit_samples(model, samples, count, 16000, options, &job) == TGGUF_UNSUPPORTED);
+    assert(tgguf_model_load_speakers(NULL, speaker_model) == TGGUF_UNSUPPORTED);
+    assert(tgguf_model_load_speakers(model, speaker_model) == TGGUF_OK);
+    assert(tgguf_submit_samples(model, samples, count, 16000, options, &job) == TGGUF_OK);
+    assert(tgguf_job_wait(job, -1, &transcript) == TGGUF_OK);
+    assert(tgguf_transcript_segments(transcript, NULL)->speaker == 1);
+    assert(tgguf_transcript_render(transcript, "text", &text) == TGGUF_OK && !strncmp(text, "Ann: The", 8));
+    tgguf_transcript_free(transcript);
+    tgguf_job_free(job);
+}
+
 static void mistakes(tgguf_model *model) {
     tgguf_model *other;
     tgguf_job *job;
@@ -51,13 +67,14 @@ static void mistakes(tgguf_model *model) {
 }
 
 int main(int argc, char **argv) {
-    assert(argc == 3);
+    assert(argc == 4);
     FILE *file = fopen(argv[2], "rb");
     size_t count = fread(samples, sizeof *samples, sizeof samples / sizeof *samples, file);
     fclose(file);
     tgguf_model *model;
     assert(tgguf_model_load(argv[1], 0, &model) == TGGUF_OK);
     recordings(model, count);
+    speakers(model, argv[3], count);
     mistakes(model);
 
     tgguf_stream *stream;

@@ -60,7 +60,7 @@ def test_the_example_prints_the_words_or_says_why_not(prefix, tmp_path, static):
 def test_every_other_call(prefix, tmp_path):
     program = build(prefix, ROOT / "capi/tests/calls.c", tmp_path, static=False)
     soundfile.read(CLIP, dtype="float32")[0].tofile(tmp_path / "pcm")
-    result = run(program, MODEL, tmp_path / "pcm")
+    result = run(program, MODEL, tmp_path / "pcm", MODEL.with_name("campplus-F16.gguf"))
     assert (result.returncode, result.stderr) == (0, "")
     last = json.loads(result.stdout.splitlines()[-1])
     assert last["type"] == "final" and last["text"].endswith("to eat.")

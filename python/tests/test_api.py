@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import transcribe
-from conftest import CLI, CLIP, ROOT, TINY, WHISPER, has_the_words, run
+from conftest import CLI, CLIP, MODELS, ROOT, TINY, WHISPER, has_the_words, run
+from transcribe.faster_whisper import decode_audio
 
 
 def test_every_kind_of_input_gives_the_same_words(model, pcm):
@@ -149,3 +150,18 @@ def test_notices_are_logged_and_a_bar_shows_only_on_request(caplog, capfd):
 
 def test_importing_it_leaves_numpy_alone():
     assert run(sys.executable, "-c", "import sys, transcribe; sys.exit('numpy' in sys.modules)").returncode == 0
+
+
+def test_speakers_are_labelled_and_named_and_outlast_pickling(tmp_path):
+    clips = [CLIP, ROOT / "tests/miniature-moss/c.flac"]
+    talk = np.concatenate([decode_audio(clip) for clip in clips]), 16_000
+    model = transcribe.Model(TINY, speaker_model=MODELS / "campplus-F16.gguf")
+    result = pickle.loads(pickle.dumps(model)).transcribe(talk, speaker_names=["<Ann>"])
+    assert [(s.speaker, s.speaker_name) for s in result.segments] == [(1, "<Ann>"), (2, None)]
+    assert result.to("text").startswith("<Ann>: The morning") and "&lt;Ann&gt;: The" in result._repr_html_()
+    assert [s.speaker for s in model.segments(talk, diarize=True)] == [1, 2]
+    assert {s.speaker for s in model.transcribe(talk).segments} == {None}
+    with pytest.raises(transcribe.UnsupportedError, match="a stream cannot be diarized"):
+        model.stream(diarize=True)
+    with pytest.raises(transcribe.ModelError, match="campplus_cn_en_common.pt is not downloaded"):
+        transcribe.Model(TINY, cache=tmp_path, offline=True).transcribe(talk, diarize=True)

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from huggingface_hub import get_session
+from huggingface_hub import constants, get_session
 
 from .checkpoint import Checkpoint, ConversionError, reason
 from .download import Progress
@@ -28,11 +28,13 @@ def open_checkpoint(source: str, progress: Progress | None = None) -> Checkpoint
 
 
 def download_campplus(progress: Progress | None) -> bytes:
+    if constants.HF_HUB_OFFLINE:
+        raise ConversionError(f"{FILE} is not downloaded yet, and no hub is to be asked (HF_HUB_OFFLINE, or an option)")
     endpoint = (os.environ.get("MODELSCOPE_ENDPOINT") or "https://modelscope.cn").rstrip("/")
     url = f"{endpoint}/api/v1/models/{CAMPPLUS}/repo?Revision={REVISION}&FilePath={FILE}"
     content = bytearray()
     try:
-        # This client follows the proxy settings and HF_HUB_OFFLINE, and adds no token.
+        # This client follows the proxy settings, and adds no token.
         with get_session().stream("GET", url, timeout=TIMEOUT) as response:
             response.raise_for_status()
             for part in response.iter_bytes(1 << 18):

@@ -31,6 +31,8 @@ mod requests;
 mod scheduler;
 mod session;
 mod slots;
+#[cfg(test)]
+mod speaker_tests;
 mod stream;
 mod time_slicer;
 mod wait;

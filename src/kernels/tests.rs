@@ -193,6 +193,44 @@ proptest! {
     }
 
     #[test]
+    fn convolutions_over_time_and_frequency(
+        seed: u64, quantized: bool, channels in select(&[1, 5, 16, 32][..]), size in select(&[1, 3, 5][..]), stride in 1..3usize,
+        frames in 1..12usize, bins in 1..24usize, panels in 1..4usize, threads in 2..5usize,
+    ) {
+        let rng = &mut Rng::with_seed(seed);
+        let outputs = panels * LANES;
+        let precision = if quantized { Precision::Int16 } else { Precision::Stored };
+        let (weight, values) = matrix(rng, DType::F32, [outputs, size * channels, size], precision);
+        let x = random(rng, frames * bins * channels);
+        let bias = random(rng, outputs);
+        let mut expected = Vec::new();
+        for (frame, bin) in (0..frames).flat_map(|frame| (0..bins).step_by(stride).map(move |bin| (frame, bin))) {
+            for (weights, &bias) in values.chunks(size * channels * size).zip(&bias) {
+                let term = |i: usize| {
+                    let frame = (frame + i % size).checked_sub(size / 2).filter(|&frame| frame < frames)?;
+                    let bin = (bin + i / size / channels).checked_sub(size / 2).filter(|&bin| bin < bins)?;
+                    Some(f64::from(weights[i]) * f64::from(x[(frame * bins + bin) * channels + i / size % channels]))
+                };
+                expected.push((0..weights.len()).filter_map(term).sum::<f64>() + f64::from(bias));
+            }
+        }
+        let kernel = Kernel2d { weight, bias: vector(&bias), stride };
+        let conv = Conv2d { input: dense(0, frames, bins * channels), kernel };
+        check(&conv, &[&x], threads, &expected, if quantized { 2e-2 } else { 1e-4 });
+    }
+
+    #[test]
+    fn rows_side_by_side_and_their_mean(seed: u64, rows in 1..40usize, left in 1..70usize, right in 1..70usize) {
+        let rng = &mut Rng::with_seed(seed);
+        let [a, b] = [left, right].map(|width| random(rng, rows * width));
+        let joined = a.chunks(left).zip(b.chunks(right)).flat_map(|(a, b)| [a, b].concat());
+        let beside = Beside([dense(0, rows, left), dense(1, rows, right)]);
+        check(&beside, &[&a, &b], 3, &Vec::from_iter(joined.map(f64::from)), 0.0);
+        let mean = |column: usize| a[column..].iter().step_by(left).map(|&x| f64::from(x)).sum::<f64>() / rows as f64;
+        check(&MeanRow(dense(0, rows, left)), &[&a], 3, &Vec::from_iter((0..left).map(mean)), 1e-6);
+    }
+
+    #[test]
     fn norms_over_rows_and_over_heads(seed: u64, centred: bool, run in 2..70usize, runs in 1..4usize, rows in 1..5usize) {
         let rng = &mut Rng::with_seed(seed);
         let x = random(rng, rows * runs * run);

@@ -96,7 +96,7 @@ pub fn split_sentences(settings: &Settings, mut segment: Segment) -> Vec<Segment
 }
 
 /// An initial, an ordinal or a title, such as "J.", "3." or "Mrs.", is taken to go on.
-fn ends_sentence(word: &str) -> bool {
+pub fn ends_sentence(word: &str) -> bool {
     let is_abbreviation = |stem: &str| stem.chars().count() <= 3 && !stem.starts_with(char::is_lowercase);
     word.ends_with(STOPS) && !word.strip_suffix('.').is_some_and(is_abbreviation)
 }

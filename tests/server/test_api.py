@@ -1,13 +1,14 @@
 """The official client, validating strictly, against the real server."""
 
 import json
+from itertools import groupby
 
 import numpy as np
 import openai
 import pytest
 from openai.types.audio import TranscriptionStreamEvent
 from pydantic import TypeAdapter
-from serving import CLIP, MOONSHINE, MOSS, PCM, ROOT, WHISPER, WORDS, cli, talk, wav, words
+from serving import CLIP, MOONSHINE, MOSS, PCM, ROOT, WHISPER, WORDS, cli, serve, talk, wav, words
 
 
 @pytest.mark.parametrize("model", [MOONSHINE, WHISPER])
@@ -29,6 +30,26 @@ def test_every_format_gives_what_the_command_line_gives(server, model):
         (w["word"], w["start"]) for s in expected["segments"] for w in s["words"]
     ]
     assert create("verbose_json", timestamp_granularities=["word"]).segments is None
+
+
+def test_with_a_speaker_model_any_model_gives_diarized_json():
+    file, _ = talk("swapped")
+    with serve([WHISPER], f"--speaker-model={ROOT}/target/test-models/campplus-F16.gguf") as server:
+
+        def create(**fields):
+            create = server.client.audio.transcriptions.create
+            return create(file=file, model="gpt-4o-transcribe-diarize", response_format="diarized_json", **fields)
+
+        def speakers(**fields):
+            return [speaker for speaker, _ in groupby(turn.speaker for turn in create(extra_body=fields).segments)]
+
+        assert speakers() == ["S1", "S2", "S1"]
+        assert speakers(speaker_names=["Ann", "Bo"]) == ["Ann", "Bo", "Ann"]
+        assert speakers(speakers=1) == ["S1"]
+        streamed = [event.speaker for event in create(stream=True) if event.type == "transcript.text.segment"]
+        assert streamed == [turn.speaker for turn in create().segments]
+        with pytest.raises(openai.BadRequestError, match="whole number"):
+            speakers(speakers="two")
 
 
 def test_diarized_json_and_a_prompt_that_is_only_hotwords(server, tmp_path):
@@ -94,6 +115,7 @@ def test_models_health_and_metrics(server):
         ({"language": "de"}, openai.BadRequestError, "does not know the language"),
         ({"temperature": 7}, openai.BadRequestError, "from 0 to 1"),
         ({"response_format": "diarized_json"}, openai.BadRequestError, "does not tell speakers"),
+        ({"extra_body": {"speakers": 2}}, openai.BadRequestError, "need diarized_json"),
         ({"response_format": "xml"}, openai.BadRequestError, "unknown variant"),
         ({"file": ("cut.wav", CLIP.read_bytes()[:170_000])}, openai.UnprocessableEntityError, "cut short"),
     ],

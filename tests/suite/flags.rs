@@ -17,7 +17,8 @@ const NO_PROMPT: Outcome = Refused("takes no prompt");
 const NO_TRANSLATION: Outcome = Refused("cannot translate");
 const NO_WINDOW: Outcome = Refused("has no window");
 const NO_PADDING: Outcome = Refused("does not pad");
-const NO_SPEAKERS: Outcome = Refused("cannot diarize");
+/// The cache is empty, and the hub is not to be asked.
+const NO_SPEAKERS: Outcome = Refused("the speaker model is needed");
 const NO_GERMAN: Outcome = Refused("does not know the language");
 
 /// For Moonshine, Moonshine v2, Whisper and MOSS.
@@ -37,6 +38,18 @@ const FLAGS: &[(&str, [Outcome; 4])] = &[
     ("--vocabulary Morning,Shoe,公园", [Changes; 4]),
     ("--diarize", [NO_SPEAKERS, NO_SPEAKERS, NO_SPEAKERS, Same]),
     ("--diarize --separate-channels", [Changes; 4]),
+    ("--speaker-model target/test-models/campplus-F16.gguf", [Changes, Changes, Changes, Same]),
+    ("--speakers 2", [NO_SPEAKERS, NO_SPEAKERS, NO_SPEAKERS, Refused("counts the speakers itself")]),
+    (
+        "--speakers 2 --separate-channels",
+        [
+            Refused("take no count"),
+            Refused("take no count"),
+            Refused("take no count"),
+            Refused("counts the speakers"),
+        ],
+    ),
+    ("--speaker-names Ann", [NO_SPEAKERS, NO_SPEAKERS, NO_SPEAKERS, Changes]),
     ("--no-diarize", [Same, Same, Same, Changes]),
     ("--window 10", [NO_WINDOW, NO_WINDOW, NO_WINDOW, Changes]),
     ("--window 10 --plain", [NO_WINDOW; 4]),
@@ -90,6 +103,7 @@ fn each_flag_is_honoured_or_refused_by_name() {
         let transcribe = |flags: &str| {
             run(
                 command()
+                    .envs([("HF_HUB_OFFLINE", "1"), ("HF_HUB_CACHE", &folder.path("cache"))])
                     .args(["-m", &model(name), file, "--format=json"])
                     .args(flags.split_whitespace())
                     .args(limit(flags)),

@@ -18,6 +18,7 @@ mod live;
 mod moss;
 mod outputs;
 mod parakeet;
+mod speakers;
 mod speed;
 mod trust;
 mod user_files;

@@ -119,7 +119,6 @@ fn what_it_cannot_do_is_refused_by_name() {
         ("--temperature=1", "takes no temperature"),
         ("--n-ctx=7", "no decoder positions"),
         ("--window=10", "has no window"),
-        ("--diarize", "cannot diarize"),
         ("--max-tokens=2", "token limit"),
     ] {
         cli(["-m", &random("tdt", "Q8_0"), CLIP, flag]).failed_with(refusal);

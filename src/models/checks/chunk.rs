@@ -2,7 +2,7 @@
 
 use super::checker::Checker;
 use super::excerpt::Excerpt;
-use super::holes;
+use super::{holes, late_words};
 use crate::audio::Chunk;
 use crate::compute::Compute;
 use crate::error::Result;
@@ -40,6 +40,7 @@ impl Checker<'_> {
             result = self.retry_after_lead_in(chunk, lead_in, result).await?;
         }
         self.mend_seam(&mut result, chunk, following).await?;
+        late_words::move_back(&mut result.segments);
         if !self.settings.options.is_limited() {
             result.gaps.iter_mut().for_each(|gap| gap.reason += self.attempter.quirks().languages.hint());
         }

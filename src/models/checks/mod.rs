@@ -25,6 +25,7 @@ mod echoes;
 mod excerpt;
 mod foreign;
 mod holes;
+mod late_words;
 mod lead_in;
 mod repeats;
 mod retries;
