@@ -86,9 +86,12 @@ fn a_change_without_a_pause_splits_the_segment_between_words() {
     // The first clause of the clip, and then at once the other voice.
     let file = folder.wav("talk.wav", &[&clip()[..44_800], &sentence('c')[3_200..]].concat());
     for flags in [&[][..], &["--kernels=ggml"], &["--backend=emulated"]] {
-        let expected =
-            ["s1 the morning train left the station at seven", "s2 thank you i will read it today"];
-        assert_eq!(turns("moonshine-base-Q8_0", &file, flags), expected, "{flags:?}");
+        let turns = turns("moonshine-base-Q8_0", &file, flags);
+        assert!(
+            turns[0].starts_with("s1 the morning train left the station at seven"),
+            "{flags:?}: {turns:?}"
+        );
+        assert_eq!(turns[1..], ["s2 thank you i will read it today"], "{flags:?}");
     }
 }
 

@@ -9,7 +9,7 @@ use crate::transcript::{Segment, Word};
 /// In seconds.
 const SHORTEST_PAUSE_BEFORE: f64 = 0.4;
 const LONGEST_PAUSE_AFTER: f64 = 0.15;
-const LONGEST_WORD: f64 = 0.4;
+const LONGEST_WORD: f64 = 0.65;
 
 /// Moves each such word before the pause, into the time of the word that it follows.
 pub fn move_back(segments: &mut [Segment]) {
