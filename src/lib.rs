@@ -46,6 +46,7 @@ mod nn;
 mod options;
 pub mod output;
 pub mod profile;
+mod punctuation;
 #[cfg(feature = "server")]
 pub mod server;
 #[cfg(test)]

@@ -78,12 +78,12 @@ impl Options {
     }
 
     /// Whether speakers are to be told apart by their voices, and not by their channels.
-    pub(crate) fn tells_voices(&self) -> bool {
+    pub(crate) fn diarizes_by_voice(&self) -> bool {
         self.asks_for_speakers() && !self.separate_channels
     }
 
     pub(crate) fn needs_words(&self) -> bool {
-        self.timestamps == Timestamps::Word || self.tells_voices()
+        self.timestamps == Timestamps::Word || self.diarizes_by_voice()
     }
 
     /// Whether the caller limits the tokens, so that running out is no reason to try again.

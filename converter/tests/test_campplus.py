@@ -59,10 +59,11 @@ def test_a_download_with_another_hash_is_thrown_away(hub, tmp_path):
     assert not list(tmp_path.rglob("*.gguf"))
 
 
-def test_offline_a_folder_or_a_file_serves(hub, monkeypatch):
+def test_offline_a_folder_or_a_file_serves(hub, monkeypatch, tmp_path):
+    (renamed := tmp_path / "download (1).pt").symlink_to(WEIGHTS)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert "HF_HUB_OFFLINE" in run(*TRANSCRIBE, "--diarize").stderr
-    for source in (WEIGHTS, WEIGHTS.parent):
+    for source in (renamed, WEIGHTS.parent):
         assert run(*TRANSCRIBE, "--speaker-model", source).stdout.startswith("S1: The morning train")
     assert hub.requests == []
 

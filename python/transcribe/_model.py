@@ -64,6 +64,8 @@ class Model:
         self._machine: dict[str, Any] = dict(threads=threads, batch_size=batch_size, backend=backend, device=device)
         self._file: str | None = self._resolve(self._name, token, progress)
         self._loaded: tuple[int, _native.Session] | None = None
+        if self._speaker_model is not None:
+            self._resolve(self._speaker_model, token, progress)
         self._session()
 
     def _resolve(self, name: str, token: str | None = None, progress: bool = False) -> str:

@@ -18,18 +18,20 @@ TIMEOUT = 60
 
 def open_checkpoint(source: str, progress: Progress | None = None) -> Checkpoint:
     for file in (Path(source), Path(source, FILE)):
-        if file.is_file():
+        if file.suffix == ".pt" and file.is_file():
             return TorchCheckpoint(file, "campplus")
     if source == CAMPPLUS:
         return TorchCheckpoint(download_campplus(progress), "campplus")
     if source.endswith(".pt"):
         raise ConversionError(f"there is no file {source}")
+    if Path(source).is_file():
+        raise ConversionError(f"{source} is one file; name the folder of its checkpoint")
     return Checkpoint(source, progress)
 
 
 def download_campplus(progress: Progress | None) -> bytes:
     if constants.HF_HUB_OFFLINE:
-        raise ConversionError(f"{FILE} is not downloaded yet, and no hub is to be asked (HF_HUB_OFFLINE, or an option)")
+        raise ConversionError(f"{FILE} is not downloaded yet, and offline mode is on, as with HF_HUB_OFFLINE")
     endpoint = (os.environ.get("MODELSCOPE_ENDPOINT") or "https://modelscope.cn").rstrip("/")
     url = f"{endpoint}/api/v1/models/{CAMPPLUS}/repo?Revision={REVISION}&FilePath={FILE}"
     content = bytearray()

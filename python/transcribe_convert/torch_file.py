@@ -48,7 +48,9 @@ class TorchCheckpoint(Checkpoint):
             self._root = index.filename.removesuffix("/data.pkl")
             self._tensors = read_index(self._archive.read(index))
         except Exception as error:  # zipfile, and a malformed index, raise many kinds
-            raise ConversionError(f"{self._label} is not {model_type}'s checkpoint: {reason(error)}") from error
+            raise ConversionError(
+                f"{self._label} is not the checkpoint of {model_type}, the only .pt file that is read: {reason(error)}"
+            ) from error
         self.shapes = {name: tensor.shape for name, tensor in self._tensors.items()}
         self.dtypes = {name: tensor.dtype for name, tensor in self._tensors.items()}
 

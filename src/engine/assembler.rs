@@ -50,8 +50,6 @@ pub struct Assembler {
     separates_channels: bool,
     hides_speakers: bool,
     speaker_names: Vec<String>,
-    /// How many speakers the caller has counted or named.
-    expected_speakers: usize,
 }
 
 #[derive(Clone, Default)]
@@ -86,7 +84,6 @@ impl Assembler {
             separates_channels: options.separate_channels,
             hides_speakers: options.hide_speakers,
             speaker_names: options.speaker_names.clone(),
-            expected_speakers: options.speakers.unwrap_or(options.speaker_names.len()),
         }
     }
 
@@ -211,8 +208,11 @@ impl Assembler {
         self.report_segments(f64::INFINITY);
         let mut transcript = std::mem::take(&mut self.transcript);
         let found = transcript.segments.iter().filter_map(|segment| segment.speaker).max().unwrap_or(0);
-        if (1..self.expected_speakers).contains(&(found as usize)) {
-            tracing::warn!("only {found} of {} speakers can be heard", self.expected_speakers);
+        if (1..self.speaker_names.len()).contains(&(found as usize)) {
+            tracing::warn!(
+                "no speaker is left to be named {}",
+                self.speaker_names[found as usize..].join(", ")
+            );
         }
         transcript.gaps.sort_by(|a, b| a.start.total_cmp(&b.start));
         transcript.language = transcript.most_spoken_language().or(self.known_language.take());

@@ -79,7 +79,7 @@ impl Model {
     /// The speaker model, if there is one and `options` call for it.
     pub(super) fn speaker_model(&self, options: &Options) -> Option<Arc<SpeakerModel>> {
         let loaded = self.0.speaker_model.lock().unwrap_or_else(PoisonError::into_inner);
-        loaded.clone().filter(|_| options.tells_voices())
+        loaded.clone().filter(|_| options.diarizes_by_voice())
     }
 
     /// Its variant, such as `moonshine-tiny`.

@@ -36,7 +36,7 @@ impl Model {
         check_ranges(options)?;
         check_speakers(options)?;
         check_combinations(self, options)?;
-        Ok(options.tells_voices() && !self.tells_speakers() && self.speaker_model(options).is_none())
+        Ok(options.diarizes_by_voice() && !self.tells_speakers() && self.speaker_model(options).is_none())
     }
 }
 
@@ -137,7 +137,7 @@ fn check_speakers(Options { speakers, speaker_names: names, .. }: &Options) -> R
         ensure!(
             is_one_line && name.chars().count() <= MAX_NAME_CHARS,
             Unsupported,
-            "a speaker's name must be one line of 1 to {MAX_NAME_CHARS} characters, unlike {name:?}"
+            "{name:?} cannot be a speaker's name, which is one line of 1 to {MAX_NAME_CHARS} characters"
         );
     }
     Ok(())

@@ -38,7 +38,8 @@ impl Checkpoint {
     }
 
     pub fn in_file(file: &Path, preset: &str) -> Result<Self> {
-        let file = file.canonicalize().map_err(Error::in_file(file))?;
+        // A link keeps its extension, by which the converter knows it.
+        let file = std::path::absolute(file).map_err(Error::in_file(file))?;
         Ok(Self::local(file.clone(), vec![file], preset))
     }
 

@@ -38,7 +38,7 @@ impl Source {
     fn of(model: &Path) -> Result<Self> {
         let name = model.to_string_lossy();
         let weights = if model.is_dir() { model.join(SPEAKER_WEIGHTS) } else { model.to_owned() };
-        if weights.ends_with(SPEAKER_WEIGHTS) && weights.is_file() {
+        if weights.extension().is_some_and(|extension| extension == "pt") && weights.is_file() {
             return Checkpoint::in_file(&weights, SPEAKER_PRESET).map(Self::Checkpoint);
         }
         if model.is_file() || name.ends_with(".gguf") && !name.contains(':') {
@@ -64,8 +64,9 @@ impl Source {
     }
 
     fn named(name: &str) -> Result<Self> {
-        if name == SPEAKER_MODEL {
-            return Ok(Self::Checkpoint(Checkpoint::on_hub(SPEAKER_CHECKPOINT, SPEAKER_PRESET)));
+        if name.split(':').next() == Some(SPEAKER_MODEL) {
+            let preset = name.split_once(':').map_or(SPEAKER_PRESET, |(_, preset)| preset);
+            return Ok(Self::Checkpoint(Checkpoint::on_hub(SPEAKER_CHECKPOINT, preset)));
         }
         let (name, suffix) = name.split_once(':').unwrap_or((name, DEFAULT_PRESET));
         let is_id = name.split('/').count() == 2 && name.split('/').all(is_plain);

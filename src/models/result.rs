@@ -3,6 +3,7 @@
 use super::Settings;
 use super::loops::spoken_words;
 use super::speakers::EmbeddedWindow;
+use crate::punctuation::ends_sentence;
 use crate::transcript::{Decoding, Gap, Segment};
 
 /// Times count from the start of the recording.
@@ -76,9 +77,6 @@ pub fn split_off(settings: &Settings, segment: &mut Segment, first: usize) -> Se
     Segment { text, words, decoding, ..segment.clone() }
 }
 
-/// The marks that end a sentence.
-pub const STOPS: [char; 7] = ['.', '?', '!', '…', '。', '？', '！'];
-
 /// Splits a segment that has its words after each sentence.
 pub fn split_sentences(settings: &Settings, mut segment: Segment) -> Vec<Segment> {
     let mut sentences = Vec::new();
@@ -93,10 +91,4 @@ pub fn split_sentences(settings: &Settings, mut segment: Segment) -> Vec<Segment
     sentences.reverse();
     sentences.iter_mut().for_each(Segment::fit_to_words);
     sentences
-}
-
-/// An initial, an ordinal or a title, such as "J.", "3." or "Mrs.", is taken to go on.
-pub fn ends_sentence(word: &str) -> bool {
-    let is_abbreviation = |stem: &str| stem.chars().count() <= 3 && !stem.starts_with(char::is_lowercase);
-    word.ends_with(STOPS) && !word.strip_suffix('.').is_some_and(is_abbreviation)
 }

@@ -66,6 +66,10 @@ fn options(model: &Model, fields: &Fields, shape: Shape) -> Result<Options, ApiE
     let speakers = fields.get("speakers").map(str::parse).transpose();
     let speakers = speakers
         .map_err(|_| ApiError::invalid("speakers", "the number of speakers must be a whole number"))?;
+    if fields.get("known_speaker_names").is_some() {
+        let reason = "voices are not matched with samples; speaker_names names them in order of appearance";
+        return Err(ApiError::invalid("known_speaker_names", reason));
+    }
     let speaker_names = Vec::from_iter(fields.all("speaker_names").map(str::to_owned));
     if (speakers.is_some() || !speaker_names.is_empty()) && !shape.is_diarized() {
         return Err(ApiError::invalid("response_format", "speakers and speaker_names need diarized_json"));
@@ -94,6 +98,7 @@ async fn answer(app: Arc<App>, request: Request, translate: bool) -> Result<Resp
         );
         return Err(ApiError::invalid("response_format", reason));
     }
+    model.check(&options)?;
     let audio = tokio::task::spawn_blocking(|| Audio::from_media(file, &TrackChoice::Auto))
         .await
         .map_err(ApiError::internal)??;

@@ -116,6 +116,7 @@ def test_models_health_and_metrics(server):
         ({"temperature": 7}, openai.BadRequestError, "from 0 to 1"),
         ({"response_format": "diarized_json"}, openai.BadRequestError, "does not tell speakers"),
         ({"extra_body": {"speakers": 2}}, openai.BadRequestError, "need diarized_json"),
+        ({"known_speaker_names": ["Ann"]}, openai.BadRequestError, "not matched with samples"),
         ({"response_format": "xml"}, openai.BadRequestError, "unknown variant"),
         ({"file": ("cut.wav", CLIP.read_bytes()[:170_000])}, openai.UnprocessableEntityError, "cut short"),
     ],

@@ -105,7 +105,10 @@ fn a_count_is_met_or_a_notice_says_that_it_is_not() {
         assert_eq!(speakers.max(), Some(Some(count)));
     }
     let run = diarize("moonshine-base-Q8_0", "tests/miniature-moss/c.flac", &["--speakers=9"]);
-    assert!(run.stderr.contains(" of 9 speakers can be heard") && run.code == Some(0), "{run:?}");
+    assert!(
+        run.stderr.contains("9 speakers were asked for, but there seem to be only 1") && run.code == Some(0),
+        "{run:?}"
+    );
 }
 
 #[test]
@@ -146,7 +149,7 @@ fn what_cannot_be_done_is_refused_by_name() {
     ] {
         diarize("moonshine-tiny-Q8_0", CLIP, flags).failed_with(cause);
     }
-    cli(["-m", &tiny(), CLIP, "--speaker-model", &tiny()]).failed_with("no speaker model");
+    cli(["-m", &tiny(), CLIP, "--speaker-model", &tiny()]).failed_with("not a speaker model");
     cli(["-m", &speaker_model(), CLIP]).failed_with("is a speaker model");
     let refusal = Model::load(tiny()).unwrap().check(&Options { diarize: true, ..Options::default() });
     assert!(matches!(refusal, Err(Error::Unsupported(reason)) if reason.contains("speaker model")));

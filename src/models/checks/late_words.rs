@@ -3,7 +3,7 @@
 //! An alignment now and then gives that word the onset of the next sentence, which in a conversation is
 //! someone else's. People hardly ever pause before a short last word and then go straight on.
 
-use crate::models::result::ends_sentence;
+use crate::punctuation::ends_sentence;
 use crate::transcript::{Segment, Word};
 
 /// In seconds.

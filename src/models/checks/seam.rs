@@ -8,8 +8,8 @@ use crate::audio::{Chunk, FRAME, samples};
 use crate::error::Result;
 use crate::models::attempt::Purpose;
 use crate::models::loops::spoken_words;
-use crate::models::result::STOPS;
 use crate::models::{ChunkResult, LOOKAHEAD};
+use crate::punctuation::STOPS;
 use crate::transcript::written_words;
 
 /// How much before the cut is transcribed. With less, models write commas for full stops.

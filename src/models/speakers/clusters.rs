@@ -7,12 +7,12 @@ use super::voice::Voice;
 /// So many clusters are kept while more windows are to come. It is also the most speakers that are found.
 pub const MOST_CLUSTERS: usize = 256;
 /// Two voices are two people from this distance on, if both say enough.
-pub const OTHER_PERSON: f32 = 0.43;
+pub const DISTANCE_OF_STRANGERS: f32 = 0.43;
 /// A voice's distance counts for half if it has so many seconds of speech, and next to nothing if far fewer. So
 /// a remark in a clearly other voice makes a speaker, and a scrap of a word does not.
-const REMARK: f32 = 0.8;
+const REMARK_SECONDS: f32 = 0.8;
 /// The same for when there are more voices than the caller has said: the brief ones go first.
-const SURPLUS: f32 = 4.0;
+const SURPLUS_SECONDS: f32 = 4.0;
 
 #[derive(Default)]
 pub struct Clusters(Vec<Voice>);
@@ -21,14 +21,24 @@ impl Clusters {
     pub fn add(&mut self, voice: Voice) {
         self.0.push(voice);
         if self.0.len() == 2 * MOST_CLUSTERS {
-            self.merge(MOST_CLUSTERS, f32::INFINITY, REMARK);
+            self.merge(MOST_CLUSTERS, f32::INFINITY, REMARK_SECONDS);
         }
     }
 
     /// The speakers' voices: `count` of them, if that is given and there are as many windows.
     pub fn finish(mut self, count: Option<usize>) -> Vec<Voice> {
-        self.merge(count.unwrap_or(1), OTHER_PERSON, REMARK);
-        self.merge(count.unwrap_or(MOST_CLUSTERS), f32::INFINITY, SURPLUS);
+        self.merge(count.unwrap_or(1), DISTANCE_OF_STRANGERS, REMARK_SECONDS);
+        if let Some(count) = count {
+            let mut unforced = Self(self.0.clone());
+            unforced.merge(1, DISTANCE_OF_STRANGERS, REMARK_SECONDS);
+            if (1..count).contains(&unforced.0.len()) {
+                tracing::warn!(
+                    "{count} speakers were asked for, but there seem to be only {}",
+                    unforced.0.len()
+                );
+            }
+        }
+        self.merge(count.unwrap_or(MOST_CLUSTERS), f32::INFINITY, SURPLUS_SECONDS);
         self.0
     }
 
@@ -40,7 +50,8 @@ impl Clusters {
             let others = (0..voices.len()).filter(|&j| j != i).map(|j| (cost(&voices[i], &voices[j]), j));
             others.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f32::INFINITY, i))
         };
-        // Of the cheapest two voices, the one that was merged last has the other here.
+        // Each voice's cheapest partner, as of when it last looked. A merged voice looks again, so the cheapest
+        // pair of all is always here.
         let mut nearest = Vec::from_iter((0..voices.len()).map(|i| nearest_to(voices, i)));
         while voices.len() > fewest.max(1)
             && let Some(i) = (0..voices.len()).min_by(|&a, &b| nearest[a].0.total_cmp(&nearest[b].0))
@@ -100,7 +111,7 @@ mod tests {
             prop_assert_eq!(voices.len(), people);
             for person in 0..people {
                 let own = window(person, 1e3, &mut fastrand::Rng::with_seed(0));
-                prop_assert_eq!(voices.iter().filter(|voice| voice.distance(&own) < OTHER_PERSON).count(), 1);
+                prop_assert_eq!(voices.iter().filter(|voice| voice.distance(&own) < DISTANCE_OF_STRANGERS).count(), 1);
             }
         }
 

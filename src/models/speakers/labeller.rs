@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::clusters::Clusters;
 use super::returning::NumberedVoices;
-use super::turns::assign;
+use super::turns::{assign, with_remarks};
 use super::voice::{EmbeddedWindow, Embedding};
 use crate::models::Settings;
 use crate::models::result::split_off;
@@ -52,8 +52,12 @@ impl Labeller {
                 *number = *joined.get(number).unwrap_or(number);
             }
         } else {
-            let voices = self.clusters.finish(self.settings.options.speakers);
+            let count = self.settings.options.speakers;
+            let mut voices = self.clusters.finish(count);
             self.words.sort_by(|a, b| middle(&a.0).total_cmp(&middle(&b.0)));
+            if count.is_none() {
+                voices = with_remarks(&self.words, voices);
+            }
             let speakers = assign(&self.words, &voices);
             let timeline = Timeline { words: &self.words, speakers };
             segments =
@@ -82,19 +86,21 @@ struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
-    /// That of the first word from `time` on, or else of the last.
-    fn speaker_at(&self, time: f64) -> Option<u32> {
-        let next = self.words.partition_point(|(word, _)| middle(word) < time);
-        self.speakers.get(next).or(self.speakers.last()).map(|&speaker| speaker as u32)
+    /// That of the first word whose middle lies from `start` to `end`. There is none if the embedding has failed.
+    fn speaker_within(&self, start: f64, end: f64) -> Option<u32> {
+        let next = self.words.partition_point(|(word, _)| middle(word) < start);
+        self.words.get(next).filter(|(word, _)| middle(word) <= end).map(|_| self.speakers[next] as u32)
     }
 
     fn split(&self, settings: &Settings, mut segment: Segment) -> Vec<Segment> {
-        let speakers = Vec::from_iter(segment.words.iter().map(|word| self.speaker_at(middle(word))));
+        let speakers =
+            Vec::from_iter(segment.words.iter().map(|word| self.speaker_within(middle(word), middle(word))));
         let mut parts = Vec::new();
         for first in (1..speakers.len()).rev().filter(|&i| speakers[i] != speakers[i - 1]) {
             parts.push(Segment { speaker: speakers[first], ..split_off(settings, &mut segment, first) });
         }
-        segment.speaker = speakers.first().copied().unwrap_or_else(|| self.speaker_at(segment.start));
+        segment.speaker =
+            speakers.first().copied().unwrap_or_else(|| self.speaker_within(segment.start, segment.end));
         parts.push(segment);
         parts.reverse();
         parts.iter_mut().for_each(Segment::fit_to_words);

@@ -35,7 +35,7 @@ impl SpeakerModel {
         ensure!(
             architecture == Self::ARCHITECTURE,
             Model,
-            "it is a {architecture} model, and no speaker model"
+            "it is {architecture}, which is not a speaker model"
         );
         let loader = Loader::new(file);
         let network = Network::load(loader.at("spk").allowing_int16())?;

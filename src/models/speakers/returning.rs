@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::clusters::OTHER_PERSON;
+use super::clusters::DISTANCE_OF_STRANGERS;
 use super::voice::Voice;
 
 /// For each of the family's numbers, its voice and the chunks in which it speaks.
@@ -22,7 +22,7 @@ impl NumberedVoices {
         for (&later, (voice, _)) in &self.0 {
             let pairs =
                 self.0.range(..later).map(|(&earlier, (other, _))| (voice.distance(other), earlier, later));
-            alike.extend(pairs.filter(|pair| pair.0 < OTHER_PERSON));
+            alike.extend(pairs.filter(|pair| pair.0 < DISTANCE_OF_STRANGERS));
         }
         alike.sort_by(|a, b| a.0.total_cmp(&b.0));
 

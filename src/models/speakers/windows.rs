@@ -2,7 +2,7 @@
 
 use super::model::LONGEST_INPUT;
 use crate::audio::seconds;
-use crate::models::result::STOPS;
+use crate::punctuation::{ends_clause, ends_sentence};
 use crate::transcript::{Segment, Word};
 
 /// A window has so many seconds of audio on each side of its words.
@@ -10,16 +10,16 @@ pub const MARGIN: f64 = 0.04;
 const LONGEST: f64 = seconds(LONGEST_INPUT) - 2.0 * MARGIN;
 /// A pause of so many seconds always ends a window. The end of a sentence counts for as much.
 pub const CLEAR_BREAK: f64 = 0.25;
-const COMMA: f64 = 0.05;
+const PAUSE_OF_COMMA: f64 = 0.05;
 /// A cut that leaves half a window on both sides is worth a pause of so many seconds.
 const BALANCE: f64 = 0.2;
 
 /// How clear the break between two words is, in seconds of pause.
 pub fn break_between(before: &Word, after: &Word) -> f64 {
     let pause = (after.start - before.end).max(0.0);
-    match before.word.trim_end_matches(['"', '”', '」', ')']) {
-        word if word.ends_with(STOPS) => pause + CLEAR_BREAK,
-        word if word.ends_with([',', ';', '，', '、']) => pause + COMMA,
+    match &before.word {
+        word if ends_sentence(word) => pause + CLEAR_BREAK,
+        word if ends_clause(word) => pause + PAUSE_OF_COMMA,
         _ => pause,
     }
 }
@@ -73,7 +73,7 @@ mod tests {
 
         #[test]
         fn windows_hold_every_word_once_fit_the_model_and_span_no_clear_break(
-            shapes in prop::collection::vec((0.0..0.3f64, 0.0..2.2f64, prop::sample::select(vec!["a", "a", "a,", "a."])), 0..60),
+            shapes in prop::collection::vec((0.0..0.3f64, 0.0..2.2f64, prop::sample::select(vec!["on", "on", "on,", "on."])), 0..60),
         ) {
             let mut clock = 0.0;
             let words = Vec::from_iter(shapes.into_iter().map(|(pause, root, text)| {
@@ -85,7 +85,7 @@ mod tests {
             prop_assert_eq!(&windows.concat(), &words);
             for window in windows {
                 prop_assert!(window.len() == 1 || window[window.len() - 1].end - window[0].start <= LONGEST);
-                prop_assert!(window.array_windows().all(|[a, b]| b.start - a.end < CLEAR_BREAK && a.word != "a."));
+                prop_assert!(window.array_windows().all(|[a, b]| b.start - a.end < CLEAR_BREAK && a.word != "on."));
             }
         }
     }
