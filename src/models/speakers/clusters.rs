@@ -14,6 +14,10 @@ const REMARK_SECONDS: f32 = 0.8;
 /// The same for when there are more voices than the caller has said: the brief ones go first.
 const SURPLUS_SECONDS: f32 = 4.0;
 
+/// With more speech than this, each second counts for less. A person's odd moments recur, and over hours they would
+/// add up to another speaker.
+const FULL_WEIGHT_SECONDS: f32 = 400.0;
+
 #[derive(Default)]
 pub struct Clusters(Vec<Voice>);
 
@@ -45,7 +49,11 @@ impl Clusters {
     /// Merges until `fewest` are left, or no two cost less than `limit`.
     fn merge(&mut self, fewest: usize, limit: f32, brief: f32) {
         let voices = &mut self.0;
-        let cost = |a: &Voice, b: &Voice| a.distance(b) / (1.0 + (brief / a.seconds.min(b.seconds)).powi(2));
+        let weight = (FULL_WEIGHT_SECONDS / voices.iter().map(|voice| voice.seconds).sum::<f32>()).min(1.0);
+        let cost = |a: &Voice, b: &Voice| {
+            let evidence = a.evidence(weight).min(b.evidence(weight));
+            a.distance(b, weight) / (1.0 + (brief / evidence).powi(2))
+        };
         let nearest_to = |voices: &[Voice], i: usize| {
             let others = (0..voices.len()).filter(|&j| j != i).map(|j| (cost(&voices[i], &voices[j]), j));
             others.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f32::INFINITY, i))
@@ -102,6 +110,21 @@ mod tests {
         clusters
     }
 
+    #[test]
+    fn an_odd_moment_that_recurs_for_hours_is_no_speaker() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let mut odd = [0.0; DIMENSIONS];
+        odd[..2].copy_from_slice(&[0.5, 0.87]);
+        let mut clusters = Clusters::default();
+        for i in 0..3_000 {
+            clusters.add(window(0, 1.8, &mut rng));
+            if i % 150 == 0 {
+                clusters.add(Voice::new(Embedding::from_output(&odd).unwrap(), 0.9));
+            }
+        }
+        assert_eq!(clusters.finish(None).len(), 1);
+    }
+
     proptest! {
         #![proptest_config(seeded(8))]
 
@@ -111,7 +134,7 @@ mod tests {
             prop_assert_eq!(voices.len(), people);
             for person in 0..people {
                 let own = window(person, 1e3, &mut fastrand::Rng::with_seed(0));
-                prop_assert_eq!(voices.iter().filter(|voice| voice.distance(&own) < DISTANCE_OF_STRANGERS).count(), 1);
+                prop_assert_eq!(voices.iter().filter(|voice| voice.distance(&own, 1.0) < DISTANCE_OF_STRANGERS).count(), 1);
             }
         }
 

@@ -20,8 +20,10 @@ impl NumberedVoices {
     pub fn finish(mut self) -> BTreeMap<u32, u32> {
         let mut alike = Vec::new();
         for (&later, (voice, _)) in &self.0 {
-            let pairs =
-                self.0.range(..later).map(|(&earlier, (other, _))| (voice.distance(other), earlier, later));
+            let pairs = self
+                .0
+                .range(..later)
+                .map(|(&earlier, (other, _))| (voice.distance(other, 1.0), earlier, later));
             alike.extend(pairs.filter(|pair| pair.0 < DISTANCE_OF_STRANGERS));
         }
         alike.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -94,6 +94,6 @@ mod tests {
         let mut words = Vec::from_iter((0..9).flat_map(pair));
         words.push(word("Indeed.", 40.0, 41.0, &[0.0, 0.0, 1.0]));
         let kept = with_remarks(&words, voices());
-        assert!(kept.len() == 2 && kept.iter().all(|voice| voice.distance(&voices()[1]) == 1.0));
+        assert!(kept.len() == 2 && kept.iter().all(|voice| voice.distance(&voices()[1], 1.0) == 1.0));
     }
 }

@@ -48,25 +48,33 @@ pub struct Voice {
     pub centroid: Embedding,
     /// How much speech there is. Doubtful words count for less.
     pub seconds: f32,
+    /// Those of its longest window.
+    longest_window: f32,
     /// Of its embeddings, each times its seconds.
     sum: [f32; DIMENSIONS],
 }
 
 impl Voice {
     pub fn new(embedding: Embedding, seconds: f32) -> Self {
-        Self { sum: embedding.0.map(|x| x * seconds), centroid: embedding, seconds }
+        Self { sum: embedding.0.map(|x| x * seconds), centroid: embedding, seconds, longest_window: seconds }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.sum = from_fn(|i| self.sum[i] + other.sum[i]);
         self.centroid = Embedding::normalised(self.sum);
         self.seconds += other.seconds;
+        self.longest_window = self.longest_window.max(other.longest_window);
+    }
+
+    /// How many seconds it counts for, if each second has this `weight`. One window always counts in full.
+    pub fn evidence(&self, weight: f32) -> f32 {
+        (self.seconds * weight).max(self.longest_window)
     }
 
     /// About 0 for one person, and 0.6 to 1 for two, however long they speak: the cosine is corrected for the
     /// noise in brief speech.
-    pub fn distance(&self, other: &Self) -> f32 {
-        let noise = |voice: &Self| 1.0 + NOISY_SECONDS / voice.seconds;
+    pub fn distance(&self, other: &Self, weight: f32) -> f32 {
+        let noise = |voice: &Self| 1.0 + NOISY_SECONDS / voice.evidence(weight);
         1.0 - self.centroid.cosine(&other.centroid) * (noise(self) * noise(other)).sqrt()
     }
 }
