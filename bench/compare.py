@@ -18,6 +18,7 @@ from runners import Run, Runners
 from serving import fairness, server, soak
 from speakers import speakers, speakers_memory, speakers_time
 from streaming import live_whisper, streaming
+from subtitles import subtitles
 from table import profile, regressions, table
 from wer import read_manifest, wer
 from wheel_parity import wheel
@@ -88,6 +89,7 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         speakers,
         speakers_time,
         speakers_memory,
+        subtitles,
         streaming,
         live_whisper,
         moss,

@@ -40,6 +40,7 @@ mod graph;
 #[cfg(feature = "hub")]
 pub mod hub;
 mod kernels;
+mod language;
 mod media;
 mod models;
 mod nn;
@@ -62,6 +63,7 @@ pub use event::{Event, StreamEvent};
 pub use files::write_atomically;
 pub use ggml::{Backend, DType};
 pub use gguf::{Gguf, Preset, StoredTensor, quantize};
+pub use language::ChineseScript;
 pub use media::{Media, RawFormat, Track, TrackChoice};
 pub use options::{CacheType, Options, SessionOptions, StreamOptions, Timestamps};
 pub use time::SAMPLE_RATE;

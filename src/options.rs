@@ -5,14 +5,17 @@ use serde_json::{Map, Value, json};
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
+use crate::language::{self, ChineseScript};
 use crate::time::SAMPLE_RATE;
 
 /// How to transcribe. Start from the default: `Options { plain: true, ..Options::default() }`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
-    /// The language that is spoken, as a code such as `en`.
+    /// The language that is spoken, as a code such as `en`. [`set_language`](Self::set_language) takes names too.
     pub language: Option<String>,
+    /// Write Chinese in this script, whichever the model would choose. It needs `language`.
+    pub chinese_script: Option<ChineseScript>,
     /// Translate into English.
     pub translate: bool,
     /// How finely the text is timed.
@@ -54,6 +57,8 @@ pub struct Options {
     pub raw_tokens: bool,
     /// Transcribe each channel alone, as a speaker.
     pub separate_channels: bool,
+    /// How readily sound is taken for speech, from 0 to 1; 0.5 if not set.
+    pub vad_sensitivity: Option<f32>,
     /// Stops the work from another thread. A [`Job`](crate::Job) or a [`Stream`](crate::Stream) can also be
     /// cancelled alone.
     #[serde(skip)]
@@ -61,7 +66,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// From a JSON object with any of its fields but `cancel`, such as `{"timestamps": "word"}`.
+    /// From a JSON object with any of its fields but `cancel`, such as `{"timestamps": "word"}`. Its `language`
+    /// goes through [`set_language`](Self::set_language).
     pub fn from_json(json: &str) -> Result<Self> {
         let invalid = |what: &str, error| Error::Unsupported(format!("{what}: {error}"));
         let fields: Map<String, Value> =
@@ -70,7 +76,19 @@ impl Options {
         for (name, value) in &fields {
             Self::deserialize(json!({ name: value })).map_err(|error| invalid(name, error))?;
         }
-        Self::deserialize(Value::Object(fields)).map_err(|error| invalid("the options", error))
+        let mut options =
+            Self::deserialize(Value::Object(fields)).map_err(|error| invalid("the options", error))?;
+        if let Some(name) = options.language.take() {
+            options.set_language(&name);
+        }
+        Ok(options)
+    }
+
+    /// Sets `language` by a code, a tag or a name, such as `de`, `en-US` or `German`; `auto` unsets it. A tag such
+    /// as `zh-Hant` sets `chinese_script` too.
+    pub fn set_language(&mut self, name: &str) {
+        self.language = language::code(name);
+        self.chinese_script = language::chinese_script(name).or(self.chinese_script);
     }
 
     pub(crate) fn asks_for_speakers(&self) -> bool {
@@ -145,10 +163,12 @@ pub struct StreamOptions {
     pub partial_interval: f64,
     /// Whether a pause ends an utterance, as it does by default. If not, only `finish` and length do.
     pub ends_at_pauses: bool,
+    /// How many seconds that pause lasts, from 0.2 to 5; 0.7 by default.
+    pub endpoint_pause: f64,
 }
 
 impl Default for StreamOptions {
     fn default() -> Self {
-        Self { sample_rate: SAMPLE_RATE, partial_interval: 0.24, ends_at_pauses: true }
+        Self { sample_rate: SAMPLE_RATE, partial_interval: 0.24, ends_at_pauses: true, endpoint_pause: 0.7 }
     }
 }

@@ -126,7 +126,7 @@ const tgguf_span *tgguf_transcript_words(const tgguf_transcript *transcript, siz
 // Where speech may be missing. There are none unless the status was `TGGUF_INCOMPLETE`.
 const tgguf_span *tgguf_transcript_gaps(const tgguf_transcript *transcript, size_t *count);
 
-// Writes the transcript as `text`, `json`, `srt`, `vtt` or `rttm`.
+// Writes the transcript as `text`, `json`, `srt`, `vtt`, `tsv` or `rttm`.
 tgguf_status tgguf_transcript_render(tgguf_transcript *transcript,
                                      const char *format,
                                      const char **rendered);

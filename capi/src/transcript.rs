@@ -103,7 +103,7 @@ pub extern "C" fn tgguf_transcript_gaps(
     array(transcript.map(|transcript| &transcript.gaps[..]), count)
 }
 
-/// Writes the transcript as `text`, `json`, `srt`, `vtt` or `rttm`.
+/// Writes the transcript as `text`, `json`, `srt`, `vtt`, `tsv` or `rttm`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tgguf_transcript_render(
     transcript: Option<&mut tgguf_transcript>,

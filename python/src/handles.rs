@@ -84,9 +84,11 @@ impl Session {
         sample_rate: u32,
         partial_interval: Option<f64>,
         ends_at_pauses: bool,
+        endpoint_pause: Option<f64>,
     ) -> PyResult<Stream> {
         let partial_interval = partial_interval.unwrap_or(StreamOptions::default().partial_interval);
-        let stream_options = StreamOptions { sample_rate, partial_interval, ends_at_pauses };
+        let endpoint_pause = endpoint_pause.unwrap_or(StreamOptions::default().endpoint_pause);
+        let stream_options = StreamOptions { sample_rate, partial_interval, ends_at_pauses, endpoint_pause };
         let start = || self.session.get()?.stream(&Options::from_json(options)?, &stream_options);
         start().map(Handle::new).map(Stream).map_err(exception)
     }

@@ -82,10 +82,17 @@ mod native {
     }
 
     #[pyfunction]
-    fn render(transcript: &str, format: &str) -> PyResult<String> {
+    fn render(
+        transcript: &str,
+        format: &str,
+        line_length: Option<usize>,
+        line_count: Option<usize>,
+        times: bool,
+    ) -> PyResult<String> {
         let transcript =
             serde_json::from_str(transcript).map_err(|error| PyValueError::new_err(error.to_string()))?;
-        output::render(&transcript, format).map_err(exception)
+        output::render_with(&transcript, format, &output::Layout { line_length, line_count, times })
+            .map_err(exception)
     }
 
     #[pyfunction]

@@ -44,6 +44,8 @@ def test_a_long_array_is_not_copied(model, pcm):
 def test_each_format_is_the_command_lines(model):
     result = model.transcribe(CLIP, timestamps="word")
     assert result.segments[0].words[1].word == "morning"
+    assert result.to("text", times=True).startswith("[00:00:00] The morning")
+    assert max(len(line) for line in result.to("srt", line_length=20).splitlines() if "-->" not in line) <= 20
     for format in ("srt", "vtt", "text"):
         assert result.to(format).strip() == run(CLI, "-m", TINY, CLIP, "--format", format).stdout.strip()
     printed = json.loads(run(CLI, "-m", TINY, CLIP, "--format=json", "--timestamps=word").stdout)

@@ -210,6 +210,7 @@ class Model:
         sample_rate: int = 16_000,
         partial_interval: float | None = None,
         ends_at_pauses: bool = True,
+        endpoint_pause: float | None = None,
         **options: Unpack[Options],
     ) -> Stream:
         """Starts a stream of live speech.
@@ -218,9 +219,11 @@ class Model:
             sample_rate: That of the samples that it will be fed.
             partial_interval: Seconds of audio between two partials: 0.24 by default, and `math.inf` for none.
             ends_at_pauses: If false, only `finish` and length end an utterance.
+            endpoint_pause: Seconds of pause that end one, from 0.2 to 5; 0.7 by default.
             options: See `Options`.
         """
-        return Stream(self._session().stream(to_json(options), sample_rate, partial_interval, ends_at_pauses))
+        settings = sample_rate, partial_interval, ends_at_pauses, endpoint_pause
+        return Stream(self._session().stream(to_json(options), *settings))
 
 
 def _anchored(name: str | os.PathLike[str]) -> str:

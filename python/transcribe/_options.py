@@ -9,7 +9,8 @@ class Options(TypedDict, total=False):
     """The keyword arguments of every way to transcribe. What a model cannot honour raises `UnsupportedError`."""
 
     language: str | None
-    """The language that is spoken, as a code such as `"en"`."""
+    """The language that is spoken, such as `"de"`, `"German"` or `"en-US"`. `"zh-Hant"` chooses a script too."""
+    chinese_script: Literal["simplified", "traditional"] | None
     translate: bool
     """Translate into English."""
     timestamps: Literal["auto", "none", "segment", "word"]
@@ -40,6 +41,8 @@ class Options(TypedDict, total=False):
     """For each chunk. Text that this cuts short is incomplete."""
     context: int | None
     """The most decoder positions."""
+    vad_sensitivity: float | None
+    """How readily sound is taken for speech, from 0 to 1; 0.5 by default."""
     raw_tokens: bool
     plain: bool
     """The reference's greedy decode, with no cutting, retries or guards."""

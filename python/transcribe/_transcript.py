@@ -76,9 +76,22 @@ class Transcript:
     gaps: list[Gap] = field(default_factory=list)
     raw_text: str | None = field(default=None, repr=False)
 
-    def to(self, format: Literal["text", "txt", "json", "srt", "vtt", "rttm"]) -> str:
-        """The transcript as the command line writes it. Subtitles are timed best with `timestamps="word"`."""
-        return _native.render(json.dumps(self, default=_fields), format)
+    def to(
+        self,
+        format: Literal["text", "txt", "json", "srt", "vtt", "tsv", "rttm"],
+        *,
+        line_length: int | None = None,
+        line_count: int | None = None,
+        times: bool = False,
+    ) -> str:
+        """The transcript as the command line writes it. Subtitles are timed best with `timestamps="word"`.
+
+        Args:
+            line_length: For subtitles; by default 42, or 16 in Chinese and 13 in Japanese.
+            line_count: For subtitles, up to 3; by default 2.
+            times: For text, start each paragraph with its time.
+        """
+        return _native.render(json.dumps(self, default=_fields), format, line_length, line_count, times)
 
     def __str__(self) -> str:
         return self.text

@@ -31,8 +31,8 @@ pub struct Cutter {
 }
 
 impl Cutter {
-    pub fn new(audio: Audio, lengths: ChunkLengths) -> Self {
-        Self { audio, lengths, vad: Some(Vad::default()), rest: Chunk::default(), has_read_all: false }
+    pub fn new(audio: Audio, lengths: ChunkLengths, vad: Vad) -> Self {
+        Self { audio, lengths, vad: Some(vad), rest: Chunk::default(), has_read_all: false }
     }
 
     /// Chunks of `len` samples, without a VAD.
@@ -129,8 +129,11 @@ impl Audio {
     /// How many of its seconds are speech, with the margins and short pauses that a model is given too.
     pub fn into_speech_duration(self) -> f64 {
         let len = samples(30.0);
-        let chunks =
-            Cutter::new(self, ChunkLengths { shortest: len / 2, longest: len, whole: len, overlap: 0 });
+        let chunks = Cutter::new(
+            self,
+            ChunkLengths { shortest: len / 2, longest: len, whole: len, overlap: 0 },
+            Vad::new(None),
+        );
         seconds(chunks.flat_map(|chunk| chunk.speech().regions()).map(|region| region.len()).sum())
     }
 }
@@ -155,7 +158,7 @@ mod tests {
     }
 
     fn cutter(pcm: &[f32], lengths: ChunkLengths) -> Cutter {
-        Cutter::new(Audio::from_samples(pcm, SAMPLE_RATE).unwrap(), lengths)
+        Cutter::new(Audio::from_samples(pcm, SAMPLE_RATE).unwrap(), lengths, Vad::new(None))
     }
 
     #[test]

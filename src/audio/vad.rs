@@ -8,6 +8,8 @@ use crate::kernels::Isa;
 
 /// From this probability on, speech is sure.
 pub const SURE: f32 = 0.9;
+/// The highest sensitivity multiplies the odds of speech by this, and the lowest divides them by it.
+const WIDEST_ODDS: f32 = 50.0;
 /// Silero misses quiet speech, so it hears the loudest nearby frame at this RMS level.
 const LEVEL: f32 = 0.2;
 /// The gain falls this many frames before a loud one, which keeps the shape of a word's onset.
@@ -56,11 +58,14 @@ pub struct Vad {
     /// The count until which the latest speech is recent.
     recent_until: usize,
     state: State,
+    sensitivity: Option<f32>,
 }
 
-impl Default for Vad {
-    fn default() -> Self {
+impl Vad {
+    /// See [`Options::vad_sensitivity`](crate::Options::vad_sensitivity).
+    pub fn new(sensitivity: Option<f32>) -> Self {
         Self {
+            sensitivity,
             waiting: vec![0.0; CONTEXT],
             envelope: 0.0,
             count: 0,
@@ -69,9 +74,7 @@ impl Default for Vad {
             state: State::default(),
         }
     }
-}
 
-impl Vad {
     /// Appends the frames that `samples` complete. They trail the audio by the lookahead.
     pub fn push(&mut self, samples: &[f32], frames: &mut Vec<Frame>) {
         for samples in samples.chunks(BATCH * FRAME) {
@@ -85,7 +88,7 @@ impl Vad {
         let count = (self.waiting.len() - CONTEXT).div_ceil(FRAME);
         self.waiting.resize(CONTEXT + (count + TAIL + LOOKAHEAD) * FRAME, 0.0);
         self.analyse(frames);
-        *self = Self::default();
+        *self = Self::new(self.sensitivity);
     }
 
     fn analyse(&mut self, frames: &mut Vec<Frame>) {
@@ -118,7 +121,8 @@ impl Vad {
             }
         }
         frames.extend(probabilities.into_iter().zip(levels).map(|(probability, level)| Frame {
-            probability,
+            probability:
+                self.sensitivity.map_or(probability, |sensitivity| weighted(probability, sensitivity)),
             level,
             is_sure: false,
         }));
@@ -133,6 +137,12 @@ impl Vad {
         input.iter_mut().zip(dither).for_each(|(sample, noise)| *sample = *sample * gain + noise);
         self.count += 1;
     }
+}
+
+/// Changes the odds of speech, so that every threshold moves at once.
+fn weighted(probability: f32, sensitivity: f32) -> f32 {
+    let gain = WIDEST_ODDS.powf(2.0 * sensitivity - 1.0);
+    gain * probability / (1.0 + (gain - 1.0) * probability)
 }
 
 /// Takes the mean out of `input`, and returns the RMS of the rest.
@@ -151,7 +161,7 @@ mod tests {
     use crate::testing::seeded;
 
     fn analyse<'a>(parts: impl IntoIterator<Item = &'a [f32]>) -> Vec<Frame> {
-        let mut vad = Vad::default();
+        let mut vad = Vad::new(None);
         let mut frames = Vec::new();
         parts.into_iter().for_each(|part| vad.push(part, &mut frames));
         vad.finish(&mut frames);

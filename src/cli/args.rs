@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, Args, Parser, Subcommand};
 use transcribe::hub::default_model;
+use transcribe::output::Layout;
 use transcribe::{
     Backend, CacheType, Kernels, Model, Options, Placement, Preset, RawFormat, Session, SessionOptions,
-    Timestamps, TrackChoice,
+    StreamOptions, Timestamps, TrackChoice,
 };
 
 use super::format::Format;
@@ -46,7 +47,7 @@ pub enum Command {
     /// Print a script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
     /// Transcribe the microphone until Ctrl-C
-    #[command(hide = !cfg!(feature = "microphone"), mut_arg("audio", |audio| audio.hide(true)))]
+    #[command(hide = !cfg!(feature = "microphone"), mut_args(hide_unless_live))]
     Listen(Box<RunArgs>),
     /// List, download and delete the published models
     Models {
@@ -123,18 +124,27 @@ pub struct RunArgs {
     /// Print transcribe.cpp's JSON lines
     #[arg(long, conflicts_with = "format")]
     pub batch_jsonl: bool,
-    /// What to print [default: text]
-    #[arg(long)]
-    pub format: Option<Format>,
-    /// Also write the result there, in the format of its extension
+    /// What to print [default: text]; for --output-dir, any number of formats, separated by commas
+    #[arg(long, value_delimiter = ',')]
+    pub format: Vec<Format>,
+    /// Also write the result there, in the format of its extension; give it again for more
     #[arg(short, long, value_name = "PATH")]
-    pub output: Option<PathBuf>,
+    pub output: Vec<PathBuf>,
     /// Write a file for each recording there, and print nothing
     #[arg(long, value_name = "DIR", conflicts_with_all = ["output", "batch_jsonl"])]
     pub output_dir: Option<PathBuf>,
     /// Pass over recordings whose file in that folder is finished
     #[arg(long)]
     pub skip_existing: bool,
+    /// Start each paragraph of text with its time
+    #[arg(long)]
+    times: bool,
+    /// The most characters in a line of subtitles [default: 42; 16 in Chinese, 13 in Japanese]
+    #[arg(long, value_name = "N")]
+    line_length: Option<usize>,
+    /// The most lines in a subtitle, up to 3 [default: 2]
+    #[arg(long, value_name = "N")]
+    line_count: Option<usize>,
     /// Transcribe this many times, and report the last
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = positive())]
     pub repeat: usize,
@@ -144,6 +154,9 @@ pub struct RunArgs {
     /// Milliseconds of audio between two partials of a stream [default: 240]
     #[arg(long, value_name = "N")]
     pub partial_interval_ms: Option<u32>,
+    /// Milliseconds of pause that end a live utterance, from 200 to 5000 [default: 700]
+    #[arg(long, value_name = "N")]
+    pub endpoint_ms: Option<u32>,
     /// Write every gate there; implies --plain
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
@@ -272,8 +285,8 @@ pub struct MachineArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Decoding")]
 pub struct DecodingArgs {
-    /// The language that is spoken, such as en
-    #[arg(short, long, value_name = "CODE")]
+    /// The language that is spoken, such as de, German or en-US; zh-Hans and zh-Hant choose a script
+    #[arg(short, long, value_name = "LANG")]
     language: Option<String>,
     /// Translate into English
     #[arg(short, long)]
@@ -328,6 +341,9 @@ pub struct DecodingArgs {
     /// Leave speakers out
     #[arg(long)]
     no_diarize: bool,
+    /// How readily sound is taken for speech, from 0 to 1 [default: 0.5]
+    #[arg(long, value_name = "F")]
+    vad_sensitivity: Option<f32>,
     /// MOSS: the longest single pass, in seconds [default: 1800]
     #[arg(long, value_name = "SECONDS")]
     window: Option<f64>,
@@ -340,6 +356,15 @@ pub struct DecodingArgs {
     /// Leave markers such as <|en|> in the text
     #[arg(long)]
     raw_tokens: bool,
+}
+
+/// `listen` shares the main command's flags, and refuses or has no use for these.
+fn hide_unless_live(flag: Arg) -> Arg {
+    const FOR_RECORDINGS: &str = "audio batch track batch_jsonl output_dir skip_existing repeat dump_dir list_devices raw raw_rate \
+        raw_channels batch_size diarize speakers speaker_names speaker_model separate_channels no_diarize window \
+        condition_on_prev_tokens";
+    let is_hidden = FOR_RECORDINGS.split(' ').any(|id| flag.get_id() == id);
+    flag.hide(is_hidden)
 }
 
 fn positive() -> RangedU64ValueParser<usize> {
@@ -356,9 +381,28 @@ fn one_of<T: Copy + Default + Send + Sync>(
 }
 
 impl RunArgs {
-    /// The format that a flag asks for.
+    /// The first format that a flag asks for.
     pub fn named_format(&self) -> Option<Format> {
-        self.format.or(self.batch_jsonl.then_some(Format::BatchJsonl))
+        self.format.first().copied().or(self.batch_jsonl.then_some(Format::BatchJsonl))
+    }
+
+    pub fn layout(&self) -> Layout {
+        Layout { line_length: self.line_length, line_count: self.line_count, times: self.times }
+    }
+
+    pub fn stream_options(&self) -> StreamOptions {
+        let usual = StreamOptions::default();
+        let seconds = |ms: u32| f64::from(ms) / 1e3;
+        StreamOptions {
+            partial_interval: self.partial_interval_ms.map_or(usual.partial_interval, seconds),
+            endpoint_pause: self.endpoint_ms.map_or(usual.endpoint_pause, seconds),
+            ..usual
+        }
+    }
+
+    /// Whether the inputs are of a kind that can be several, however many they are this time.
+    pub fn names_many(&self) -> bool {
+        self.batch.is_some() || self.audio.len() > 1 || self.audio.iter().any(|path| path.is_dir())
     }
 }
 
@@ -422,7 +466,7 @@ impl DecodingArgs {
 
     pub fn options(&self) -> Result<Options> {
         let names = self.speaker_names.iter().flat_map(|names| names.split([',', '，', '、']));
-        Ok(Options {
+        let mut options = Options {
             vocabulary: self.terms()?,
             diarize: self.diarize || self.speaker_model.is_some(),
             speakers: self.speakers,
@@ -431,7 +475,9 @@ impl DecodingArgs {
             window: self.window,
             separate_channels: self.separate_channels,
             cancel: Default::default(),
-            language: self.language.as_ref().map(|code| code.to_lowercase()).filter(|code| code != "auto"),
+            language: None,
+            chinese_script: None,
+            vad_sensitivity: self.vad_sensitivity,
             translate: self.translate,
             timestamps: self.timestamps,
             plain: self.plain,
@@ -444,6 +490,8 @@ impl DecodingArgs {
             max_tokens: self.max_tokens,
             context: Some(self.n_ctx).filter(|&positions| positions > 0),
             raw_tokens: self.raw_tokens,
-        })
+        };
+        options.set_language(self.language.as_deref().unwrap_or_default());
+        Ok(options)
     }
 }

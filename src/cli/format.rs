@@ -4,14 +4,19 @@ use std::path::Path;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
-    /// The words
+    /// Paragraphs; also txt
+    #[value(alias = "txt")]
     Text,
-    /// An object on each line, with times
-    Json,
     /// SubRip subtitles
     Srt,
     /// WebVTT subtitles
     Vtt,
+    /// A table for a spreadsheet
+    Tsv,
+    /// Segments with their times; when printed, an object on each line
+    Json,
+    /// An object on each line
+    Jsonl,
     /// Who speaks when
     Rttm,
     /// transcribe.cpp's report
@@ -21,24 +26,28 @@ pub enum Format {
 }
 
 impl Format {
+    /// Those that a file's extension can stand for.
+    pub const OF_FILES: [Self; 7] =
+        [Self::Text, Self::Srt, Self::Vtt, Self::Tsv, Self::Json, Self::Jsonl, Self::Rttm];
+
     pub fn of_file(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_lowercase().as_str() {
-            "txt" => Some(Self::Text),
-            "json" | "jsonl" => Some(Self::Json),
-            "srt" => Some(Self::Srt),
-            "vtt" => Some(Self::Vtt),
-            "rttm" => Some(Self::Rttm),
-            _ => None,
-        }
+        let extension = path.extension()?;
+        Self::OF_FILES.into_iter().find(|format| extension.eq_ignore_ascii_case(format.extension()))
     }
 
     pub fn extension(self) -> &'static str {
         match self {
             Self::Text | Self::Report => "txt",
             Self::Json | Self::BatchJsonl => "json",
+            Self::Jsonl => "jsonl",
             Self::Srt => "srt",
             Self::Vtt => "vtt",
+            Self::Tsv => "tsv",
             Self::Rttm => "rttm",
         }
+    }
+
+    pub fn is_subtitles(self) -> bool {
+        matches!(self, Self::Srt | Self::Vtt)
     }
 }

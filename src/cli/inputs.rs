@@ -36,8 +36,24 @@ impl Input {
     }
 }
 
+pub fn is_missing(path: &Path) -> bool {
+    path != Path::new("-") && !path.exists()
+}
+
+/// If `path` is an address, why it is refused and what to run first.
+pub fn url_refusal(path: &Path) -> Option<String> {
+    let url = path.to_str().filter(|url| url.contains("://") && is_missing(path))?;
+    let url = shlex::try_quote(url).ok()?;
+    Some(format!(
+        "a URL is not read; download it first, with `curl -LO -- {url}`, or from a video site with `yt-dlp -- {url}`"
+    ))
+}
+
 /// A pipe that stalls ends when `cancel` is cancelled.
 pub fn open(path: &Path, args: &RunArgs, cancel: &Cancel) -> transcribe::Result<Audio> {
+    if let Some(refusal) = url_refusal(path) {
+        return Err(Error::Audio(refusal));
+    }
     let raw = &args.raw;
     let track = args.track.as_ref().unwrap_or(&TrackChoice::Auto);
     let unreadable = |error: io::Error| Error::Audio(error.to_string());

@@ -27,7 +27,7 @@ impl Display {
     pub fn for_format(format: Format) -> Self {
         match format {
             Format::Text if io::stdout().is_terminal() => Self::Line,
-            Format::Json => Self::JsonLines,
+            Format::Json | Format::Jsonl => Self::JsonLines,
             Format::Report => Self::Report,
             _ => Self::Nothing,
         }

@@ -4,6 +4,7 @@
 mod args;
 mod bench;
 mod format;
+mod help;
 mod inputs;
 mod inspect;
 mod live;
@@ -16,18 +17,20 @@ mod printer;
 mod profile;
 mod progress;
 mod resolving;
+mod results;
 mod run;
 mod saving;
 #[cfg(feature = "server")]
 mod serve;
 mod text_files;
+mod text_printer;
 mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use args::{Cli, Command};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -36,7 +39,7 @@ use transcribe::Gguf;
 /// Runs a command line, and returns its exit status. It is for a process of its own: it prints, handles
 /// signals, and may exit.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = Cli::parse_from(args);
+    let cli = help::parse(args.into_iter().collect());
     let level = if cli.quiet { Level::ERROR } else { Level::INFO };
     tracing_subscriber::fmt()
         .with_writer(io::stderr)

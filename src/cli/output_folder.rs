@@ -45,8 +45,8 @@ pub struct OutputFolder {
     track: Option<TrackChoice>,
     /// By their outputs.
     finished: HashMap<String, Recording>,
-    /// Each recording that is to be done, and the name of its output.
-    planned: Vec<(Recording, PathBuf)>,
+    /// By the name of its output, each recording that is to be done.
+    planned: HashMap<PathBuf, Recording>,
 }
 
 impl OutputFolder {
@@ -56,25 +56,26 @@ impl OutputFolder {
         let entries =
             lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
         let finished = entries.map(|entry| (entry.output, entry.recording)).collect();
-        Ok(Self { path: path.to_owned(), extension, track, finished, planned: Vec::new() })
+        Ok(Self { path: path.to_owned(), extension, track, finished, planned: HashMap::new() })
     }
 
     /// The file for each of `inputs`: `talk.srt`, or `talk.wav.srt` if there is a `talk.mp3` too, or with a
-    /// number if another recording has that name. When `skipping`, finished inputs are dropped, and no
+    /// number if another recording has that name. When `skipping`, a finished input has none, and no
     /// file is replaced.
-    pub fn assign(&mut self, inputs: &mut Vec<Input>, skipping: bool) -> Vec<PathBuf> {
+    pub fn assign(&mut self, inputs: &[Input], skipping: bool) -> Vec<Option<PathBuf>> {
         let stems = Stems::of(inputs.iter());
         let unlisted_stems = Stems::of(inputs.iter().filter(|input| has_unlisted_extension(input)));
         let known = self.finished_recordings();
         let mut taken = HashSet::new();
         let mut numbers = HashMap::new();
-        for input in std::mem::take(inputs) {
-            let recording = self.recognise(&input);
+        let mut files = vec![None; inputs.len()];
+        for (input, file) in inputs.iter().zip(&mut files) {
+            let recording = self.recognise(input);
             if skipping && known.contains(&(recording.input.clone(), recording.fingerprint.clone())) {
                 continue;
             }
             // A file that is not listed can only go by its name.
-            let stem = if has_unlisted_extension(&input) { &unlisted_stems } else { &stems }.stem(&input);
+            let stem = if has_unlisted_extension(input) { &unlisted_stems } else { &stems }.stem(input);
             let unlisted = stem.with_added_extension(self.extension);
             if skipping && self.track.is_none() && self.is_unlisted(&unlisted) && taken.insert(key(&unlisted))
             {
@@ -82,7 +83,7 @@ impl OutputFolder {
                 let _ = self.note(recording, &unlisted);
                 continue;
             }
-            let stem = stems.stem(&input);
+            let stem = stems.stem(input);
             let usual = stem.with_added_extension(self.extension);
             let mut name = usual.clone();
             let number = numbers.entry(key(&usual)).or_insert(1);
@@ -95,10 +96,10 @@ impl OutputFolder {
                 tracing::warn!("{input}: {usual} is of another recording, so this one goes to {name}");
             }
             taken.insert(key(&name));
-            self.planned.push((recording, name));
-            inputs.push(input);
+            *file = Some(self.path.join(&name));
+            self.planned.insert(name, recording);
         }
-        self.planned.iter().map(|(_, name)| self.path.join(name)).collect()
+        files
     }
 
     fn recognise(&self, input: &Input) -> Recording {
@@ -140,9 +141,10 @@ impl OutputFolder {
         file.strip_prefix(&self.path).is_ok_and(|name| self.finished.contains_key(&text(name)))
     }
 
-    pub fn note_finished(&self, index: usize) -> Result<()> {
-        let (recording, name) = &self.planned[index];
-        self.note(recording.clone(), name).with_context(|| self.path.join(SOURCES).display().to_string())
+    pub fn note_finished(&self, file: &Path) -> Result<()> {
+        let name = file.strip_prefix(&self.path)?;
+        self.note(self.planned[name].clone(), name)
+            .with_context(|| self.path.join(SOURCES).display().to_string())
     }
 
     fn note(&self, recording: Recording, name: &Path) -> io::Result<()> {

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use transcribe::output::{self, TextWriter, label, without_nulls};
+use transcribe::output::{self, Layout, label, without_nulls};
 use transcribe::{Error, Event, Model, Options, SAMPLE_RATE, Segment, Timestamps, Timings, Transcript};
 
 use super::format::Format;
 use super::inputs::Input;
+use super::text_printer::TextPrinter;
 
 /// What is being run.
 pub struct RunInfo<'a> {
@@ -17,6 +18,7 @@ pub struct RunInfo<'a> {
     pub model_path: &'a Path,
     pub inputs: &'a [Input],
     pub options: &'a Options,
+    pub layout: Layout,
     pub load_time: Duration,
 }
 
@@ -34,9 +36,7 @@ pub struct Printer<'a, W> {
     format: Format,
     run: &'a RunInfo<'a>,
     pub out: W,
-    text: TextWriter,
-    /// Give each segment a line, since a progress bar would wipe out an unfinished one.
-    pub whole_lines: bool,
+    text: TextPrinter,
 }
 
 /// In milliseconds, to one decimal.
@@ -45,18 +45,15 @@ pub fn milliseconds(time: Duration) -> f64 {
 }
 
 impl<'a, W: Write> Printer<'a, W> {
-    pub fn new(format: Format, run: &'a RunInfo, mut out: W) -> io::Result<Self> {
+    pub fn new(format: Format, run: &'a RunInfo, text: TextPrinter, mut out: W) -> io::Result<Self> {
         if format == Format::BatchJsonl {
             writeln!(out, "{}", json!({ "type": "batch_header", "load_ms": milliseconds(run.load_time) }))?;
         }
-        Ok(Self { format, run, out, text: TextWriter::default(), whole_lines: false })
+        Ok(Self { format, run, out, text })
     }
 
     pub fn print(&mut self, index: usize, event: &Event) -> io::Result<()> {
         match event {
-            Event::Segment(segment) if self.format == Format::Text && self.whole_lines => {
-                writeln!(self.out, "{}{}", label(segment), segment.text)?
-            }
             Event::Segment(segment) if self.format == Format::Text => {
                 write!(self.out, "{}", self.text.next(segment))?
             }
@@ -78,13 +75,15 @@ impl<'a, W: Write> Printer<'a, W> {
     ) -> io::Result<()> {
         let file = self.run.inputs[index].path.to_string_lossy();
         let count = self.run.inputs.len();
-        self.text = TextWriter::default();
         match self.format {
-            // With several inputs, even a failed one keeps its line.
-            Format::Text if !self.whole_lines && (transcript.is_some() || count > 1) => writeln!(self.out),
-            Format::Text => Ok(()),
-            Format::Srt => write!(self.out, "{}", transcript.map(output::srt).unwrap_or_default()),
-            Format::Vtt => write!(self.out, "{}", transcript.map(output::vtt).unwrap_or_default()),
+            Format::Text => write!(self.out, "{}", self.text.finish(transcript.is_some())),
+            Format::Srt | Format::Vtt => {
+                let layout = Layout { times: false, ..self.run.layout };
+                let render = |transcript| output::render_with(transcript, self.format.extension(), &layout);
+                let subtitles = transcript.map(render).transpose().map_err(io::Error::other)?;
+                write!(self.out, "{}", subtitles.unwrap_or_default())
+            }
+            Format::Tsv => write!(self.out, "{}", transcript.map(output::tsv).unwrap_or_default()),
             Format::Rttm => {
                 let name = self.run.inputs[index].relative.file_stem().unwrap_or_default().to_string_lossy();
                 write!(
@@ -93,7 +92,7 @@ impl<'a, W: Write> Printer<'a, W> {
                     transcript.map(|transcript| output::rttm(&name, transcript)).unwrap_or_default()
                 )
             }
-            Format::Json => self.object(
+            Format::Json | Format::Jsonl => self.object(
                 &file,
                 output::json(transcript.unwrap_or(&Transcript::default())),
                 error.map(Error::to_string),

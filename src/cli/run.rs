@@ -1,19 +1,19 @@
 //! The main command: transcribe the inputs, and print or write the results.
 
-use std::io::{self, IsTerminal, Stdout, Write};
+use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use transcribe::{Audio, Cancel, Error, Event, Options, Session, StreamOptions, Timestamps, gates};
+use transcribe::{Audio, Cancel, Error, Event, Options, Session, Timestamps, gates};
 
 use super::args::{Misuse, RunArgs};
 use super::format::Format;
 use super::inputs::{self, Input};
 use super::live::{Display, Streaming};
-use super::printer::{Printer, RunInfo};
-use super::progress::Progress;
+use super::printer::RunInfo;
+use super::results::Results;
 use super::saving::Destination;
 
 const LIVE_CHUNK_MS: usize = 80;
@@ -46,34 +46,43 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
         args.partial_interval_ms.is_none() || args.stream_chunk_ms > 0 || microphone.is_some(),
         Misuse("--partial-interval-ms needs --stream-chunk-ms".into())
     );
+    ensure!(
+        args.endpoint_ms.is_none() || args.stream_chunk_ms > 0 || microphone.is_some(),
+        Misuse("--endpoint-ms is for live speech, and needs --stream-chunk-ms".into())
+    );
     let paths = if names_none { &["microphone".into()] } else { &args.audio[..] };
     let mut inputs = inputs::gather(paths, args.batch.as_deref())?;
     // A mistyped name must not start a download that nobody asked for.
-    let is_missing = |input: &Input| input.path != Path::new("-") && !input.path.exists();
-    if let Some(first) = inputs.first()
-        && args.engine.model.is_none()
+    if args.engine.model.is_none()
         && !names_none
-        && inputs.iter().all(is_missing)
+        && inputs.iter().all(|input| inputs::is_missing(&input.path))
+        && let Some(Input { path, .. }) = inputs.first()
     {
-        bail!("{}: there is no such recording", first.path.display());
+        bail!(
+            "{}: {}",
+            path.display(),
+            inputs::url_refusal(path).unwrap_or("there is no such recording".into())
+        );
     }
     let mut options = args.decoding.options()?;
-    let destination = Destination::plan(args, &mut inputs, args.engine.model(&options)?)?;
-    let printed = args.named_format().unwrap_or(Format::Text);
-    let formats = [printed].into_iter().chain(destination.as_ref().map(|destination| destination.format));
-    let subtitles = formats.into_iter().any(|format| matches!(format, Format::Srt | Format::Vtt));
-    check(args, &inputs, subtitles && !destination.as_ref().is_some_and(Destination::is_folder))?;
+    let destinations = Destination::plan(args, &mut inputs, args.engine.model(&options)?)?;
+    let prints = !destinations.iter().any(Destination::is_folder);
+    let printed = prints.then(|| args.named_format().unwrap_or(Format::Text));
+    check_inputs(args, &inputs)?;
+    check_formats(args, &inputs, printed, &destinations)?;
+    let mut formats = printed.into_iter().chain(destinations.iter().map(|destination| destination.format));
+    let needs_word_times = args.layout().times || formats.any(Format::is_subtitles);
 
     let started = Instant::now();
     let mut session = args.engine.session(&options)?;
     let model = session.model().clone();
-    if subtitles && model.times_words() && options.timestamps == Timestamps::Auto {
+    if needs_word_times && model.times_words() && options.timestamps == Timestamps::Auto {
         options.timestamps = Timestamps::Word;
     }
     let chunk_ms =
         if microphone.is_some() && args.stream_chunk_ms == 0 { LIVE_CHUNK_MS } else { args.stream_chunk_ms };
     if chunk_ms > 0 {
-        StreamOptions::default().check(&model, &options)?;
+        args.stream_options().check(&model, &options)?;
     }
     args.decoding.load_speaker_model(&model, &options)?;
     let load_time = started.elapsed();
@@ -90,17 +99,14 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
         model_path: args.engine.model(&options)?,
         inputs: &inputs,
         options: &options,
+        layout: args.layout(),
         load_time,
     };
-    let mut results = Results::new(&run, printed, destination, chunk_ms > 0)?;
+    let mut results = Results::new(&run, printed, destinations, chunk_ms > 0)?;
     let recordings = inputs.iter().map(|input| microphone.take().map_or_else(|| open(input), Ok));
     let finished = if chunk_ms > 0 {
-        let display = results.screen.as_ref().map_or(Display::Nothing, |_| Display::for_format(printed));
-        let mut settings = StreamOptions::default();
-        if let Some(ms) = args.partial_interval_ms {
-            settings.partial_interval = f64::from(ms) / 1e3;
-        }
-        let streaming = Streaming { chunk_ms, options: settings, display };
+        let display = printed.map_or(Display::Nothing, Display::for_format);
+        let streaming = Streaming { chunk_ms, options: args.stream_options(), display };
         let mut wanted =
             recordings.enumerate().take_while(|(index, _)| *index == 0 || !options.cancel.is_cancelled());
         wanted.try_for_each(|(index, audio)| {
@@ -109,7 +115,7 @@ pub fn transcribe(args: &RunArgs, microphone: Option<(Audio, Cancel)>) -> Result
     } else {
         each_event(&mut session, args, recordings, &options, |index, event| results.take(index, &event))
     };
-    let is_whole = results.finish()?;
+    let is_whole = results.finish();
     finished.map(|()| is_whole)
 }
 
@@ -122,20 +128,44 @@ pub fn listen(args: &RunArgs) -> Result<bool> {
 #[cfg(not(feature = "microphone"))]
 pub fn listen(_: &RunArgs) -> Result<bool> {
     anyhow::bail!(
-        "this build has no microphone support: install it with --features microphone, or pipe PCM in with --raw --stream-chunk-ms 80 -"
+        "this build has no microphone support: in the source folder, run `cargo install --path . --features microphone`; or on Linux, `arecord -q -t raw -f S16_LE -r 16000 | transcribe-cli --raw --stream-chunk-ms 80 -`"
     )
 }
 
-fn check(args: &RunArgs, inputs: &[Input], subtitles_in_one: bool) -> Result<()> {
+fn check_inputs(args: &RunArgs, inputs: &[Input]) -> Result<()> {
     let stdin_reads = args.repeat * inputs.iter().filter(|input| input.path == Path::new("-")).count();
     ensure!(stdin_reads <= 1, Misuse("stdin can be read only once".into()));
     ensure!(args.repeat == 1 || args.stream_chunk_ms == 0, Misuse("a stream cannot be repeated".into()));
     ensure!(args.dump_dir.is_none() || inputs.len() == 1, Misuse("--dump-dir takes one recording".into()));
-    ensure!(
-        !subtitles_in_one || inputs.len() == 1,
-        Misuse("subtitles for several recordings need --output-dir".into())
-    );
     Ok(())
+}
+
+fn check_formats(
+    args: &RunArgs,
+    inputs: &[Input],
+    printed: Option<Format>,
+    destinations: &[Destination],
+) -> Result<()> {
+    ensure!(
+        args.format.len() <= 1 || printed.is_none(),
+        Misuse("only one format can be printed; give -o for each file, or --output-dir".into())
+    );
+    let layout = args.layout();
+    let files = destinations.iter().filter(|destination| !destination.is_folder());
+    for format in printed.into_iter().chain(files.map(|file| file.format)).filter(|_| inputs.len() > 1) {
+        let is_timed =
+            format.is_subtitles() || format == Format::Tsv || format == Format::Text && layout.times;
+        ensure!(
+            !is_timed,
+            Misuse("subtitles, tables and timed text for several recordings need --output-dir".into())
+        );
+    }
+    let formats =
+        Vec::from_iter(printed.into_iter().chain(destinations.iter().map(|destination| destination.format)));
+    let has_subtitles = formats.iter().any(|format| format.is_subtitles());
+    Ok(layout
+        .check(has_subtitles, formats.contains(&Format::Text))
+        .map_err(|error| Misuse(error.to_string()))?)
 }
 
 /// The first Ctrl-C keeps what is done; a second does not wait for that.
@@ -171,103 +201,4 @@ fn each_event(
         handle(index, event).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     })?;
     flow.break_value().map_or(Ok(()), Err)
-}
-
-/// Takes events to the screen and to files.
-struct Results<'a> {
-    run: &'a RunInfo<'a>,
-    screen: Option<Printer<'a, Stdout>>,
-    saved: Option<(Destination, Printer<'a, Vec<u8>>)>,
-    progress: Progress,
-    finished_inputs: usize,
-    /// How many inputs were transcribed whole, and saved.
-    whole_inputs: usize,
-    any_transcript: bool,
-}
-
-impl<'a> Results<'a> {
-    fn new(
-        run: &'a RunInfo,
-        printed: Format,
-        destination: Option<Destination>,
-        is_live: bool,
-    ) -> Result<Self> {
-        let progress = Progress::new(run.inputs.len(), is_live);
-        let prints = destination.as_ref().is_none_or(|destination| !destination.is_folder());
-        let mut screen = prints.then(|| Printer::new(printed, run, io::stdout())).transpose()?;
-        if let Some(screen) = &mut screen {
-            screen.whole_lines = progress.shares_screen() || is_live && io::stdout().is_terminal();
-        }
-        let buffer = destination
-            .as_ref()
-            .map(|destination| Printer::new(destination.format, run, Vec::new()))
-            .transpose()?;
-        Ok(Self {
-            run,
-            screen,
-            saved: destination.zip(buffer),
-            progress,
-            finished_inputs: 0,
-            whole_inputs: 0,
-            any_transcript: false,
-        })
-    }
-
-    fn take(&mut self, index: usize, event: &Event) -> Result<()> {
-        if let Event::Progress { done, total } = *event {
-            self.progress.advance(index, done, total);
-            return Ok(());
-        }
-        if let Some((_, buffer)) = &mut self.saved {
-            buffer.print(index, event)?;
-            self.any_transcript |= matches!(event, Event::Segment(_));
-        }
-        if let Some(screen) = &mut self.screen {
-            match self.progress.suspend(|| screen.print(index, event)) {
-                // A reader that has left must not cost the file.
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe && self.saved.is_some() => {
-                    self.screen = None
-                }
-                printed => printed?,
-            }
-        }
-        let Event::Finished(result) = event else { return Ok(()) };
-        self.finished_inputs += 1;
-        let has_transcript = matches!(result, Ok(_) | Err(Error::Incomplete(_)));
-        self.any_transcript |= has_transcript;
-        let mut problems = Vec::from_iter(result.as_ref().err().map(Error::to_string));
-        if let Some((destination, buffer)) =
-            self.saved.as_mut().filter(|(destination, _)| destination.is_folder())
-        {
-            let bytes = std::mem::take(&mut buffer.out);
-            let saved = self
-                .progress
-                .suspend(|| has_transcript.then(|| destination.save(index, &bytes, result.is_ok())));
-            problems.extend(saved.and_then(Result::err).map(|error| format!("{error:#}")));
-        }
-        if problems.is_empty() {
-            self.whole_inputs += 1;
-        }
-        for problem in problems {
-            self.progress
-                .suspend(|| tracing::error!("error: {}: {problem}", self.run.inputs[index].path.display()));
-        }
-        Ok(())
-    }
-
-    /// Whether every input was transcribed whole.
-    fn finish(self) -> Result<bool> {
-        let is_whole = self.whole_inputs == self.run.inputs.len();
-        drop(self.progress);
-        let left = self.run.inputs.len() - self.finished_inputs;
-        if left > 0 && self.run.options.cancel.is_cancelled() {
-            tracing::error!("error: cancelled before {left} of {} inputs", self.run.inputs.len());
-        }
-        if let Some((destination, buffer)) =
-            self.saved.filter(|(destination, _)| !destination.is_folder() && self.any_transcript)
-        {
-            destination.save(0, &buffer.out, is_whole)?;
-        }
-        Ok(is_whole)
-    }
 }

@@ -1,4 +1,4 @@
-//! Where results are written: one file, or a file for each recording. None is ever half written, no
+//! Where results are written: to one file, or to a file for each recording. None is ever half written, no
 //! recording is replaced, and an incomplete result never passes for a finished one.
 
 use std::collections::HashSet;
@@ -15,49 +15,54 @@ use super::output_folder::OutputFolder;
 
 pub struct Destination {
     pub format: Format,
-    /// One for all the inputs, or one for each.
-    files: Vec<PathBuf>,
+    /// One for all the inputs, or one for each. An input whose file is finished has none.
+    files: Vec<Option<PathBuf>>,
     folder: Option<OutputFolder>,
+    /// Whether its lines of JSON become one array.
+    is_array: bool,
 }
 
 impl Destination {
-    /// Also drops the inputs that are finished, if the caller asked for that.
-    pub fn plan(args: &RunArgs, inputs: &mut Vec<Input>, model: &Path) -> Result<Option<Self>> {
+    /// Also drops the inputs whose files are all finished, if the caller asked for that.
+    pub fn plan(args: &RunArgs, inputs: &mut Vec<Input>, model: &Path) -> Result<Vec<Self>> {
         let is_folder =
             |path: &&PathBuf| path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
-        let folder = args.output_dir.as_ref().or(args.output.as_ref().filter(is_folder));
-        ensure!(folder.is_some() || !args.skip_existing, Misuse("--skip-existing needs --output-dir".into()));
+        let (mut folders, files): (Vec<_>, Vec<_>) = args.output.iter().partition(is_folder);
+        folders.extend(&args.output_dir);
+        ensure!(
+            !args.skip_existing || !folders.is_empty() && files.is_empty(),
+            Misuse("--skip-existing needs --output-dir".into())
+        );
         let sources =
             inputs.iter().map(|input| input.path.as_path()).chain([model]).chain(args.batch.as_deref());
         let sources = sources.chain(args.decoding.vocabulary.iter().map(Path::new));
         let sources: HashSet<_> = sources.filter_map(|path| path.canonicalize().ok()).collect();
-        let destination = match (folder, &args.output) {
-            (Some(path), _) => {
-                let format = args.format.unwrap_or(Format::Text);
+
+        let mut destinations = Vec::new();
+        for path in folders {
+            for &format in if args.format.is_empty() { &[Format::Text][..] } else { &args.format } {
                 let mut folder = OutputFolder::open(path, format.extension(), args.track.clone())?;
-                Self { format, files: folder.assign(inputs, args.skip_existing), folder: Some(folder) }
-            }
-            (None, Some(file)) => {
-                refuse_to_replace(file, &sources)?;
-                let parent = std::path::absolute(file)?.with_file_name("");
-                ensure!(parent.is_dir(), "{}: there is no such folder to write to", parent.display());
-                Self { format: format_of(file, args)?, files: vec![file.clone()], folder: None }
-            }
-            (None, None) => return Ok(None),
-        };
-        let mut parents = HashSet::new();
-        for file in &destination.files {
-            refuse_to_replace(file, &sources)?;
-            refuse_to_replace(&partial(file), &sources)?;
-            ensure!(!file.is_dir(), "{}: a folder is in the way of the output", file.display());
-            // A pipe or a device is written to where it is.
-            if file.is_file() || !file.exists() {
-                parents
-                    .insert(file.canonicalize().or_else(|_| std::path::absolute(file))?.with_file_name(""));
+                let files = folder.assign(inputs, args.skip_existing);
+                destinations.push(Self { format, files, folder: Some(folder), is_array: false });
             }
         }
-        parents.iter().try_for_each(|parent| try_writing(parent))?;
-        Ok(Some(destination))
+        if args.skip_existing {
+            drop_finished(inputs, &mut destinations);
+        }
+        for file in files {
+            refuse_to_replace(file, &sources)?;
+            let parent = std::path::absolute(file)?.with_file_name("");
+            ensure!(parent.is_dir(), "{}: there is no such folder to write to", parent.display());
+            let is_array = Format::of_file(file) == Some(Format::Json) && args.names_many();
+            destinations.push(Self {
+                format: format_of(file, args)?,
+                files: vec![Some(file.clone())],
+                folder: None,
+                is_array,
+            });
+        }
+        check_files(destinations.iter().flat_map(|destination| &destination.files).flatten(), &sources)?;
+        Ok(destinations)
     }
 
     pub fn is_folder(&self) -> bool {
@@ -67,10 +72,12 @@ impl Destination {
     /// Writes the file with this number. An incomplete result goes to `NAME.partial.EXT` if it could
     /// be mistaken for, or would replace, a finished one.
     pub fn save(&self, index: usize, bytes: &[u8], is_whole: bool) -> Result<()> {
-        let file = &self.files[index];
+        let Some(file) = &self.files[index] else { return Ok(()) };
+        let bytes = if self.is_array { &as_array(bytes) } else { bytes };
         // A recording can be called `talk.partial.wav`.
         let is_another_s = |path: &PathBuf| {
-            self.files.contains(path) || self.folder.as_ref().is_some_and(|folder| folder.is_finished(path))
+            self.files.iter().flatten().any(|file| file == path)
+                || self.folder.as_ref().is_some_and(|folder| folder.is_finished(path))
         };
         let mut names = std::iter::successors(Some(partial(file)), |name| Some(partial(name)));
         let partial = names.find(|name| !is_another_s(name)).unwrap_or_default();
@@ -82,11 +89,44 @@ impl Destination {
         if aside {
             tracing::warn!("what could be had is in {}", partial.display());
         } else if let Some(folder) = &self.folder {
-            folder.note_finished(index)?;
+            folder.note_finished(file)?;
             let _ = fs::remove_file(partial);
         }
         Ok(())
     }
+}
+
+fn drop_finished(inputs: &mut Vec<Input>, folders: &mut [Destination]) {
+    fn keep<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+        let mut is_kept = is_kept.iter();
+        items.retain(|_| is_kept.next() == Some(&true));
+    }
+    let is_wanted =
+        Vec::from_iter((0..inputs.len()).map(|i| folders.iter().any(|folder| folder.files[i].is_some())));
+    keep(inputs, &is_wanted);
+    folders.iter_mut().for_each(|folder| keep(&mut folder.files, &is_wanted));
+}
+
+/// Finds out before the work whether they can all be written.
+fn check_files<'a>(files: impl Iterator<Item = &'a PathBuf>, sources: &HashSet<PathBuf>) -> Result<()> {
+    let mut places = HashSet::new();
+    for file in files {
+        refuse_to_replace(file, sources)?;
+        refuse_to_replace(&partial(file), sources)?;
+        ensure!(!file.is_dir(), "{}: a folder is in the way of the output", file.display());
+        // A pipe or a device is written to where it is.
+        if file.is_file() || !file.exists() {
+            let is_new = places.insert(file.canonicalize().or_else(|_| std::path::absolute(file))?);
+            ensure!(is_new, Misuse(format!("two outputs would go to {}", file.display())));
+        }
+    }
+    let parents = HashSet::<_>::from_iter(places.iter().filter_map(|place| place.parent()));
+    parents.into_iter().try_for_each(try_writing)
+}
+
+fn as_array(lines: &[u8]) -> Vec<u8> {
+    let objects = Vec::from_iter(lines.trim_ascii().split(|&byte| byte == b'\n'));
+    [b"[\n", &objects.join(&b",\n"[..])[..], b"\n]\n"].concat()
 }
 
 fn partial(file: &Path) -> PathBuf {
@@ -97,8 +137,9 @@ fn format_of(file: &Path, args: &RunArgs) -> Result<Format> {
     let unnamed = file.extension().is_none().then_some(Format::Text);
     let unknown = || {
         Misuse(format!(
-            "{}: the extension is none of txt, json, srt, vtt and rttm; name a format with --format",
-            file.display()
+            "{}: the extension is none of {}; name a format with --format",
+            file.display(),
+            Format::OF_FILES.map(Format::extension).join(", ")
         ))
     };
     Ok(Format::of_file(file).or(args.named_format()).or(unnamed).ok_or_else(unknown)?)
@@ -118,7 +159,7 @@ fn refuse_to_replace(file: &Path, sources: &HashSet<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// Finds out before the work whether a file can be made in `folder`, or in the part of it that exists.
+/// Whether a file can be made in `folder`, or in the part of it that exists.
 fn try_writing(folder: &Path) -> Result<()> {
     let existing = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(folder);
     let trial = tempfile::tempfile_in(existing).and_then(|mut file| file.write_all(b"\n"));

@@ -13,7 +13,7 @@ use super::time_slicer::Priority;
 use super::wait::block_on;
 use super::worker::{Task, TaskOutcome};
 use crate::error::{Error, Result};
-use crate::models::{Embedder, Input, Labeller, Recognizer, Settings, SpeakerModel};
+use crate::models::{Embedder, Input, Labeller, Recognizer, ScriptConverter, Settings, SpeakerModel};
 use crate::options::Options;
 
 pub struct Dispatcher {
@@ -42,7 +42,10 @@ impl Dispatcher {
     }
 
     pub fn new_recognizer(&self) -> Result<Box<dyn Recognizer>> {
-        let recognizer = self.model.family().clone().recognizer(self.settings.clone())?;
+        let mut recognizer = self.model.family().clone().recognizer(self.settings.clone())?;
+        if let Some(script) = self.settings.options.chinese_script {
+            recognizer = Box::new(ScriptConverter::new(recognizer, script)?);
+        }
         Ok(match self.speaker_model.clone() {
             Some(model) => Box::new(Embedder { recognizer, model }),
             None => recognizer,

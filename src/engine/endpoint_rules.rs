@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use crate::audio::{Chunk, FRAME, LONG_PAUSE, SHORTEST_PAUSE, samples, seconds};
 use crate::models::LOOKAHEAD;
+use crate::options::StreamOptions;
 
-/// A pause this long ends an utterance at once.
-const FINAL_PAUSE: usize = samples(0.7);
-/// The next word may have begun unnoticed, so the next utterance shares this much of that pause.
+/// The next word may have begun unnoticed, so the next utterance shares this much of the pause that ends one.
 const SHARED: usize = 4 * FRAME;
 /// Lengths of an utterance in seconds, with a shorter pause that then ends it. Such a cut is made
 /// [`LOOKAHEAD`] later, when it can be told whether the sentence goes on.
@@ -30,12 +29,12 @@ impl Cut {
 }
 
 /// Where the open utterance ends, if it has.
-pub fn utterance_end(buffer: &Chunk, ends_at_pauses: bool) -> Option<Cut> {
-    if ends_at_pauses && buffer.speech().trailing_pause() >= FINAL_PAUSE {
+pub fn utterance_end(buffer: &Chunk, options: &StreamOptions) -> Option<Cut> {
+    if options.ends_at_pauses && buffer.speech().trailing_pause() >= samples(options.endpoint_pause) {
         return Some(Cut { end: buffer.len(), next: analysed(buffer) - SHARED });
     }
     // If the caller ends utterances itself, only the last rule applies.
-    let rules = if ends_at_pauses { &SHORT_PAUSES[..] } else { &SHORT_PAUSES[1..] };
+    let rules = if options.ends_at_pauses { &SHORT_PAUSES[..] } else { &SHORT_PAUSES[1..] };
     let is_enough = |pause: &Range<usize>| {
         rules.iter().any(|&(length, least)| pause.start >= samples(length) && pause.len() >= samples(least))
     };
@@ -47,9 +46,9 @@ pub fn utterance_end(buffer: &Chunk, ends_at_pauses: bool) -> Option<Cut> {
 }
 
 /// During a pause: in how many seconds it will end the utterance, if it lasts.
-pub fn until_endpoint(buffer: &Chunk) -> Option<f64> {
+pub fn until_endpoint(buffer: &Chunk, options: &StreamOptions) -> Option<f64> {
     let pause = buffer.speech().trailing_pause();
-    (pause >= SHORTEST_PAUSE).then(|| seconds(FINAL_PAUSE.saturating_sub(pause)))
+    (pause >= SHORTEST_PAUSE).then(|| seconds(samples(options.endpoint_pause).saturating_sub(pause)))
 }
 
 /// The best cut in the latest audio.

@@ -100,7 +100,8 @@ impl Endpointer {
         Ok(Self {
             recognizer: Some(dispatcher.new_recognizer()?),
             resampler: Resampler::new(options.sample_rate)?,
-            vad: (!dispatcher.settings.options.plain).then(Vad::default),
+            vad: (!dispatcher.settings.options.plain)
+                .then(|| Vad::new(dispatcher.settings.options.vad_sensitivity)),
             dispatcher,
             options,
             replies,
@@ -193,7 +194,7 @@ impl Endpointer {
             }
             Some(_) if is_full => Some(endpoint_rules::forced(&self.buffer)),
             Some(_) if options.plain => None,
-            Some(_) => endpoint_rules::utterance_end(&self.buffer, self.options.ends_at_pauses),
+            Some(_) => endpoint_rules::utterance_end(&self.buffer, &self.options),
         };
         match cut {
             Some(cut) => self.close(cut),
@@ -223,7 +224,7 @@ impl Endpointer {
         let since_last = seconds(self.buffer.len() - utterance.len_at_last_partial);
         let is_due = since_last >= self.options.partial_interval - 1e-6 && self.lag < BEHIND;
         // In a pause that may end the utterance, a partial must not hold up the final text.
-        let until_endpoint = endpoint_rules::until_endpoint(&self.buffer);
+        let until_endpoint = endpoint_rules::until_endpoint(&self.buffer, &self.options);
         is_due
             && (!self.options.ends_at_pauses
                 || until_endpoint.is_none_or(|left| self.lag + utterance.last_partial_took <= left))

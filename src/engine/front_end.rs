@@ -16,7 +16,7 @@ use super::front_end_threads::FrontEndThreads;
 use super::slots::Slots;
 use super::time_slicer::Priority;
 use super::worker::TaskOutcome;
-use crate::audio::{Audio, Chunk, Cutter, samples, seconds};
+use crate::audio::{Audio, Chunk, Cutter, Vad, samples, seconds};
 use crate::error::{Result, catch_panic};
 use crate::models::{Input, InputKind, LOOKAHEAD, Recognizer};
 use crate::transcript::{Gap, GapKind, Timings};
@@ -89,7 +89,9 @@ impl FrontEnd {
         let options = &self.dispatcher.settings.options;
         match options.plain {
             true => Cutter::plain(audio, model.capabilities().longest_input),
-            false => Cutter::new(audio, model.family().chunk_lengths(options)),
+            false => {
+                Cutter::new(audio, model.family().chunk_lengths(options), Vad::new(options.vad_sensitivity))
+            }
         }
     }
 

@@ -59,6 +59,11 @@ impl StreamOptions {
             Unsupported,
             "the interval between partials cannot be negative"
         );
+        ensure!(
+            (0.2..=5.0).contains(&self.endpoint_pause),
+            Unsupported,
+            "the pause that ends an utterance must be from 0.2 to 5 s"
+        );
         Resampler::new(self.sample_rate).map(drop)
     }
 }
@@ -118,6 +123,8 @@ fn check_ranges(options: &Options) -> Result<()> {
         Unsupported,
         "a vocabulary has at most {MAX_TERMS} terms of at most {MAX_TERM_BYTES} bytes"
     );
+    let sensitivity = options.vad_sensitivity.unwrap_or_default();
+    ensure!((0.0..=1.0).contains(&sensitivity), Unsupported, "the VAD's sensitivity must be from 0 to 1");
     ensure!(*beam_size <= MAX_BEAMS, Unsupported, "the beam size must be at most {MAX_BEAMS}");
     ensure!((0.0..=2.0).contains(temperature), Unsupported, "the temperature must be from 0 to 2");
     ensure!(*max_tokens != Some(0), Unsupported, "the token limit must be at least 1");
@@ -146,7 +153,10 @@ fn check_speakers(Options { speakers, speaker_names: names, .. }: &Options) -> R
 fn check_combinations(model: &Model, options: &Options) -> Result<()> {
     let is_biased = !options.vocabulary.is_empty() && model.capabilities().vocabulary == VocabularyUse::Bias;
     let is_sampled = options.temperature > 0.0;
+    let writes_chinese = !options.translate && matches!(options.language.as_deref(), Some("zh" | "yue"));
     let conflicts = [
+        (options.chinese_script.is_some() && !writes_chinese, "a Chinese script is only for text in Chinese"),
+        (options.plain && options.vad_sensitivity.is_some(), "plain decoding has no VAD"),
         (is_biased && is_sampled, "a vocabulary needs a temperature of 0"),
         (is_biased && options.beam_size == 1, "a vocabulary needs a beam size of at least 2"),
         (options.beam_size > 1 && is_sampled, "a beam size above 1 needs a temperature of 0"),

@@ -147,7 +147,7 @@ pub fn default_model(options: &Options) -> Result<&'static str> {
     ensure!(
         is_among(WHISPER_LANGUAGES),
         Unsupported,
-        "no default model knows the language {language:?}; give a code such as en or zh"
+        "no default model knows the language {language:?}; give a name or a code, such as German or de"
     );
     Ok(if options.translate { "whisper-small" } else { "whisper-large-v3-turbo" })
 }

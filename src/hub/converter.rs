@@ -37,7 +37,7 @@ pub fn run(hub: &Hub, source: &Path, scratch: &Path, mut progress: impl FnMut(u6
         .stderr(File::create(&log).map_err(Error::in_file(&log))?);
     let mut child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => failure(format!(
-            "{PROGRAM} is not on the PATH; pip install the transcribe-gguf wheel, or ./converter in the source"
+            "{PROGRAM} is not on the PATH; in the source folder, run `pip install ./converter`"
         )),
         _ => failure(format!("{PROGRAM} does not start: {error}")),
     })?;

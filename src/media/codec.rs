@@ -26,7 +26,7 @@ impl Codec {
     pub fn new(parameters: &AudioCodecParameters, own_name: Option<&str>) -> Result<Self, Error> {
         let mut parameters = parameters.clone();
         let opened = if parameters.codec == CODEC_ID_OPUS {
-            parameters.extra_data.as_deref().and_then(Self::opus).ok_or("its header is damaged".into())
+            parameters.extra_data.as_deref().and_then(Self::opus)
         } else {
             if parameters.codec == CODEC_ID_AAC {
                 parameters.extra_data = parameters.extra_data.map(without_band_replication);
@@ -34,16 +34,16 @@ impl Codec {
             // An MP3's count of frames would also trim away any file that is joined to its end.
             let options = AudioDecoderOptions::default().gapless(parameters.codec != CODEC_ID_MP3);
             let codec = symphonia::default::get_codecs().make_audio_decoder(&parameters, &options);
-            codec.map(Self::Symphonia).map_err(|error| error.to_string())
+            codec.map(Self::Symphonia).ok()
         };
         let name = match parameters.codec {
-            CODEC_ID_AAC => "a kind of AAC",
+            CODEC_ID_AAC => "an unusual kind of AAC",
             CODEC_ID_AC3 => "AC-3",
             CODEC_ID_AC4 => "AC-4",
             CODEC_ID_DCA => "DTS",
             CODEC_ID_EAC3 => "E-AC-3",
             CODEC_ID_MONKEYS_AUDIO => "Monkey's Audio",
-            CODEC_ID_OPUS => "Opus",
+            CODEC_ID_OPUS => "Opus, with a damaged header",
             CODEC_ID_SPEEX => "Speex",
             CODEC_ID_TRUEHD => "TrueHD",
             CODEC_ID_TTA => "TTA",
@@ -51,7 +51,7 @@ impl Codec {
             CODEC_ID_WMA => "WMA",
             _ => own_name.unwrap_or("in an unknown codec"),
         };
-        opened.map_err(|reason: String| Error::Audio(format!("the sound is {name} ({reason})")))
+        opened.ok_or_else(|| Error::Audio(format!("the sound is {name}")))
     }
 
     /// From the identification header of RFC 7845.
@@ -71,24 +71,23 @@ impl Codec {
         Some(Self::Opus { decoder, channels: channels.into(), to_skip: skip.into() })
     }
 
-    pub fn decode(&mut self, packet: &Packet) -> Result<Run, String> {
+    /// `None` if it cannot be decoded. The decoders' reasons would mean nothing to a user.
+    pub fn decode(&mut self, packet: &Packet) -> Option<Run> {
         match self {
             Self::Symphonia(decoder) => {
-                let buffer = decoder.decode(packet).map_err(|error| error.to_string())?;
+                let buffer = decoder.decode(packet).ok()?;
                 let mut samples = Vec::new();
                 buffer.copy_to_vec_interleaved(&mut samples);
-                Ok(Run { samples, channels: buffer.spec().channels().count(), rate: buffer.spec().rate() })
+                Some(Run { samples, channels: buffer.spec().channels().count(), rate: buffer.spec().rate() })
             }
             Self::Opus { decoder, channels, to_skip } => {
                 let mut samples = vec![0.0; MAX_PACKET_SAMPLES * *channels];
-                let frames = decoder
-                    .decode(&packet.data, MAX_PACKET_SAMPLES, &mut samples)
-                    .map_err(|error| error.to_string())?;
+                let frames = decoder.decode(&packet.data, MAX_PACKET_SAMPLES, &mut samples).ok()?;
                 let skipped = frames.min(*to_skip);
                 *to_skip -= skipped;
                 samples.truncate(frames * *channels);
                 samples.drain(..skipped * *channels);
-                Ok(Run { samples, channels: *channels, rate: OPUS_RATE })
+                Some(Run { samples, channels: *channels, rate: OPUS_RATE })
             }
         }
     }

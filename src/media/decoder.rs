@@ -173,22 +173,19 @@ impl Decoder {
     }
 
     fn decode(&mut self, packet: Packet, start: f64) {
-        let decode = |codec: &mut Codec| {
-            guarded(|| codec.decode(&packet)).unwrap_or_else(|| Err("malformed packet".into()))
-        };
-        let run = decode(&mut self.codec).or_else(|reason| {
+        let decode = |codec: &mut Codec| guarded(|| codec.decode(&packet)).flatten();
+        let run = decode(&mut self.codec).or_else(|| {
             // MP3 files of different rates can be joined end to end, and each needs its own decoder.
             let demuxer = self.demuxer.as_ref().filter(|demuxer| demuxer.name() == "mp3");
-            let (_, mut fresh) =
-                demuxer.and_then(|demuxer| demuxer.open(&Track::new(0)).ok()).ok_or(&reason)?;
+            let (_, mut fresh) = demuxer.and_then(|demuxer| demuxer.open(&Track::new(0)).ok())?;
             decode(&mut fresh).inspect(|_| self.codec = fresh)
         });
         let ticks = packet.dur.get().saturating_add(packet.trim_start.get());
         let stated = seconds(self.track.time_base, ticks as f64).unwrap_or(0.0);
         let before = self.timeline.position;
         match run {
-            Ok(run) => self.give(Decoded::Run(run)),
-            Err(cause) => self.give_damage(stated.min(1.0), cause),
+            Some(run) => self.give(Decoded::Run(run)),
+            None => self.give_damage(stated.min(1.0), "its sound cannot be decoded there".into()),
         }
         self.reached = start + stated.max(self.timeline.position - before);
         self.packets += 1;

@@ -50,9 +50,7 @@ impl Demuxer {
         match format.unwrap_or(Err(Failure::DecodeError("malformed header"))) {
             Ok(format) => Ok(Self(format)),
             Err(Failure::IoError(error)) => Err(read_failure(error)),
-            Err(error) => {
-                Err(Error::Audio(format!("not audio of a known kind, or its header is damaged ({error})")))
-            }
+            Err(_) => Err(Error::Audio("not audio of a known kind, or its header is damaged".into())),
         }
     }
 
@@ -110,7 +108,10 @@ impl Demuxer {
             Err(Failure::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof && may_end_anywhere => {
                 Next::End(None)
             }
-            Err(error) => Next::End(Some(error.to_string())),
+            Err(Failure::IoError(error)) if error.kind() != ErrorKind::UnexpectedEof => {
+                Next::End(Some(error.to_string()))
+            }
+            Err(_) => Next::End(Some("the rest cannot be read".into())),
         }
     }
 

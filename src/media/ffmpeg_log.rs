@@ -49,9 +49,12 @@ impl Listing {
         let mut listing = Self::default();
         for line in log.lines().filter_map(Line::parse) {
             if line.text.starts_with("Format not on whitelist") {
-                listing.failure = format!("{} is a playlist, or holds no sound", line.context);
+                listing.failure = "it is a playlist, or holds no sound".into();
+            } else if line.text.contains("moov atom not found") {
+                listing.failure =
+                    "its index is missing, as when a recording or a download was not finished".into();
             } else if line.is_error() && listing.failure.is_empty() {
-                listing.failure = line.text.rsplit(": ").next().unwrap_or_default().into();
+                listing.failure = "it is damaged, or no recording".into();
             } else if let Some(input) = line.text.strip_prefix("Input #0, ") {
                 listing.demuxer = input.split(", from").next().unwrap_or_default().into();
             } else if let Some(times) = line.text.strip_prefix("Duration: ") {
@@ -139,7 +142,7 @@ impl Watcher {
             let is_in_sound = line.text.contains(&self.stream);
             // In a WAV file of unknown length, the last packet is just short.
             let counts = self.stage >= self.packets_from && !["wav", "w64"].contains(&self.demuxer.as_str());
-            return counts.then(|| Finding { cause: "a packet is corrupt".into(), is_in_sound });
+            return counts.then(|| Finding { cause: "a part of it is corrupt".into(), is_in_sound });
         }
         // A decoder is named as its codec is, or like "mp3float". ffmpeg's own parts are like "aist#0:1".
         let is_demuxer = line.context == self.demuxer;
@@ -148,7 +151,7 @@ impl Watcher {
             || [&self.decoder, "aist#", "dec:", "in#"].iter().any(|name| line.context.starts_with(name));
         let is_known = is_demuxer && DAMAGE.iter().any(|words| line.text.contains(words));
         let counts = line.is_error() && is_ours && (is_known || self.stage >= self.errors_from);
-        counts.then(|| Finding { cause: line.text.into(), is_in_sound: true })
+        counts.then(|| Finding { cause: "ffmpeg finds errors in it".into(), is_in_sound: true })
     }
 }
 

@@ -7,6 +7,7 @@
 //! | `checks/`, `attempt` | Retrying a chunk until no speech is lost or invented |
 //! | `coverage`, `loops` | Telling whether a text leaves speech out, or repeats itself |
 //! | `speakers/` | CAM++, and telling by it who said what |
+//! | `script` | Simplified or traditional Chinese |
 //! | `words` | Words from tokens that have times |
 //! | `generator`, `alignment` | Text and word times from an attention decoder, for the families that have one |
 
@@ -23,6 +24,7 @@ mod moonshine;
 mod moss;
 mod parakeet;
 mod result;
+mod script;
 mod settings;
 mod speakers;
 mod whisper;
@@ -32,5 +34,6 @@ pub use family::{Capabilities, Family, Input, InputKind, LOOKAHEAD, PromptUse, R
 pub use lead_in::LeadIn;
 pub use load::load;
 pub use result::ChunkResult;
+pub use script::ScriptConverter;
 pub use settings::Settings;
 pub use speakers::{Embedder, Labeller, SpeakerModel};

@@ -1,19 +1,31 @@
-//! Transcripts as text, JSON, subtitles and RTTM, for the command line, the server and other
+//! Transcripts as text, JSON, subtitles, TSV and RTTM, for the command line, the server and other
 //! programs.
 
+mod cues;
+mod dialogue;
+mod function_words;
+mod labels;
+mod layout;
+mod paragraphs;
+mod phrasing;
 mod render;
 mod subtitles;
+mod tsv;
 
 use serde_json::{Value, json};
 
-pub use render::render;
+pub use labels::label;
+pub use layout::Layout;
+pub use paragraphs::ParagraphWriter;
+pub use render::{render, render_with, text};
 pub use subtitles::{srt, vtt};
+pub use tsv::tsv;
 
 use crate::event::StreamEvent;
 pub use crate::transcript::compression_ratio;
 use crate::transcript::{Gap, Segment, Transcript, Word, separator};
 
-/// Turns segments into running text as they arrive.
+/// Turns segments into running text, without paragraphs, as they arrive.
 #[derive(Default)]
 pub struct TextWriter {
     last: Segment,
@@ -31,11 +43,6 @@ impl TextWriter {
             }
         }
     }
-}
-
-/// The speaker's name and a colon, or `S1: ` for the first speaker; nothing if the speaker is not known.
-pub fn label(segment: &Segment) -> String {
-    segment.speaker_label().map(|label| label + ": ").unwrap_or_default()
 }
 
 /// A JSON object without the fields that are not known.
@@ -65,12 +72,6 @@ pub fn json(transcript: &Transcript) -> Value {
         object["gaps"] = transcript.gaps.iter().map(gap_json).collect();
     }
     object
-}
-
-/// All of what a [`TextWriter`] prints.
-pub fn text(transcript: &Transcript) -> String {
-    let mut writer = TextWriter::default();
-    transcript.segments.iter().map(|segment| writer.next(segment)).collect()
 }
 
 /// Who speaks when, as NIST's RTTM. `name` identifies the recording.

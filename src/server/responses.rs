@@ -166,11 +166,12 @@ pub async fn reformat(
     segments.into_iter().for_each(|segment| transcript.push(segment));
     let write = move || match format.as_str() {
         "txt" => Ok(output::text(&transcript) + "\n"),
+        "tsv" => Ok(output::tsv(&transcript)),
         "json" => Ok(output::json(&transcript).to_string() + "\n"),
         "srt" => Ok(output::srt(&transcript)),
         "vtt" => Ok(output::vtt(&transcript)),
         "rttm" => Ok(output::rttm(&name, &transcript)),
-        _ => Err(ApiError::invalid("format", "the formats are txt, json, srt, vtt and rttm")),
+        _ => Err(ApiError::invalid("format", "the formats are txt, json, srt, vtt, tsv and rttm")),
     };
     tokio::task::spawn_blocking(write).await.map_err(ApiError::internal)?
 }

@@ -28,10 +28,7 @@ pub async fn translate(State(app): Shared, request: Request) -> Result<Response,
 /// whose prompt is an instruction takes it as terms instead, so that the instruction stands.
 pub fn hinted(model: &Model, language: Option<&str>, prompt: Option<&str>, keywords: Vec<String>) -> Options {
     let mut options = Options { vocabulary: keywords, ..Options::default() };
-    options.language = language
-        .and_then(|tag| tag.split(['-', '_']).next())
-        .map(str::to_lowercase)
-        .filter(|code| !["", "auto"].contains(&code.as_str()));
+    options.set_language(language.unwrap_or_default());
     let prompt_use = model.capabilities().prompt;
     if prompt_use == PromptUse::Instruction {
         let phrases =

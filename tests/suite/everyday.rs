@@ -180,3 +180,14 @@ fn a_long_number_keeps_its_whole_time() {
     let seconds = number["end"].as_f64().unwrap() - number["start"].as_f64().unwrap();
     assert!(number["word"].as_str().unwrap().starts_with("417-386-2714") && seconds > 3.0, "{number}");
 }
+
+#[test]
+fn a_higher_sensitivity_takes_more_sound_for_speech() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    let noisy = Vec::from_iter(clip().iter().map(|sample| sample + 1.0 * (rng.f32() - 0.5)));
+    let folder = Folder::new();
+    let file = folder.wav("noisy.wav", &noisy);
+    let [low, high] =
+        ["0", "1"].map(|level| cli(["-m", &tiny(), &file, "--vad-sensitivity", level]).stdout.len());
+    assert!(low < high, "{low} and {high}");
+}

@@ -63,13 +63,17 @@ const FLAGS: &[(&str, [Outcome; 4])] = &[
         [Refused("one channel"), Refused("one channel"), Refused("one channel"), Refused("cannot stream")],
     ),
     ("--partial-interval-ms 500", [Refused("needs --stream-chunk-ms"); 4]),
+    ("--endpoint-ms 300", [Refused("needs --stream-chunk-ms"); 4]),
+    ("--vad-sensitivity 0.5", [Same; 4]),
+    ("--vad-sensitivity 2", [Refused("from 0 to 1"); 4]),
+    ("--vad-sensitivity 1 --plain", [Refused("has no VAD"); 4]),
     ("--track 2", [Refused("no audio track 2"); 4]),
 ];
 
 /// These never reach a family, and have tests of their own.
 const ELSEWHERE: &str = "--batch --batch-jsonl --format --output --output-dir --skip-existing --repeat --dump-dir \
     --list-devices --quiet --help --version --model --threads --batch-size --kernels --kv-type --backend --device \
-    --raw --raw-rate --raw-channels";
+    --raw --raw-rate --raw-channels --times --line-length --line-count";
 
 #[test]
 fn the_table_has_every_flag() {

@@ -154,7 +154,7 @@ fn channels_become_speakers_in_order_of_time() {
     );
     let text = cli(["-m", &tiny(), &call, "--separate-channels"]).succeeded();
     assert_eq!(
-        text.lines().map(words).collect::<Vec<_>>(),
+        text.split("\n\n").map(words).collect::<Vec<_>>(),
         [1, 2, 1].map(|speaker| format!("s{speaker} {CLAUSE}"))
     );
 }

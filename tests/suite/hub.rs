@@ -259,7 +259,7 @@ fn the_default_suits_the_request_and_is_named_before_its_download() {
     for (flags, notice) in [
         (&[][..], "using parakeet-tdt-0.6b-v3 (740 MB)"),
         (&["-l", "DE"], "using parakeet-tdt-0.6b-v3 (740 MB)"),
-        (&["-l", "zh"], "using whisper-large-v3-turbo (890 MB)"),
+        (&["-l", "Chinese"], "using whisper-large-v3-turbo (890 MB)"),
         (&["-l", "de", "--translate"], "using whisper-small (270 MB)"),
     ] {
         let run = Mock::small(&[]).cli_with(&[flags, &[CLIP]].concat(), &[("HF_HUB_OFFLINE", "1")]);
@@ -267,6 +267,6 @@ fn the_default_suits_the_request_and_is_named_before_its_download() {
     }
     let hub = Mock::small(&[]);
     hub.cli(&["modles"], "").failed_with("no such recording");
-    hub.cli(&["-l", "English", CLIP], "").failed_with("give a code");
+    hub.cli(&["-l", "Klingon", CLIP], "").failed_with("give a name or a code");
     assert!(hub.hub.requests.lock().unwrap().is_empty());
 }

@@ -127,7 +127,7 @@ fn speakers_appear_in_every_format() {
     let folder = Folder::new();
     let (file, _) = talk(&folder, "english");
     let print = |flags: &[&str]| cli([&["-m", &miniature(), &file], flags].concat()).succeeded();
-    assert_eq!(print(&[]), "S1: Good morning, shall we begin now?\nS2: Yes, the report is on your desk.\n");
+    assert_eq!(print(&[]), "S1: Good morning, shall we begin now?\n\nS2: Yes, the report is on your desk.\n");
     assert_eq!(
         print(&["--no-diarize"]),
         "Good morning, shall we begin now? Yes, the report is on your desk.\n"
@@ -181,7 +181,7 @@ fn any_language_code_is_taken() {
     let folder = Folder::new();
     let (file, _) = talk(&folder, "english");
     assert_eq!(transcribe(&[&file, "-l", "es"])[0]["language"], "es");
-    cli(["-m", &miniature(), &file, "-l", "spanish"]).failed_with("does not know the language");
+    cli(["-m", &miniature(), &file, "-l", "klingon"]).failed_with("does not know the language");
 }
 
 #[test]

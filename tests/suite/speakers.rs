@@ -21,7 +21,7 @@ fn row(name: &str, file: &str, flags: &[&str]) -> Value {
 
 /// Each turn's speaker and words.
 fn turns(name: &str, file: &str, flags: &[&str]) -> Vec<String> {
-    diarize(name, file, flags).succeeded().lines().map(words).collect()
+    diarize(name, file, flags).succeeded().split("\n\n").map(words).collect()
 }
 
 fn sentence(key: char) -> Vec<f32> {
@@ -131,7 +131,7 @@ fn names_appear_in_every_format_and_stay_text() {
         assert!(text.contains(first) && text.contains(second), "{format}: {text}");
     }
     // MOSS needs no speaker model for names, and keeps its own segments with one.
-    let expected = "Ann: Good morning, shall we begin now?\nBo: Yes, the report is on your desk.\n";
+    let expected = "Ann: Good morning, shall we begin now?\n\nBo: Yes, the report is on your desk.\n";
     assert_eq!(cli(["-m", &miniature(), &file, "--speaker-names=Ann,Bo"]).succeeded(), expected);
     let (file, segments) = talk(&folder, "long");
     assert_eq!(row("miniature-moss-Q8_0", &file, &["--window=23"])["segments"], segments);
