@@ -31,6 +31,8 @@ pub enum ChineseScript {
 /// The code of a language, given by a code, a tag or a name. What is not known stays, to be refused by name.
 pub fn code(name: &str) -> Option<String> {
     let primary = name.trim().split(['-', '_']).next().unwrap_or_default().to_lowercase();
+    // As in "Brazilian Portuguese".
+    let primary = primary.rsplit(' ').next().unwrap_or_default().to_owned();
     let is_named = |language: &Language| {
         let own_name = language.to_autonym().unwrap_or_default();
         language.to_639_3() == primary
@@ -48,9 +50,9 @@ pub fn code(name: &str) -> Option<String> {
 /// The script that a tag such as `zh-Hant` or `zh-CN` asks for.
 pub fn chinese_script(tag: &str) -> Option<ChineseScript> {
     code(tag).filter(|code| code == "zh" || code == "yue")?;
-    tag.trim().to_lowercase().split(['-', '_']).find_map(|part| match part {
-        "hans" | "cn" | "sg" => Some(ChineseScript::Simplified),
-        "hant" | "tw" | "hk" | "mo" => Some(ChineseScript::Traditional),
+    tag.trim().to_lowercase().split(['-', '_', ' ']).find_map(|part| match part {
+        "simplified" | "hans" | "cn" | "sg" => Some(ChineseScript::Simplified),
+        "traditional" | "hant" | "tw" | "hk" | "mo" => Some(ChineseScript::Traditional),
         _ => None,
     })
 }
@@ -64,7 +66,7 @@ mod tests {
         for (names, expected) in [
             ("German,deutsch,DE,de-AT,de_DE.UTF-8,deu", "de"),
             ("English,en-US, en ", "en"),
-            ("Chinese,Mandarin,zh-Hant-TW", "zh"),
+            ("Simplified Chinese,Mandarin,zh-Hant-TW", "zh"),
             ("Cantonese,yue", "yue"),
             ("Français,french", "fr"),
             ("Swahili", "sw"),

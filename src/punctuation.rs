@@ -4,7 +4,7 @@
 pub const STOPS: [char; 9] = ['.', '?', '!', '…', '。', '？', '！', '؟', '।'];
 const COMMAS: [char; 10] = [',', ';', ':', '—', '–', '，', '；', '：', '、', '،'];
 const CLOSERS: [char; 12] = ['"', '\'', ')', ']', '”', '“', '’', '»', '«', '」', '』', '）'];
-pub const OPENERS: [char; 11] = ['(', '[', '“', '‘', '「', '『', '（', '《', '【', '¿', '¡'];
+pub const OPENERS: [char; 13] = ['«', '„', '(', '[', '“', '‘', '「', '『', '（', '《', '【', '¿', '¡'];
 const ABBREVIATIONS: &str = "Mr Mrs Ms Dr St Prof Sr Sra Jr Mt Nr Hr Fr Mme Mlle vs bzw ca";
 
 pub fn ends_sentence(word: &str) -> bool {

@@ -33,11 +33,11 @@ pub struct Misuse(pub String);
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
-    #[command(flatten)]
-    pub run: RunArgs,
     /// Print only errors on stderr
     #[arg(short, long, global = true)]
     pub quiet: bool,
+    #[command(flatten)]
+    pub run: RunArgs,
 }
 
 #[derive(Subcommand)]
@@ -68,7 +68,9 @@ pub enum Command {
     Serve(ServeArgs),
     /// Rewrite a GGUF file with smaller weights
     Quantize {
+        /// An F32, F16 or BF16 file
         input: PathBuf,
+        /// The file to write
         output: PathBuf,
         /// F32, F16, Q8_0, Q6_K, Q5_K_M, Q5_1, Q5_0, Q4_K_M, Q4_1 or Q4_0
         #[arg(long, value_name = "PRESET", default_value = "Q8_0")]

@@ -148,7 +148,10 @@ fn check_formats(
 ) -> Result<()> {
     ensure!(
         args.format.len() <= 1 || printed.is_none(),
-        Misuse("only one format can be printed; give -o for each file, or --output-dir".into())
+        Misuse(
+            "only one format can be printed; several need --output-dir, and each -o goes by its extension"
+                .into()
+        )
     );
     let layout = args.layout();
     let files = destinations.iter().filter(|destination| !destination.is_folder());

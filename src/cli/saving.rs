@@ -6,7 +6,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::args::{Misuse, RunArgs};
 use super::format::Format;
@@ -134,6 +134,12 @@ fn partial(file: &Path) -> PathBuf {
 }
 
 fn format_of(file: &Path, args: &RunArgs) -> Result<Format> {
+    // whisper.cpp's `-osrt` would be a file called `srt`.
+    if let Some(name) =
+        Format::OF_FILES.map(Format::extension).into_iter().find(|name| file == Path::new(name))
+    {
+        bail!(Misuse(format!("-o takes a file's name; write -o transcript.{name}, or --format {name}")));
+    }
     let unnamed = file.extension().is_none().then_some(Format::Text);
     let unknown = || {
         Misuse(format!(

@@ -37,7 +37,7 @@ impl Codec {
             codec.map(Self::Symphonia).ok()
         };
         let name = match parameters.codec {
-            CODEC_ID_AAC => "an unusual kind of AAC",
+            CODEC_ID_AAC => "AAC in surround, or of a rare kind",
             CODEC_ID_AC3 => "AC-3",
             CODEC_ID_AC4 => "AC-4",
             CODEC_ID_DCA => "DTS",

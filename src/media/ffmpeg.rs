@@ -129,7 +129,9 @@ pub fn probe(source: &Source, format: Format) -> Result<Listing> {
 
 fn cannot_run(error: io::Error) -> Error {
     match error.kind() {
-        ErrorKind::NotFound => Error::Audio("install ffmpeg, on the PATH, to have it read".into()),
+        ErrorKind::NotFound => {
+            Error::Audio("install ffmpeg on the PATH, which may be able to read it".into())
+        }
         _ => Error::Runtime(format!("cannot run ffmpeg: {error}")),
     }
 }

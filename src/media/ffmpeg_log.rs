@@ -50,11 +50,8 @@ impl Listing {
         for line in log.lines().filter_map(Line::parse) {
             if line.text.starts_with("Format not on whitelist") {
                 listing.failure = "it is a playlist, or holds no sound".into();
-            } else if line.text.contains("moov atom not found") {
-                listing.failure =
-                    "its index is missing, as when a recording or a download was not finished".into();
             } else if line.is_error() && listing.failure.is_empty() {
-                listing.failure = "it is damaged, or no recording".into();
+                listing.failure = "it is damaged, or is not a recording".into();
             } else if let Some(input) = line.text.strip_prefix("Input #0, ") {
                 listing.demuxer = input.split(", from").next().unwrap_or_default().into();
             } else if let Some(times) = line.text.strip_prefix("Duration: ") {

@@ -5,14 +5,13 @@ use std::ops::Range;
 
 use super::dialogue::words_in_order;
 use super::labels::label;
-use super::layout::Layout;
-use super::phrasing::{Boundary, Token};
+use super::layout::{Layout, MOST_LINES};
+use super::phrasing::{Boundary, Token, is_hiragana};
 use crate::transcript::{Segment, Transcript, is_unspaced};
 
 const LINE_LENGTH: usize = 42;
 const CHINESE_LINE_LENGTH: usize = 16;
 const JAPANESE_LINE_LENGTH: usize = 13;
-const MOST_LINES: usize = 3;
 
 const SHORTEST: u64 = 834;
 const LONGEST: u64 = 7_000;
@@ -136,8 +135,11 @@ fn milliseconds(seconds: f64) -> u64 {
 }
 
 fn measure(tokens: &[Token], layout: &Layout, shows_labels: bool) -> Vec<Word> {
-    let is_kana = |c: char| matches!(c, '\u{3041}'..='\u{3096}' | '\u{30a1}'..='\u{30fa}');
-    let is_japanese = tokens.iter().any(|token| token.text.contains(is_kana));
+    let count = |is_counted: fn(char) -> bool| {
+        tokens.iter().map(|token| token.text.matches(is_counted).count()).sum::<usize>()
+    };
+    // About half of Japanese is hiragana. Chinese may quote a little.
+    let is_japanese = 10 * count(is_hiragana) > count(is_unspaced);
     let unspaced_length = if is_japanese { JAPANESE_LINE_LENGTH } else { CHINESE_LINE_LENGTH };
     let mut words: Vec<Word> = Vec::new();
     for (i, token) in tokens.iter().enumerate() {

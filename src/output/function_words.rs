@@ -16,8 +16,8 @@ enum Kind {
 }
 
 const KINDS: [Kind; 3] = [Kind::Determiner, Kind::Connector, Kind::Auxiliary];
-/// The words of each kind, in English, German, French, Spanish, Italian, Portuguese and Dutch.
-const LANGUAGES: [[&str; 3]; 7] = [
+/// The words of each kind, in English, German, French, Spanish, Italian, Portuguese, Dutch and Chinese.
+const LANGUAGES: [[&str; 3]; 8] = [
     [
         "a an the my your his our their its every",
         "about above across after against along among around at before behind below beneath beside between beyond by \
@@ -61,6 +61,11 @@ const LANGUAGES: [[&str; 3]; 7] = [
         "aan achter bij door in met naar om onder op over te tegen tot tussen uit van voor zonder en of maar want dat \
         omdat als toen terwijl",
         "ik hij we wij ze niet heel",
+    ],
+    [
+        "这 這 那 每 几 幾 一 两 兩 三 四 五 六 七 八 九 十 第",
+        "和 与 與 跟 及 以及 或 或者 在 从 從 把 被 对 對 向 给 給 为 為 为了 為了 关于 關於 但 但是 因为 因為 所以 如果 虽然 雖然 而且",
+        "不 没 沒 很 最 会 會 要 能 将 將",
     ],
 ];
 /// The language is told anew for each so many words.

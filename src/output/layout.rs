@@ -2,6 +2,8 @@
 
 use crate::error::{Result, ensure};
 
+pub const MOST_LINES: usize = 3;
+
 /// Start from the default: `Layout { line_count: Some(1), ..Layout::default() }`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Layout {
@@ -24,9 +26,9 @@ impl Layout {
             "a line's length must be from 8 to 120"
         );
         ensure!(
-            line_count.is_none_or(|count| (1..=3).contains(&count)),
+            line_count.is_none_or(|count| (1..=MOST_LINES).contains(&count)),
             Unsupported,
-            "a cue can have from 1 to 3 lines"
+            "a cue can have from 1 to {MOST_LINES} lines"
         );
         ensure!(
             has_subtitles || line_length.or(line_count).is_none(),

@@ -54,6 +54,10 @@ impl Anchor<'_> {
     }
 }
 
+pub fn is_hiragana(c: char) -> bool {
+    matches!(c, '\u{3041}'..='\u{3096}')
+}
+
 /// Whether a space goes between two texts in a line. Chinese and Japanese get none.
 pub fn needs_space(before: &str, after: &str) -> bool {
     !before.is_empty() && !before.ends_with(is_unspaced) && !after.starts_with(is_unspaced)
@@ -121,10 +125,18 @@ fn word_ranges(text: &str) -> Vec<Range<usize>> {
         let offset = run.as_ptr().addr() - text.as_ptr().addr();
         let may_cut = |&at: &usize| {
             let (before, after) = run.split_at(at);
-            let opens = after.starts_with(char::is_alphanumeric) || after.starts_with(OPENERS);
+            let last_word = before.trim_end_matches([',', ':', '?', '!']);
+            let is_quoted = || before.matches('"').count() % 2 == 1;
+            let opens = after.starts_with(char::is_alphanumeric)
+                || after.starts_with(OPENERS)
+                || after.starts_with('"') && !is_quoted();
+            let is_opened = before.ends_with(OPENERS) || before.ends_with('"') && is_quoted();
             // A number stays with its unit.
-            let closes = !before.ends_with(OPENERS) && !before.ends_with(|c: char| c.is_ascii_digit());
-            at > 0 && opens && closes && (before.ends_with(lacks_spaces) || after.starts_with(lacks_spaces))
+            let closes = !is_opened && !before.ends_with(|c: char| c.is_ascii_digit());
+            at > 0
+                && opens
+                && closes
+                && (last_word.ends_with(lacks_spaces) || after.starts_with(lacks_spaces))
         };
         let cuts = run.contains(lacks_spaces).then(|| segmenter.segment_str(run).filter(may_cut));
         let mut start = 0;
@@ -153,11 +165,16 @@ fn word_ranges(text: &str) -> Vec<Range<usize>> {
 /// `next` is the following word, and whether it comes after a space.
 fn boundary(word: &str, next: Option<(&str, bool)>) -> Boundary {
     let (next, is_spaced) = next.unwrap_or_default();
-    let is_hiragana = |c: char| matches!(c, '\u{3041}'..='\u{3096}');
     if ends_sentence(word) && !next.starts_with(char::is_lowercase) {
         Boundary::Sentence
+    } else if !is_spaced && word.chars().count() == LONGEST_WORD {
+        Boundary::Bound
     } else if is_abbreviation(word) {
-        if word.starts_with(char::is_uppercase) { Boundary::Bound } else { Boundary::Word }
+        if word.starts_with(char::is_uppercase) || is_abbreviation(next) {
+            Boundary::Bound
+        } else {
+            Boundary::Word
+        }
     } else if ends_clause(word)
         || ends_sentence(word)
         || is_spaced && word.ends_with(is_unspaced) && next.starts_with(is_unspaced)

@@ -1,10 +1,11 @@
 //! Choosing a format by its name.
 
+use super::json::json;
 use super::layout::Layout;
 use super::paragraphs::ParagraphWriter;
+use super::rttm::rttm;
 use super::subtitles::{srt_with, vtt_with};
 use super::tsv::tsv;
-use super::{json, rttm};
 use crate::error::{Error, Result};
 use crate::transcript::Transcript;
 

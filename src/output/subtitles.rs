@@ -18,7 +18,7 @@ pub fn vtt(transcript: &Transcript) -> String {
 }
 
 pub(super) fn srt_with(transcript: &Transcript, layout: &Layout) -> String {
-    // SubRip has no escapes of its own. Players take these, and would take the originals for styling.
+    // SubRip has no escapes of its own. Some players show these as they are, but all would take the originals for styling.
     let escape =
         |text: String| text.replace('<', "&lt;").replace('>', "&gt;").replace('{', "(").replace('}', ")");
     let mut file = String::new();

@@ -165,13 +165,12 @@ pub async fn reformat(
     let mut transcript = Transcript { duration, ..Transcript::default() };
     segments.into_iter().for_each(|segment| transcript.push(segment));
     let write = move || match format.as_str() {
-        "txt" => Ok(output::text(&transcript) + "\n"),
-        "tsv" => Ok(output::tsv(&transcript)),
-        "json" => Ok(output::json(&transcript).to_string() + "\n"),
-        "srt" => Ok(output::srt(&transcript)),
-        "vtt" => Ok(output::vtt(&transcript)),
         "rttm" => Ok(output::rttm(&name, &transcript)),
-        _ => Err(ApiError::invalid("format", "the formats are txt, json, srt, vtt, tsv and rttm")),
+        _ => {
+            let file =
+                output::render(&transcript, &format).map_err(|error| ApiError::invalid("format", error))?;
+            Ok(if file.ends_with('\n') { file } else { file + "\n" })
+        }
     };
     tokio::task::spawn_blocking(write).await.map_err(ApiError::internal)?
 }

@@ -184,7 +184,7 @@ fn a_long_number_keeps_its_whole_time() {
 #[test]
 fn a_higher_sensitivity_takes_more_sound_for_speech() {
     let mut rng = fastrand::Rng::with_seed(0);
-    let noisy = Vec::from_iter(clip().iter().map(|sample| sample + 1.0 * (rng.f32() - 0.5)));
+    let noisy = Vec::from_iter(clip().iter().map(|sample| sample + 0.7 * (rng.f32() - 0.5)));
     let folder = Folder::new();
     let file = folder.wav("noisy.wav", &noisy);
     let [low, high] =

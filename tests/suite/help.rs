@@ -27,7 +27,7 @@ fn a_subcommand_lists_only_its_own_flags() {
         ("gates", "--tolerances", "--output"),
     ] {
         let help = cli([command, "-h"]).succeeded();
-        assert!(help.contains(own) && !help.contains(foreign), "{help}");
+        assert!(help.contains(own) && !help.contains(foreign) && !help.contains("Raw input"), "{help}");
     }
 }
 
@@ -37,6 +37,7 @@ fn habits_from_other_programs_get_a_message_that_names_the_cause() {
         let run = cli([&["-m", &tiny(), CLIP][..], flags].concat());
         assert!(run.code == Some(2) && run.stderr.contains("write --threads 4"), "{run:?}");
     }
+    assert!(cli(["-m", &tiny(), CLIP, "-osrt"]).stderr.contains("write -o transcript.srt"));
     let url = "https://example.invalid/a b.mp3?c=1&d=2";
     cli([url]).failed_with(&format!("a URL is not read; download it first, with `curl -LO -- '{url}'`"));
     cli(["-m", &tiny(), url]).failed_with("a URL is not read");

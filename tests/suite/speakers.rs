@@ -44,7 +44,9 @@ fn every_family_tells_three_people_apart_and_changes_no_word() {
     let spoken = expected.as_array().unwrap().chunk_by(|a, b| a["speaker"] == b["speaker"]);
     let speakers = Vec::from_iter(spoken.map(|turn| format!("s{}", turn[0]["speaker"])));
     for name in ["moonshine-base-Q8_0", "whisper-base-Q8_0"] {
-        let turns = turns(name, &file, &[]);
+        let mut turns = turns(name, &file, &[]);
+        // A long pause starts a paragraph too.
+        turns.dedup_by(|next, turn| next[..2] == turn[..2]);
         assert!(turns.iter().map(|turn| &turn[..2]).eq(&speakers), "{name}: {turns:#?}");
         assert!(
             turns[1].ends_with("on your desk") && turns[2].starts_with("s1 thank you"),

@@ -28,7 +28,9 @@ struct Language {
 const LANGUAGES: [Language; 4] = [
     Language { code: "en", line_length: 42, bound_words: ENGLISH, ms_per_character: 45..85 },
     Language { code: "de", line_length: 42, bound_words: GERMAN, ms_per_character: 45..85 },
-    Language { code: "zh", line_length: 16, bound_words: "", ms_per_character: 150..280 },
+    Language {
+        code: "zh", line_length: 16, bound_words: "在 和 但是 虽然", ms_per_character: 150..280
+    },
     Language { code: "ja", line_length: 13, bound_words: "", ms_per_character: 110..200 },
 ];
 
@@ -109,6 +111,9 @@ fn text_of(words: &[Word]) -> String {
 }
 
 fn is_bound(language: &Language, line: &str) -> bool {
+    if language.code == "zh" {
+        return language.bound_words.split(' ').any(|word| line.ends_with(word)) && !line.ends_with("现在");
+    }
     let last = line.rsplit(' ').next().unwrap().to_lowercase();
     language.bound_words.to_lowercase().split(' ').any(|word| word == last)
 }
@@ -240,6 +245,8 @@ fn chinese_gets_no_spaces_around_digits_and_commas() {
     );
     let segments = vec![json!({ "start": 0, "end": 5, "text": "早上9點,出發", "words": words })];
     assert_eq!(srt_lines(segments, Layout::default()), [["早上9點,出發"]]);
+    let quote = vec![json!({ "start": 0, "end": 5, "text": "老师对我们大家说:\"明天早上八点集合。\"" })];
+    assert_eq!(srt_lines(quote, Layout::default()), [["老师对我们大家说:", "\"明天早上八点集合。\""]]);
 }
 
 #[test]

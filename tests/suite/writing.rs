@@ -82,10 +82,10 @@ fn paragraphs_end_at_speakers_pauses_and_sentences_and_stay_short() {
 
 #[test]
 fn in_a_table_text_stays_text() {
-    let texts = ["=1+1", "-Yes", "007", "\"Go\", he said", "a\tb\nc"];
+    let texts = ["=1+1", "-Yes", "007", "March 5", "\"Go\", he said", "a\tb\nc"];
     let segments = texts
         .map(|text| json!({ "start": 1.5, "end": 2, "speaker": 1, "speaker_name": "@Al", "text": text }));
-    let rows = ["'=1+1", "'-Yes", "'007", "\"\"\"Go\"\", he said\"", "a b c"]
+    let rows = ["'=1+1", "'-Yes", "'007", "'March 5", "\"\"\"Go\"\", he said\"", "a b c"]
         .map(|cell| format!("1500\t2000\t'@Al\t{cell}\n"));
     assert_eq!(
         render(&transcript(9.0, segments.into()), "tsv").unwrap(),
