@@ -229,7 +229,7 @@ def write_checkpoint(folder: Path, files: Files) -> None:
         (folder / name).write_text(json.dumps(content))
     save_file({}, folder / "model.safetensors")
     checkpoint = Checkpoint(str(folder))
-    tensors = [tensor for tensor in FAMILIES[checkpoint.config["model_type"]](checkpoint).tensors if tensor.source]
+    tensors = [tensor for tensor in FAMILIES[checkpoint.config["model_type"]](checkpoint).tensors if tensor.sources]
     # The legacy generator is the one whose stream numpy promises to keep.
     random = np.random.RandomState(0)
     # MOSS is published in BF16.
