@@ -18,8 +18,17 @@ Progress = Callable[[int, int], None]
 
 def download(repository: str, progress: Progress | None) -> Path:
     """Without `progress`, the hub's client shows its own bars."""
-    bar = reporting_bar(repository, progress) if progress else None
-    return Path(snapshot_download(repository, allow_patterns=PATTERNS, ignore_patterns=SUBFOLDERS, tqdm_class=bar))
+    is_done = False
+
+    def report(done: int, total: int) -> None:
+        # A bar shows itself once more when it is collected, which can be during the next stage.
+        if progress and not is_done:
+            progress(done, total)
+
+    bar = reporting_bar(repository, report) if progress else None
+    folder = snapshot_download(repository, allow_patterns=PATTERNS, ignore_patterns=SUBFOLDERS, tqdm_class=bar)
+    is_done = True
+    return Path(folder)
 
 
 def reporting_bar(repository: str, progress: Progress) -> type[tqdm]:
