@@ -8,7 +8,9 @@ const PEAKS_PER_SECOND = 50;
 /** What is shown: segments as the server gives them, and the loudness over time. */
 export const shown = { name: "", segments: [], peaks: [], words: [], open: null, heard: null };
 
-export const duration = () => Math.max(shown.peaks.length / PEAKS_PER_SECOND, audio.duration || 0, shown.segments.at(-1)?.end ?? 0);
+// The peaks round the length up, so the player's own comes first.
+const soundLength = () => (Number.isFinite(audio.duration) ? audio.duration : shown.peaks.length / PEAKS_PER_SECOND);
+export const duration = () => Math.max(soundLength(), shown.segments.at(-1)?.end ?? 0);
 export const clock = (time) => `${Math.floor(time / 60)}:${String(Math.floor(time % 60)).padStart(2, "0")}`;
 const voice = (segment) => `var(--voice-${((segment.speaker ?? 1) - 1) % VOICES})`;
 
