@@ -46,6 +46,12 @@ pub enum StreamEvent {
         /// When.
         time: f64,
     },
+    /// The speaker has paused for [`endpoint_pause`](crate::StreamOptions::endpoint_pause), and all before is final.
+    /// A long turn has several utterances. It comes only with [`reports_turns`](crate::StreamOptions::reports_turns).
+    TurnEnded {
+        /// When the speech ended.
+        time: f64,
+    },
     /// Some speech could not be transcribed.
     Gap(Gap),
 }

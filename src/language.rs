@@ -31,20 +31,27 @@ pub enum ChineseScript {
 /// The code of a language, given by a code, a tag or a name. What is not known stays, to be refused by name.
 pub fn code(name: &str) -> Option<String> {
     let primary = name.trim().split(['-', '_']).next().unwrap_or_default().to_lowercase();
-    // As in "Brazilian Portuguese".
-    let primary = primary.rsplit(' ').next().unwrap_or_default().to_owned();
+    if ["", "auto"].contains(&primary.as_str()) {
+        return None;
+    }
+    // A name may have several words, as "Brazilian Portuguese" has, but they must mean one language.
+    let codes = Vec::from_iter(primary.split_whitespace().map(known_code));
+    match codes.last() {
+        Some(&Some(last)) if codes.iter().flatten().all(|&code| code == last) => Some(last.to_owned()),
+        _ => Some(primary),
+    }
+}
+
+fn known_code(word: &str) -> Option<&'static str> {
     let is_named = |language: &Language| {
         let own_name = language.to_autonym().unwrap_or_default();
-        language.to_639_3() == primary
-            || [language.to_name(), own_name].map(str::to_lowercase).contains(&primary)
+        [language.to_639_1(), Some(language.to_639_3())].contains(&Some(word))
+            || [language.to_name(), own_name].iter().any(|name| name.to_lowercase() == word)
     };
-    let alias = ALIASES.iter().find(|alias| alias.0 == primary).map(|alias| alias.1);
-    let listed =
-        || isolang::languages().filter(|known| known.to_639_1().is_some()).find(is_named)?.to_639_1();
-    match primary.as_str() {
-        "" | "auto" => None,
-        _ => Some(alias.or_else(listed).unwrap_or(&primary).to_owned()),
-    }
+    let alias = ALIASES.iter().find(|alias| alias.0 == word).map(|alias| alias.1);
+    alias.or_else(|| {
+        isolang::languages().filter(|known| known.to_639_1().is_some()).find(is_named)?.to_639_1()
+    })
 }
 
 /// The script that a tag such as `zh-Hant` or `zh-CN` asks for.
@@ -72,6 +79,9 @@ mod tests {
             ("Swahili", "sw"),
             ("Norwegian,nb-NO", "no"),
             ("Klingon", "klingon"),
+            ("Mandarin Chinese", "zh"),
+            ("German English", "german english"),
+            ("de en", "de en"),
         ] {
             names.split(',').for_each(|name| assert_eq!(code(name).as_deref(), Some(expected), "{name}"));
         }

@@ -14,6 +14,9 @@ use crate::time::SAMPLE_RATE;
 pub struct Options {
     /// The language that is spoken, as a code such as `en`. [`set_language`](Self::set_language) takes names too.
     pub language: Option<String>,
+    /// The codes of the languages that may be spoken, in place of `language`. The model must know them all, and
+    /// Whisper detects no other.
+    pub possible_languages: Vec<String>,
     /// Write Chinese in this script, whichever the model would choose. It needs `language`.
     pub chinese_script: Option<ChineseScript>,
     /// Translate into English.
@@ -81,6 +84,8 @@ impl Options {
         if let Some(name) = options.language.take() {
             options.set_language(&name);
         }
+        options.possible_languages =
+            Vec::from_iter(options.possible_languages.iter().filter_map(|name| language::code(name)));
         Ok(options)
     }
 
@@ -165,10 +170,22 @@ pub struct StreamOptions {
     pub ends_at_pauses: bool,
     /// How many seconds that pause lasts, from 0.2 to 5; 0.7 by default.
     pub endpoint_pause: f64,
+    /// How many seconds before its speech an utterance is said to start, up to 1.5, as far as the one before
+    /// leaves room. The model hears a margin even where this is 0.
+    pub prefix_padding: Option<f64>,
+    /// Report [`TurnEnded`](crate::StreamEvent::TurnEnded) too.
+    pub reports_turns: bool,
 }
 
 impl Default for StreamOptions {
     fn default() -> Self {
-        Self { sample_rate: SAMPLE_RATE, partial_interval: 0.24, ends_at_pauses: true, endpoint_pause: 0.7 }
+        Self {
+            sample_rate: SAMPLE_RATE,
+            partial_interval: 0.24,
+            ends_at_pauses: true,
+            endpoint_pause: 0.7,
+            prefix_padding: None,
+            reports_turns: false,
+        }
     }
 }

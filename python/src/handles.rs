@@ -88,7 +88,13 @@ impl Session {
     ) -> PyResult<Stream> {
         let partial_interval = partial_interval.unwrap_or(StreamOptions::default().partial_interval);
         let endpoint_pause = endpoint_pause.unwrap_or(StreamOptions::default().endpoint_pause);
-        let stream_options = StreamOptions { sample_rate, partial_interval, ends_at_pauses, endpoint_pause };
+        let stream_options = StreamOptions {
+            sample_rate,
+            partial_interval,
+            ends_at_pauses,
+            endpoint_pause,
+            ..StreamOptions::default()
+        };
         let start = || self.session.get()?.stream(&Options::from_json(options)?, &stream_options);
         start().map(Handle::new).map(Stream).map_err(exception)
     }

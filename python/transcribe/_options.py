@@ -10,6 +10,8 @@ class Options(TypedDict, total=False):
 
     language: str | None
     """The language that is spoken, such as `"de"`, `"German"` or `"en-US"`. `"zh-Hant"` chooses a script too."""
+    possible_languages: Collection[str]
+    """In place of `language`: the model must know them all, and Whisper detects no other."""
     chinese_script: Literal["simplified", "traditional"] | None
     translate: bool
     """Translate into English."""

@@ -18,6 +18,8 @@ mod vad;
 pub use chunk::{Chunk, SHORTEST_PAUSE};
 pub use cutter::{ChunkLengths, Cutter};
 pub use mel::Mel;
+#[cfg(feature = "server")]
+pub use mixer::Mixer;
 pub use reader::{Audio, silence_invalid};
 pub use resampler::Resampler;
 pub use silero::FRAME;

@@ -199,7 +199,8 @@ pub struct BenchArgs {
 #[cfg(feature = "server")]
 #[derive(Args)]
 pub struct ServeArgs {
-    /// A model, as the main command takes it; give it again for more. The first is the default
+    /// A model, as the main command takes it; give it again for more. A request that names none
+    /// gets the first that suits it
     #[arg(short, long)]
     pub model: Vec<PathBuf>,
     /// 0 picks a free one
@@ -211,9 +212,18 @@ pub struct ServeArgs {
     /// What clients must send as their bearer token
     #[arg(long, value_name = "KEY", env = "TRANSCRIBE_API_KEY", hide_env_values = true)]
     pub api_key: Option<String>,
-    /// A host name to answer to, besides localhost and IP addresses
+    /// Without a key: a host name to answer to, besides localhost
     #[arg(long, value_name = "NAME")]
     pub allow_host: Vec<String>,
+    /// Another site whose pages may use the server, such as https://notes.example; with a key, * for any
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    pub allow_origin: Vec<String>,
+    /// Speak Wyoming, Home Assistant's protocol, on this port too; usually 10300
+    #[arg(long, value_name = "N")]
+    pub wyoming_port: Option<u16>,
+    /// The address for Wyoming, which has no key: anyone who reaches it can use it
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", requires = "wyoming_port")]
+    pub wyoming_host: std::net::IpAddr,
     /// The largest upload
     #[arg(long, value_name = "MB", default_value_t = 8_000)]
     pub max_upload_mb: u32,
@@ -469,6 +479,7 @@ impl DecodingArgs {
     pub fn options(&self) -> Result<Options> {
         let names = self.speaker_names.iter().flat_map(|names| names.split([',', '，', '、']));
         let mut options = Options {
+            possible_languages: Vec::new(),
             vocabulary: self.terms()?,
             diarize: self.diarize || self.speaker_model.is_some(),
             speakers: self.speakers,

@@ -14,13 +14,19 @@ pub fn serve(args: ServeArgs) -> Result<()> {
         address: SocketAddr::new(args.host, args.port),
         api_key: args.api_key,
         hosts: args.allow_host,
+        origins: args.allow_origin,
+        wyoming: args.wyoming_port.map(|port| SocketAddr::new(args.wyoming_host, port)),
         max_upload: u64::from(args.max_upload_mb) * 1_000_000,
         max_duration: args.max_hours * 3600.0,
         max_requests: args.max_requests.into(),
         max_live: args.max_live.into(),
         session: args.machine.options(),
     };
-    config.check().map_err(|error| Misuse(format!("{error}; set TRANSCRIBE_API_KEY or --api-key")))?;
+    config.check().map_err(|error| {
+        let hint =
+            if error.to_string().contains("API key") { "; set TRANSCRIBE_API_KEY or --api-key" } else { "" };
+        Misuse(format!("{error}{hint}"))
+    })?;
     let placement = args.machine.placement()?;
     let files = match args.model.is_empty() {
         true => vec![resolve_default(&Options::default())?],

@@ -28,9 +28,22 @@ impl Cut {
     }
 }
 
+/// Where the first sure speech starts an utterance, and the time that is reported for that.
+pub fn utterance_start(buffer: &Chunk, options: &StreamOptions) -> Option<(usize, f64)> {
+    let with_margin = buffer.speech().regions().first()?.start;
+    let Some(padding) = options.prefix_padding else { return Some((with_margin, buffer.time(with_margin))) };
+    let padded = buffer.speech().extent()?.start.saturating_sub(samples(padding));
+    Some((with_margin.min(padded / FRAME * FRAME), buffer.time(padded)))
+}
+
+/// Whether the speaker has paused for long enough to end a turn.
+pub fn is_endpoint(buffer: &Chunk, options: &StreamOptions) -> bool {
+    options.ends_at_pauses && buffer.speech().trailing_pause() >= samples(options.endpoint_pause)
+}
+
 /// Where the open utterance ends, if it has.
 pub fn utterance_end(buffer: &Chunk, options: &StreamOptions) -> Option<Cut> {
-    if options.ends_at_pauses && buffer.speech().trailing_pause() >= samples(options.endpoint_pause) {
+    if is_endpoint(buffer, options) {
         return Some(Cut { end: buffer.len(), next: analysed(buffer) - SHARED });
     }
     // If the caller ends utterances itself, only the last rule applies.

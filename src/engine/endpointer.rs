@@ -28,6 +28,8 @@ const BEHIND: f64 = 0.3;
 
 pub enum Command {
     Samples(Vec<f32>),
+    /// Samples that get no partials, since more are waiting.
+    Backlog(Vec<f32>),
     /// Makes all the audio so far final.
     End,
 }
@@ -77,6 +79,9 @@ struct Endpointer {
     /// The audio that is not yet final: the open utterance or, between two, the latest audio.
     buffer: Chunk,
     utterance: Option<Utterance>,
+    /// When the last utterance's speech ended, if its turn has not.
+    turn_spoken_until: Option<f64>,
+    is_backlog: bool,
     /// What ends where `buffer` starts, if that was speech.
     lead_in: Option<LeadIn>,
     /// See [`ChunkResult::continuation`].
@@ -108,6 +113,8 @@ impl Endpointer {
             pending: Vec::new(),
             buffer: Chunk::default(),
             utterance: None,
+            turn_spoken_until: None,
+            is_backlog: false,
             lead_in: None,
             continuation: None,
             lag: 0.0,
@@ -120,7 +127,14 @@ impl Endpointer {
         while let Some(command) = self.dispatcher.wait_for(commands.next())? {
             self.dispatcher.check_cancelled()?;
             match command {
-                Command::Samples(samples) => self.take_samples(samples)?,
+                Command::Samples(samples) => {
+                    self.end_backlog()?;
+                    self.take_samples(samples)?;
+                }
+                Command::Backlog(samples) => {
+                    self.is_backlog = true;
+                    self.take_samples(samples)?;
+                }
                 Command::End => self.end()?,
             }
             let _ = self
@@ -146,6 +160,11 @@ impl Endpointer {
         self.take_whole_ticks()
     }
 
+    fn end_backlog(&mut self) -> Result<()> {
+        let was_backlog = std::mem::take(&mut self.is_backlog);
+        if was_backlog && self.is_partial_due() { self.make_partial() } else { Ok(()) }
+    }
+
     fn end(&mut self) -> Result<()> {
         self.resampler.restart(self.options.sample_rate, &mut self.pending)?;
         self.take_whole_ticks()?;
@@ -156,6 +175,7 @@ impl Endpointer {
         }
         self.open_if_speaking()?;
         self.close(Cut::at(self.buffer.len()))?;
+        self.end_turn();
         self.buffer.frames.clear();
         self.lead_in = None;
         Ok(())
@@ -185,6 +205,11 @@ impl Endpointer {
     /// After each tick: opens an utterance, closes one, or makes a partial.
     fn decide(&mut self) -> Result<()> {
         self.open_if_speaking()?;
+        // No utterance follows one that was cut for its length, or a doubtful sound.
+        let has_waited = |end| self.buffer.end() - end >= self.options.endpoint_pause;
+        if self.utterance.is_none() && self.turn_spoken_until.is_some_and(has_waited) {
+            self.end_turn();
+        }
         let model = &self.dispatcher.model;
         let options = &self.dispatcher.settings.options;
         let is_full = self.buffer.len() + TICK > model.capabilities().longest_input;
@@ -196,10 +221,24 @@ impl Endpointer {
             Some(_) if options.plain => None,
             Some(_) => endpoint_rules::utterance_end(&self.buffer, &self.options),
         };
+        let is_endpoint =
+            self.utterance.is_some() && endpoint_rules::is_endpoint(&self.buffer, &self.options);
         match cut {
-            Some(cut) => self.close(cut),
-            None if self.is_partial_due() => self.make_partial(),
-            None => Ok(()),
+            Some(cut) => self.close(cut)?,
+            None if self.is_partial_due() => self.make_partial()?,
+            None => {}
+        }
+        if is_endpoint {
+            self.end_turn();
+        }
+        Ok(())
+    }
+
+    fn end_turn(&mut self) {
+        if let Some(time) = self.turn_spoken_until.take()
+            && self.options.reports_turns
+        {
+            self.report(StreamEvent::TurnEnded { time });
         }
     }
 
@@ -208,21 +247,22 @@ impl Endpointer {
         if self.utterance.is_some() || self.buffer.len() == 0 {
             return Ok(());
         }
-        let first_region = self.buffer.speech().regions().first().map(|region| region.start);
-        let is_plain = self.dispatcher.settings.options.plain;
-        let Some(start) = first_region.or(is_plain.then_some(0)) else { return Ok(()) };
+        let at_once = self.dispatcher.settings.options.plain.then_some((0, self.buffer.start()));
+        let at_speech = endpoint_rules::utterance_start(&self.buffer, &self.options);
+        let Some((start, time)) = at_speech.or(at_once) else { return Ok(()) };
         if start > 0 {
             self.close(Cut::at(start))?;
         }
         self.utterance = Some(Utterance::default());
-        self.report(StreamEvent::Started { time: self.buffer.start() });
+        self.report(StreamEvent::Started { time });
         Ok(())
     }
 
     fn is_partial_due(&self) -> bool {
         let Some(utterance) = &self.utterance else { return false };
         let since_last = seconds(self.buffer.len() - utterance.len_at_last_partial);
-        let is_due = since_last >= self.options.partial_interval - 1e-6 && self.lag < BEHIND;
+        let is_due =
+            since_last >= self.options.partial_interval - 1e-6 && self.lag < BEHIND && !self.is_backlog;
         // In a pause that may end the utterance, a partial must not hold up the final text.
         let until_endpoint = endpoint_rules::until_endpoint(&self.buffer, &self.options);
         is_due
@@ -270,7 +310,11 @@ impl Endpointer {
         }
         let start = hypothesis.segments.first().map_or(span.start, |first| first.start);
         let end = hypothesis.segments.last().map_or(span.end, |last| last.end);
-        match commits.finish(&hypothesis, start, end) {
+        let segment = commits.finish(&hypothesis, start, end);
+        if was_open || segment.is_some() {
+            self.turn_spoken_until = Some(end);
+        }
+        match segment {
             Some(segment) if was_open => {
                 self.lead_in = LeadIn::after(lead_in, &closed, &hypothesis.text);
                 self.report(StreamEvent::Final(segment));

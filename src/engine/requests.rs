@@ -31,7 +31,9 @@ impl Model {
     /// Whether `options` need a [speaker model](Self::load_speaker_model), and none is loaded. If they cannot be
     /// honoured even with one, they are refused.
     pub fn lacks_speaker_model(&self, options: &Options) -> Result<bool> {
-        check_language(self, options)?;
+        for language in options.language.iter().chain(&options.possible_languages) {
+            check_language(self, language)?;
+        }
         check_capabilities(self, options)?;
         check_ranges(options)?;
         check_speakers(options)?;
@@ -64,12 +66,16 @@ impl StreamOptions {
             Unsupported,
             "the pause that ends an utterance must be from 0.2 to 5 s"
         );
+        ensure!(
+            self.prefix_padding.is_none_or(|padding| (0.0..=1.5).contains(&padding)),
+            Unsupported,
+            "the padding before an utterance must be from 0 to 1.5 s"
+        );
         Resampler::new(self.sample_rate).map(drop)
     }
 }
 
-fn check_language(model: &Model, options: &Options) -> Result<()> {
-    let Some(language) = &options.language else { return Ok(()) };
+fn check_language(model: &Model, language: &String) -> Result<()> {
     let languages = model.languages();
     let is_code = (2..=3).contains(&language.len()) && language.bytes().all(|c| c.is_ascii_lowercase());
     let takes_any = model.capabilities().takes_any_language;
@@ -156,6 +162,10 @@ fn check_combinations(model: &Model, options: &Options) -> Result<()> {
     let writes_chinese = !options.translate && matches!(options.language.as_deref(), Some("zh" | "yue"));
     let conflicts = [
         (options.chinese_script.is_some() && !writes_chinese, "a Chinese script is only for text in Chinese"),
+        (
+            options.language.is_some() && !options.possible_languages.is_empty(),
+            "name either the language or the possible languages",
+        ),
         (options.plain && options.vad_sensitivity.is_some(), "plain decoding has no VAD"),
         (is_biased && is_sampled, "a vocabulary needs a temperature of 0"),
         (is_biased && options.beam_size == 1, "a vocabulary needs a beam size of at least 2"),

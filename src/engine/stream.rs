@@ -94,9 +94,13 @@ impl Stream {
 
     /// Like [`feed`](Self::feed), but it does not wait. The samples stay in memory until they are reached.
     pub fn push(&mut self, samples: &[f32]) -> Result<()> {
-        self.send(Command::Samples(samples.to_vec()))?;
-        self.pushed_samples += samples.len() as u64;
-        Ok(())
+        self.send(Command::Samples(samples.to_vec()))
+    }
+
+    /// Like [`push`](Self::push), for audio that more is waiting behind. It gets no partials, which would be stale.
+    /// The next `push`, even of nothing, makes one for all of it.
+    pub fn push_backlog(&mut self, samples: &[f32]) -> Result<()> {
+        self.send(Command::Backlog(samples.to_vec()))
     }
 
     /// Like [`finish`](Self::finish), but it does not wait.
@@ -162,6 +166,9 @@ impl Stream {
     fn send(&mut self, command: Command) -> Result<()> {
         if let Some(error) = &self.error {
             return Err(error.clone());
+        }
+        if let Command::Samples(samples) | Command::Backlog(samples) = &command {
+            self.pushed_samples += samples.len() as u64;
         }
         // If the endpointer has stopped, its last reply says why.
         let _ = self.commands.unbounded_send(command);

@@ -45,7 +45,7 @@ pub fn segment_json(
     )
 }
 
-fn gap_json(gap: &Gap) -> Value {
+pub(crate) fn gap_json(gap: &Gap) -> Value {
     json!({ "start": thousandths(gap.start), "end": thousandths(gap.end), "kind": gap.kind, "reason": gap.reason })
 }
 
@@ -58,6 +58,7 @@ pub fn stream_json(event: &StreamEvent) -> Value {
         }
         StreamEvent::Final(segment) => ("final", segment_json(segment)),
         StreamEvent::Dropped { time } => ("dropped", json!({ "time": thousandths(*time) })),
+        StreamEvent::TurnEnded { time } => ("turn_ended", json!({ "time": thousandths(*time) })),
         StreamEvent::Gap(gap) => ("gap", gap_json(gap)),
     };
     object.as_object_mut().map(|fields| fields.shift_insert(0, "type".into(), kind.into()));

@@ -16,7 +16,7 @@ mod tsv;
 mod turns;
 
 #[cfg(feature = "server")]
-pub(crate) use json::thousandths;
+pub(crate) use json::{gap_json, thousandths};
 pub use json::{json, segment_json, stream_json, without_nulls};
 pub use labels::label;
 pub use layout::Layout;

@@ -1,10 +1,11 @@
 //! What all requests share: the models' sessions, the limits and the metrics.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -12,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::Config;
 use super::error::ApiError;
 use super::metrics::Metrics;
-use crate::{Model, Scheduler, Session};
+use crate::{Cancel, Model, Scheduler, Session};
 
 pub struct App {
     pub config: Config,
@@ -24,8 +25,11 @@ pub struct App {
     pub stopping: CancellationToken,
     /// The connections and live sessions that a shutdown waits for.
     pub running: TaskTracker,
+    /// The running requests, by their ids.
+    cancellable: Mutex<HashMap<String, Cancel>>,
 }
 
+#[derive(Clone)]
 pub struct Served {
     /// The model's name in the API.
     pub id: String,
@@ -54,33 +58,24 @@ impl App {
             metrics: Metrics::new(),
             stopping: CancellationToken::new(),
             running: TaskTracker::new(),
+            cancellable: Mutex::default(),
         })
     }
 
-    /// The index of a loaded model. OpenAI's own names, or none, mean the first.
-    pub fn model(&self, name: Option<&str>) -> Result<usize, ApiError> {
-        let name = name.unwrap_or_default();
-        let is_openais = name.is_empty() || name == "whisper-1" || name.starts_with("gpt-");
-        self.models
-            .iter()
-            .position(|model| model.id.eq_ignore_ascii_case(name))
-            .or(is_openais.then_some(0))
-            .ok_or_else(|| {
-                let loaded: Vec<_> = self.models.iter().map(|model| model.id.as_str()).collect();
-                ApiError::new(
-                    StatusCode::NOT_FOUND,
-                    "model_not_found",
-                    format!("no such model is loaded; there are {}", loaded.join(", ")),
-                )
-                .about("model")
-            })
+    pub fn count_audio(&self, model: &Served, seconds: f64) {
+        self.metrics.add("audio_seconds_total", &[("model", &model.id)], seconds);
     }
 
-    pub fn describe(&self, index: usize) -> Value {
-        let Served { id, session } = &self.models[index];
-        let model = session.model();
-        let can = json!({ "words": model.times_words(), "speakers": model.tells_speakers(), "languages": model.languages() });
-        json!({ "id": id, "object": "model", "created": self.metrics.started, "owned_by": "transcribe", "capabilities": can })
+    pub fn check_duration(&self, seconds: f64) -> Result<(), ApiError> {
+        let limit = self.config.max_duration;
+        if seconds > limit {
+            return Err(ApiError::too_large(format!("the recording is longer than {limit:.0} s")));
+        }
+        Ok(())
+    }
+
+    pub fn cancellable(&self) -> MutexGuard<'_, HashMap<String, Cancel>> {
+        self.cancellable.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -93,4 +88,9 @@ pub fn admit(room: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, ApiError> {
             "the queue is full; try again shortly",
         )
     })
+}
+
+/// An id that other clients cannot guess from their own.
+pub fn new_id(prefix: &str) -> String {
+    format!("{prefix}_{:016x}", RandomState::new().hash_one(prefix))
 }

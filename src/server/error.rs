@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{Error, output};
 
 pub struct ApiError {
-    status: StatusCode,
+    pub status: StatusCode,
     /// The `error` object.
     pub body: Value,
 }
@@ -34,9 +34,25 @@ impl ApiError {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message).about("file")
     }
 
+    pub fn upload_too_large(limit: u64) -> Self {
+        Self::too_large(format!("the upload is larger than {} MB", limit / 1_000_000))
+    }
+
     pub fn internal(message: impl ToString) -> Self {
         tracing::error!("error: {}", message.to_string());
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", message)
+    }
+
+    pub fn message(&self) -> &str {
+        self.body["message"].as_str().unwrap_or_default()
+    }
+
+    /// Adds the reason of another refusal of the same request.
+    pub fn and(mut self, other: Self) -> Self {
+        if !self.message().contains(other.message()) {
+            self.body["message"] = format!("{}. {}", self.message(), other.message()).into();
+        }
+        self
     }
 
     /// Names the request's field that is at fault.

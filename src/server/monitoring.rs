@@ -4,25 +4,28 @@ use std::fmt::Write;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::Shared;
+use super::{App, Shared};
 
 pub async fn observe(State(app): Shared, request: Request, next: Next) -> Response {
     // The route's pattern, and not the path, which is the client's text.
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     let started = Instant::now();
     let response = next.run(request).await;
-    let status = response.status();
+    record(&app, &route, response.status(), started);
+    response
+}
+
+pub fn record(app: &App, route: &str, status: StatusCode, started: Instant) {
     let seconds = started.elapsed().as_secs_f64();
-    app.metrics.add("requests_total", &[("route", &route), ("status", status.as_str())], 1.0);
-    app.metrics.add("request_seconds_total", &[("route", &route)], seconds);
-    if route.starts_with("/v1/") {
+    app.metrics.add("requests_total", &[("route", route), ("status", status.as_str())], 1.0);
+    app.metrics.add("request_seconds_total", &[("route", route)], seconds);
+    if route.starts_with("/v1/") || route == "wyoming" {
         tracing::info!("{route} {} {:.0} ms", status.as_str(), seconds * 1e3);
     }
-    response
 }
 
 pub async fn report(State(app): Shared) -> impl IntoResponse {

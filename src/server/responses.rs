@@ -1,8 +1,6 @@
 //! Transcripts in the shapes of the `openai` package's types.
 
 use axum::Json;
-use axum::extract::Path;
-use axum::extract::rejection::JsonRejection;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -32,7 +30,8 @@ pub struct Shape {
     pub streams: bool,
     pub words: bool,
     segments: bool,
-    translates: bool,
+    progress: bool,
+    pub translates: bool,
 }
 
 impl Shape {
@@ -40,10 +39,14 @@ impl Shape {
         let name = Value::from(fields.get("response_format").unwrap_or("json"));
         let format =
             Format::deserialize(name).map_err(|error| ApiError::invalid("response_format", error))?;
-        let streams = fields
-            .get("stream")
-            .map_or(Ok(false), |flag| flag.to_lowercase().parse())
-            .map_err(|error| ApiError::invalid("stream", error))?;
+        let streams = fields.flag("stream")?;
+        if let Some(extra) = fields.all("include").find(|&extra| extra != "progress" || !streams) {
+            let reason = format!(
+                "include takes only progress, in a stream, and not {extra}; verbose_json has avg_logprob"
+            );
+            return Err(ApiError::invalid("include", reason));
+        }
+        let progress = fields.get("include").is_some();
         let granularities: Vec<_> = fields.all("timestamp_granularities").collect();
         if !granularities.iter().all(|name| ["word", "segment"].contains(name)) {
             return Err(ApiError::invalid(
@@ -53,7 +56,7 @@ impl Shape {
         }
         let words = granularities.contains(&"word");
         let segments = granularities.is_empty() || granularities.contains(&"segment");
-        Ok(Self { format, streams, words, segments, translates })
+        Ok(Self { format, streams, words, segments, progress, translates })
     }
 
     pub fn is_diarized(self) -> bool {
@@ -64,11 +67,17 @@ impl Shape {
         matches!(self.format, Format::Srt | Format::Vtt)
     }
 
+    /// The language of the text, given the one that was spoken.
+    fn written(self, spoken: &Option<String>) -> Option<&str> {
+        if self.translates { Some("en") } else { spoken.as_deref() }
+    }
+
     pub fn response(self, transcript: &Transcript) -> Response {
         let text = &transcript.text;
         let duration = thousandths(transcript.duration);
         let segments = transcript.segments.iter().enumerate();
-        let usage = json!({ "type": "duration", "seconds": duration });
+        let usage = usage(transcript.duration);
+        let language = self.written(&transcript.language);
         let object = match self.format {
             Format::Text => return format!("{text}\n").into_response(),
             Format::Srt => return output::srt(transcript).into_response(),
@@ -76,7 +85,7 @@ impl Shape {
                 return ([(header::CONTENT_TYPE, "text/vtt; charset=utf-8")], output::vtt(transcript))
                     .into_response();
             }
-            Format::Json => json!({ "text": text, "usage": usage }),
+            Format::Json => json!({ "text": text, "languages": languages(language), "usage": usage }),
             Format::DiarizedJson => {
                 json!({ "task": "transcribe", "duration": duration, "text": text, "segments": Value::from_iter(segments.map(turn)), "usage": usage })
             }
@@ -86,8 +95,13 @@ impl Shape {
                     Value::from_iter(transcript.segments.iter().flat_map(|segment| &segment.words).map(word))
                 });
                 let task = if self.translates { "translate" } else { "transcribe" };
-                let language = transcript.language.as_deref().unwrap_or("unknown");
-                let segments = self.segments.then(|| Value::from_iter(segments.map(verbose_segment)));
+                let language = language.unwrap_or("unknown");
+                let segments =
+                    self.segments.then(|| {
+                        Value::from_iter(segments.map(|(id, segment)| {
+                            verbose_segment(id, segment, self.written(&segment.language))
+                        }))
+                    });
                 json!({ "task": task, "language": language, "duration": duration, "text": text, "segments": segments, "words": words, "usage": usage })
             }
         };
@@ -95,8 +109,17 @@ impl Shape {
     }
 }
 
-fn verbose_segment((id, segment): (usize, &Segment)) -> Value {
-    let Segment { start, end, language, text, decoding, .. } = segment;
+/// Its seconds are rounded up, since older versions of LiteLLM take only a whole number.
+pub fn usage(seconds: f64) -> Value {
+    json!({ "type": "duration", "seconds": thousandths(seconds).ceil() as u64 })
+}
+
+pub fn languages(code: Option<&str>) -> Value {
+    Value::from_iter(code.map(|code| json!({ "code": code })))
+}
+
+fn verbose_segment(id: usize, segment: &Segment, language: Option<&str>) -> Value {
+    let Segment { start, end, text, decoding, .. } = segment;
     without_nulls(json!({
         "id": id,
         "seek": (start * 100.0) as u64,
@@ -109,6 +132,7 @@ fn verbose_segment((id, segment): (usize, &Segment)) -> Value {
         "compression_ratio": compression_ratio(text),
         "no_speech_prob": decoding.no_speech,
         "language": language,
+        "speaker": segment.speaker_label(),
     }))
 }
 
@@ -138,39 +162,14 @@ impl Deltas {
         let delta = json!({ "type": "transcript.text.delta", "delta": delta, "segment_id": id, "segment": segment_json(segment) });
         [without_nulls(delta)].into_iter().chain(turn).collect()
     }
-}
 
-#[derive(Deserialize)]
-pub struct Saved {
-    name: String,
-    duration: f64,
-    segments: Vec<Segment>,
-}
-
-/// Writes segments that a client already has in one of the command line's formats.
-pub async fn reformat(
-    Path(format): Path<String>,
-    saved: Result<Json<Saved>, JsonRejection>,
-) -> Result<String, ApiError> {
-    let Json(Saved { name, duration, segments }) =
-        saved.map_err(|error| ApiError::invalid("segments", error))?;
-    let times = segments.iter().flat_map(|segment| {
-        [segment.start, segment.end]
-            .into_iter()
-            .chain(segment.words.iter().flat_map(|word| [word.start, word.end]))
-    });
-    if !times.chain([duration]).all(|time| (0.0..1e9).contains(&time)) {
-        return Err(ApiError::invalid("segments", "a time is out of range"));
+    pub fn progress(&self, done: f64, total: Option<f64>) -> Vec<Value> {
+        let event = json!({ "type": "transcript.progress", "done": thousandths(done), "total": total.map(thousandths) });
+        Vec::from_iter(self.shape.progress.then_some(event))
     }
-    let mut transcript = Transcript { duration, ..Transcript::default() };
-    segments.into_iter().for_each(|segment| transcript.push(segment));
-    let write = move || match format.as_str() {
-        "rttm" => Ok(output::rttm(&name, &transcript)),
-        _ => {
-            let file =
-                output::render(&transcript, &format).map_err(|error| ApiError::invalid("format", error))?;
-            Ok(if file.ends_with('\n') { file } else { file + "\n" })
-        }
-    };
-    tokio::task::spawn_blocking(write).await.map_err(ApiError::internal)?
+
+    pub fn done(&self, Transcript { text, language, duration, .. }: &Transcript) -> Value {
+        let languages = languages(self.shape.written(language));
+        json!({ "type": "transcript.text.done", "text": text, "languages": languages, "duration": thousandths(*duration) })
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::extract::Request;
@@ -10,7 +11,7 @@ use futures_util::StreamExt;
 use multer::{Constraints, Multipart, SizeLimit};
 
 use super::ApiError;
-use super::connections::IDLE;
+use super::config::IDLE;
 use crate::{Error, Media};
 
 /// What a form may hold besides its file.
@@ -29,21 +30,34 @@ pub struct Form {
 pub struct Fields(Vec<(String, String)>);
 
 impl Fields {
-    pub fn all(&self, name: &str) -> impl DoubleEndedIterator<Item = &str> {
+    /// All but the empty ones.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.0
             .iter()
-            .filter(move |(own_name, _)| own_name == name)
-            .map(|(_, value)| value.trim())
-            .filter(|value| !value.is_empty())
+            .map(|(name, value)| (name.as_str(), value.trim()))
+            .filter(|(_, value)| !value.is_empty())
+    }
+
+    pub fn all(&self, name: &str) -> impl DoubleEndedIterator<Item = &str> {
+        self.iter().filter(move |&(own_name, _)| own_name == name).map(|(_, value)| value)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.all(name).next_back()
     }
+
+    pub fn parse<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>, ApiError> {
+        let parsed = self.get(name).map(|text| text.to_lowercase().parse()).transpose();
+        parsed.map_err(|_| ApiError::invalid(name, format!("{name} must be {expected}")))
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        Ok(self.parse(name, "true or false")?.unwrap_or(false))
+    }
 }
 
 pub async fn read(request: Request, max_file: u64) -> Result<Form, ApiError> {
-    let too_large = || ApiError::too_large(format!("the upload is larger than {} MB", max_file / 1_000_000));
+    let too_large = || ApiError::upload_too_large(max_file);
     let too_much_text = || ApiError::too_large("the form has too much besides its file".into());
     let (head, body) = request.into_parts();
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();

@@ -4,5 +4,5 @@ from serving import MOONSHINE, MOSS, WHISPER, serve
 
 @pytest.fixture(scope="session")
 def server():
-    with serve([MOONSHINE, WHISPER, MOSS]) as running:
+    with serve([MOONSHINE, WHISPER, MOSS], "--wyoming-port=0") as running:
         yield running

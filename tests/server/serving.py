@@ -20,6 +20,10 @@ ROOT = Path(__file__).parents[2]
 CLI = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/transcribe-cli"
 CLIP = ROOT / "samples/harbour.wav"
 PCM = soundfile.read(CLIP, dtype="int16")[0]
+# Speech in so much noise that the VAD is only just sure of it.
+MURMUR = (PCM[:47_000] / 8 + np.random.default_rng(0).normal(0, 600, 47_000)).astype(np.int16)
+GERMAN = ROOT / "samples/german.flac"
+SPEAKER_MODEL = f"--speaker-model={ROOT}/target/test-models/campplus-F16.gguf"
 MOONSHINE, WHISPER, MOSS = "moonshine-tiny", "whisper-base", "miniature-moss"
 WORDS = (
     "the morning train left the station at seven and followed the river down to the sea "
@@ -65,6 +69,16 @@ class Server:
         eventually(lambda: "\n" in log.read_text())
         self.url = log.read_text().split()[2]
         self.client = self.client_with("unused")
+        self.exit_status = 0
+
+    @property
+    def wyoming(self):
+        eventually(lambda: re.search(r"tcp://.*\n", self.log.read_text()))
+        return re.search(r"tcp://\S+", self.log.read_text())[0]
+
+    def kill(self):
+        self.process.kill()
+        self.exit_status = self.process.wait()
 
     def client_with(self, key):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0, _strict_response_validation=True)
@@ -91,9 +105,9 @@ def serve(models, *flags):
             subprocess.Popen(command, stderr=file, env=os.environ | {"TMPDIR": str(spool)}) as process,
         ):
             try:
-                yield Server(process, log)
+                yield (server := Server(process, log))
             finally:
                 process.send_signal(signal.SIGTERM)
-            assert process.wait() == 0
+            assert process.wait() == server.exit_status
         assert not any(spool.iterdir())
         assert not re.search("morning|panic| 5\\d\\d \\d+ ms", log.read_text(), re.IGNORECASE)

@@ -8,7 +8,22 @@ import openai
 import pytest
 from openai.types.audio import TranscriptionStreamEvent
 from pydantic import TypeAdapter
-from serving import CLIP, MOONSHINE, MOSS, PCM, ROOT, WHISPER, WORDS, cli, serve, talk, wav, words
+from serving import (
+    CLIP,
+    GERMAN,
+    MOONSHINE,
+    MOSS,
+    MURMUR,
+    PCM,
+    SPEAKER_MODEL,
+    WHISPER,
+    WORDS,
+    cli,
+    serve,
+    talk,
+    wav,
+    words,
+)
 
 
 @pytest.mark.parametrize("model", [MOONSHINE, WHISPER])
@@ -32,9 +47,69 @@ def test_every_format_gives_what_the_command_line_gives(server, model):
     assert create("verbose_json", timestamp_granularities=["word"]).segments is None
 
 
+@pytest.mark.parametrize(
+    ("fields", "chosen"),
+    [
+        ({}, WHISPER),
+        ({"language": "de"}, WHISPER),
+        ({"language": "en"}, MOONSHINE),
+        ({"languages": ["en"]}, MOONSHINE),
+        ({"languages": ["en", "de"]}, WHISPER),
+        ({"language": "en", "prompt": "A story."}, WHISPER),
+        ({"response_format": "diarized_json", "file": talk("swapped")[0]}, MOSS),
+    ],
+)
+def test_a_name_of_openais_means_the_first_model_that_suits(server, fields, chosen):
+    create = server.client.audio.transcriptions.with_raw_response.create
+    assert create(**({"file": CLIP, "model": "whisper-1"} | fields)).headers["x-model"] == chosen
+
+
+def test_german_is_read_and_possible_languages_limit_the_detection(server):
+    def create(**fields):
+        return server.client.audio.transcriptions.create(file=GERMAN, model="gpt-transcribe", **fields)
+
+    assert words(create().text).startswith("guten morgen")
+    assert [create(languages=codes).languages[0].code for codes in (["fr", "de"], ["nl", "ja"])] == ["de", "nl"]
+
+
+def test_the_threshold_of_a_chunking_strategy_moves_the_vad(server):
+    def create(**fields):
+        return server.client.audio.transcriptions.create(file=wav(MURMUR), model=WHISPER, **fields).text
+
+    assert create(chunking_strategy="auto") == create() != ""
+    assert create(chunking_strategy={"type": "server_vad", "threshold": 1}) == ""
+    assert create(extra_body={"chunking_strategy": '{"type": "server_vad", "threshold": 1}'}) == ""
+
+
+def test_channels_can_be_speakers(server):
+    call = np.zeros((len(PCM), 2), np.int16)
+    call[:47_000, 0], call[47_000:, 1] = PCM[:47_000], PCM[47_000:]
+    fields = {"separate_channels": True, "speaker_names": ["Agent", "Caller"]}
+    turns = server.client.audio.transcriptions.create(
+        file=wav(call), model=MOONSHINE, response_format="diarized_json", extra_body=fields
+    ).segments
+    assert [speaker for speaker, _ in groupby(turn.speaker for turn in turns)] == ["Agent", "Caller"]
+    assert words(turns[0].text) == "the morning train left the station at seven"
+
+
+def test_litellm(server, monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    import litellm
+
+    where = {"api_base": f"{server.url}/v1", "api_key": "unused"}
+    for model in ("whisper-1", "gpt-4o-transcribe", MOONSHINE):
+        with CLIP.open("rb") as file:
+            assert words(litellm.transcription(f"openai/{model}", file, **where).text) == WORDS
+    with GERMAN.open("rb") as file:
+        assert words(litellm.transcription("openai/whisper-1", file, language="de", **where).text).startswith("guten")
+    # Older versions refuse a fraction.
+    raw = server.client.audio.transcriptions.with_raw_response.create(file=CLIP, model=MOONSHINE)
+    assert '"seconds":11}' in raw.text
+
+
 def test_with_a_speaker_model_any_model_gives_diarized_json():
     file, _ = talk("swapped")
-    with serve([WHISPER], f"--speaker-model={ROOT}/target/test-models/campplus-F16.gguf") as server:
+    with serve([WHISPER], SPEAKER_MODEL) as server:
 
         def create(**fields):
             create = server.client.audio.transcriptions.create
@@ -70,9 +145,10 @@ def test_diarized_json_and_a_prompt_that_is_only_hotwords(server, tmp_path):
 
 
 def test_translation_language_prompt_and_keywords(server):
-    audio, german = server.client.audio, ROOT / "samples/german.flac"
+    audio, german = server.client.audio, GERMAN
     assert words(audio.translations.create(file=german, model=WHISPER).text).startswith("good morning")
-    assert audio.translations.create(file=german, model=WHISPER, response_format="verbose_json").segments
+    verbose = audio.translations.create(file=german, model="whisper-1", response_format="verbose_json")
+    assert {verbose.language, *(segment.language for segment in verbose.segments)} == {"en"}
     for tag, language in [(openai.omit, "de"), ("nl-NL", "nl")]:
         answer = audio.transcriptions.create(file=german, model=WHISPER, language=tag, response_format="verbose_json")
         assert answer.language == language
@@ -81,8 +157,8 @@ def test_translation_language_prompt_and_keywords(server):
     prompted = audio.transcriptions.create(file=CLIP, model=WHISPER, prompt=prompt, temperature=0).text
     assert "at seven" in prompted and prompted != usual
     assert audio.transcriptions.create(file=CLIP, model=WHISPER).text == usual, "the prompt carried over"
-    assert "harbor" in audio.transcriptions.create(file=CLIP, model="whisper-1", keywords=["harbor"]).text
-    assert "harbour" in audio.transcriptions.create(file=CLIP, model="gpt-4o-transcribe", prompt="Hello.").text
+    assert "harbor" in audio.transcriptions.create(file=CLIP, model=MOONSHINE, keywords=["harbor"]).text
+    assert "harbour" in audio.transcriptions.create(file=CLIP, model=MOONSHINE, prompt="Hello.").text
 
 
 @pytest.mark.parametrize(("model", "name"), [(MOONSHINE, "json"), (MOSS, "diarized_json")])
@@ -117,6 +193,11 @@ def test_models_health_and_metrics(server):
         ({"response_format": "diarized_json"}, openai.BadRequestError, "does not tell speakers"),
         ({"extra_body": {"speakers": 2}}, openai.BadRequestError, "need diarized_json"),
         ({"known_speaker_names": ["Ann"]}, openai.BadRequestError, "not matched with samples"),
+        ({"include": ["logprobs"]}, openai.BadRequestError, "not logprobs"),
+        ({"chunking_strategy": {"type": "server_vad", "silence_duration_ms": 9}}, openai.BadRequestError, "silence_du"),
+        ({"chunking_strategy": {"type": "server_vad", "threshold": 2}}, openai.BadRequestError, "from 0 to 1"),
+        ({"extra_body": {"lanugage": "de"}}, openai.BadRequestError, "lanugage is not supported"),
+        ({"model": "whisper-1", "language": "Klingon"}, openai.BadRequestError, "tiny does not.*base does not"),
         ({"response_format": "xml"}, openai.BadRequestError, "unknown variant"),
         ({"file": ("cut.wav", CLIP.read_bytes()[:170_000])}, openai.UnprocessableEntityError, "cut short"),
     ],

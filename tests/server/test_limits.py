@@ -33,11 +33,40 @@ def test_foreign_hosts_and_origins_are_refused_on_the_websocket_too(server):
         connect(server.url.replace("http", "ws") + "/v1/realtime", origin="http://elsewhere.test")
 
 
-def test_another_address_needs_a_key():
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--host=0.0.0.0", "needs an API key"),
+        ("--allow-origin=*", "needs an API key"),
+        ("--allow-origin=notes.test", "is no origin"),
+        ("--allow-origin=https://notes.test/app", "is no origin"),
+        ("--api-key=schlüssel", "ASCII"),
+        ("--wyoming-host=127.0.0.1", "--wyoming-port"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(flag, cause):
     done = subprocess.run(
-        [CLI, "serve", "-m", gguf(MOONSHINE), "--host", "0.0.0.0"], capture_output=True, text=True, check=False
+        [CLI, "serve", "-m", gguf(MOONSHINE), flag], capture_output=True, text=True, timeout=60, check=False
     )
-    assert (done.returncode, "needs an API key" in done.stderr) == (2, True)
+    assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_an_allowed_origin_gets_cors_and_still_needs_the_key():
+    with serve([MOONSHINE], "--api-key=secret", "--allow-origin=https://Notes.test:443/") as server:
+
+        def ask(method, origin, **headers):
+            connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
+            connection.request(method, "/v1/models", headers={"Origin": origin, **headers})
+            response = connection.getresponse()
+            return response.status, response.getheader("Access-Control-Allow-Origin")
+
+        site, key = "https://notes.test", {"Authorization": "Bearer secret"}
+        assert ask("OPTIONS", site, **{"Access-Control-Request-Method": "GET"}) == (200, site)
+        assert (ask("GET", site, **key), ask("GET", site)) == ((200, site), (401, site))
+        for other in ("http://notes.test", "https://notes.test:8443", "https://notes.test.elsewhere.test", "null"):
+            assert ask("GET", other, **key) == (403, None)
+        with connect(server.url.replace("http", "ws") + "/v1/realtime", origin=site, additional_headers=key) as socket:
+            assert "session.created" in socket.recv()
 
 
 def test_a_key_guards_the_api():
@@ -51,6 +80,8 @@ def test_a_key_guards_the_api():
             401,
         ]
         assert server.client_with("secret").models.list().data
+        assert server.request("/v1/models", Host="a-container:8080", Authorization="Bearer secret")[0] == 200
+        assert server.request("/v1/models", Host="a-container:8080")[0] == 401
         with connect(
             server.url.replace("http", "ws") + "/v1/realtime",
             subprotocols=["realtime", "openai-insecure-api-key.secret"],

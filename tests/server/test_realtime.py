@@ -5,9 +5,9 @@ import base64
 import numpy as np
 import pytest
 import soundfile
-from openai.types.realtime import RealtimeServerEvent
+from openai.types.realtime import RealtimeServerEvent, RealtimeTranscriptionSessionCreateResponse
 from pydantic import TypeAdapter
-from serving import PCM, WHISPER, WORDS, words
+from serving import GERMAN, MOONSHINE, MURMUR, PCM, WHISPER, WORDS, words
 
 EVENTS = TypeAdapter(RealtimeServerEvent)
 PCM_24K = np.fft.irfft(np.fft.rfft(PCM), len(PCM) * 3 // 2).astype("<i2").tobytes()
@@ -37,8 +37,10 @@ def transcripts(events):
 
 
 def test_pauses_end_turns(server):
-    with server.client.realtime.connect(extra_query={"intent": "transcription"}) as connection:
-        assert until(connection, "session.created")[0].session.type == "transcription"
+    with server.client.realtime.connect(model=MOONSHINE, extra_query={"intent": "transcription"}) as connection:
+        session = until(connection, "session.created")[0].session
+        assert RealtimeTranscriptionSessionCreateResponse.model_validate(session.to_dict()).id.startswith("sess_")
+        assert session.object == "realtime.transcription_session"
         speak(connection, bytes(96_000) + PCM_24K + bytes(96_000))
         connection.input_audio_buffer.clear()
         events = until(connection, "cleared")
@@ -54,8 +56,74 @@ def test_pauses_end_turns(server):
     )
 
 
+def heard(server, samples, model=MOONSHINE, **settings):
+    """All events, from the session's update on, for 16 kHz audio that is never committed."""
+    with server.client.realtime.connect(model=model) as connection:
+        settings["format"] = {"type": "audio/pcm", "rate": 16_000}
+        connection.send({"type": "session.update", "session": {"audio": {"input": settings}}})
+        # The client's types allow no other rate than 24 kHz.
+        while b"session.updated" not in connection.recv_bytes():
+            pass
+        speak(connection, samples.tobytes(), step=100_000)
+        connection.input_audio_buffer.clear()
+        return until(connection, "cleared")
+
+
+def silence(seconds):
+    return np.zeros(int(seconds * 16_000), np.int16)
+
+
+def test_the_silences_duration_ends_a_turn_however_long_that_is(server):
+    def turns(samples, milliseconds):
+        detection = {"type": "server_vad", "silence_duration_ms": milliseconds}
+        events = heard(server, np.concatenate([samples, silence(4)]), turn_detection=detection)
+        assert sum(e.type.endswith("started") for e in events) == sum(e.type.endswith("stopped") for e in events)
+        return [words(text) for text in transcripts(events)]
+
+    sentence = np.concatenate([PCM[:47_000], silence(0.4)])
+    assert [len(turns(np.tile(sentence, 2), milliseconds)) for milliseconds in (250, 1000)] == [2, 1]
+    assert turns(np.concatenate([PCM, silence(1.5), PCM]), 3000) == [f"{WORDS} {WORDS}"]
+
+
+def test_the_prefixs_padding_moves_a_turns_start_and_costs_no_word(server):
+    def start(milliseconds):
+        detection = {"type": "server_vad", "prefix_padding_ms": milliseconds}
+        events = heard(server, np.concatenate([silence(5), PCM[:47_000], silence(1)]), turn_detection=detection)
+        assert words(transcripts(events)[0]) == "the morning train left the station at seven"
+        return events[0].audio_start_ms
+
+    starts = [start(milliseconds) for milliseconds in (0, 300, 1500)]
+    assert 5100 < starts[0] < 5300
+    assert starts[1:] == [starts[0] - 300, starts[0] - 1500]
+
+
+def test_a_higher_threshold_passes_over_unclear_speech(server):
+    def starts(threshold):
+        detection = {"type": "server_vad", "threshold": threshold}
+        events = heard(server, np.concatenate([MURMUR, silence(3)]), turn_detection=detection)
+        return sum(event.type.endswith("started") for event in events)
+
+    assert starts(0.5) > starts(1) == 0
+
+
+@pytest.mark.parametrize(("languages", "detected"), [(["de"], "de"), (["en", "de"], "de"), (["nl"], "nl")])
+def test_languages_choose_the_model_and_the_language(server, languages, detected):
+    german = np.concatenate([soundfile.read(GERMAN, dtype="int16")[0][:48_000], silence(1)])
+    events = heard(server, german, "gpt-transcribe", transcription={"languages": languages})
+    assert {event.languages[0].code for event in events if event.type.endswith("completed")} == {detected}
+
+
+def test_gpt_live_transcribe_detects_turns_only_when_asked(server):
+    samples = np.concatenate([PCM[:47_000], silence(2)])
+    english = {"languages": ["en"]}
+    live = english | {"model": "gpt-live-transcribe"}
+    assert not transcripts(heard(server, samples, "gpt-live-transcribe", transcription=english))
+    assert not transcripts(heard(server, samples, "whisper-1", transcription=live))
+    assert transcripts(heard(server, samples, "whisper-1", transcription=live, turn_detection={"type": "server_vad"}))
+
+
 def test_without_turn_detection_a_commit_is_one_item_however_long(server):
-    with server.client.realtime.connect(model="gpt-4o-transcribe") as connection:
+    with server.client.realtime.connect(model=MOONSHINE) as connection:
         connection.session.update(session={"type": "transcription", "audio": {"input": {"turn_detection": None}}})
         until(connection, "session.updated")
         speak(connection, PCM_24K * 3, step=100_000)
@@ -84,6 +152,10 @@ def test_another_model_and_the_telephones_format(server, tmp_path):
         {"type": "response.create"},
         {"type": "input_audio_buffer.append", "audio": "not base64!"},
         {"type": "session.update", "session": {"audio": 3}},
+        {"type": "session.update", "session": {"include": ["item.input_audio_transcription.logprobs"]}},
+        {"type": "session.update", "session": {"audio": {"input": {"noise_reduction": {"type": "far_field"}}}}},
+        {"type": "session.update", "session": {"audio": {"input": {"turn_detection": {"type": "semantic_vad"}}}}},
+        {"type": "session.update", "session": {"audio": {"input": {"turn_detection": {"silence_duration_ms": 9}}}}},
         {"type": "session.update", "session": {"input_audio_format": "g711_ulaw"}},
         {"type": "session.update", "session": {"audio": {"input": {"transcription": "x", "format": {"rate": 1}}}}},
         {"type": "session.update", "session": {"audio": {"input": {"transcription": {"model": "miniature-moss"}}}}},

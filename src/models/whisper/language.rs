@@ -27,6 +27,8 @@ const LEAST_PAUSE: usize = samples(0.25);
 const LEAST_GAIN: f32 = 8.0;
 /// A pause with this share of the best gain is as good.
 const NEARLY: f32 = 0.7;
+/// The logit of a language that the caller rules out. It is finite, since it gets multiplied by 0.
+const RULED_OUT: f32 = -1e4;
 
 /// The language that a window is decoded in.
 pub struct Choice {
@@ -45,9 +47,10 @@ pub fn detect(
     audio: &Encoded,
     chunk: &Chunk,
     previous: Option<usize>,
+    possible: &[String],
 ) -> Result<Choice> {
     let frames = audio.frames();
-    let log_probs = log_probs(model, compute, audio, frames, &[frames])?.concat();
+    let log_probs = log_probs(model, compute, audio, frames, &[frames], possible)?.concat();
     let best = argmax(&log_probs).unwrap_or(0);
     let spoken = chunk.speech().spoken_seconds(0..chunk.len()) as f32;
     let lead_over = |other: usize| (log_probs[best] - log_probs[other]) * (spoken / AMPLE_SPEECH).min(1.0);
@@ -70,6 +73,7 @@ pub fn find_change(
     compute: &mut Compute,
     audio: &Encoded,
     chunk: &Chunk,
+    possible: &[String],
 ) -> Result<Option<usize>> {
     let speech = chunk.speech();
     let has_speech = |range: Range<usize>| has_enough_speech(chunk, range);
@@ -83,7 +87,7 @@ pub fn find_change(
         return Ok(None);
     }
     let last_frames = Vec::from_iter(ends.iter().map(|end| end / SAMPLES_PER_FRAME));
-    let stretches = log_probs(model, compute, audio, STRETCH / SAMPLES_PER_FRAME, &last_frames)?;
+    let stretches = log_probs(model, compute, audio, STRETCH / SAMPLES_PER_FRAME, &last_frames, possible)?;
     // For each language, the log-probability of all before `end`. A stretch counts by its share of speech
     // there.
     let sums_until = |end: usize| {
@@ -117,18 +121,23 @@ pub fn find_change(
     Ok(near.map(|(pause, _)| pause).max_by_key(Range::len).map(|pause| chunk.cut_in(pause)))
 }
 
-/// The log-probability of each language, for the `len` frames before each of `ends`.
+/// The log-probability of each language, for the `len` frames before each of `ends`. If `possible` is empty,
+/// all are.
 fn log_probs(
     model: &Whisper,
     compute: &mut Compute,
     audio: &Encoded,
     len: usize,
     ends: &[usize],
+    possible: &[String],
 ) -> Result<Vec<Vec<f32>>> {
     let logits =
         compute.run_decoder(|runner| first_logits(runner, model, audio, model.tokens.start, len, ends))?;
     let of_languages = |row: &[f32]| {
-        let logits = Vec::from_iter(model.tokens.languages.iter().map(|&(_, token)| row[token as usize]));
+        let logit = |(code, token): &(String, u32)| {
+            if possible.is_empty() || possible.contains(code) { row[*token as usize] } else { RULED_OUT }
+        };
+        let logits = Vec::from_iter(model.tokens.languages.iter().map(logit));
         let total = log_sum_exp(&logits);
         logits.into_iter().map(|logit| logit - total).collect()
     };

@@ -242,7 +242,9 @@ impl WhisperRecognizer {
         let took_shortcut = audio.frames() < model.encoder.frames;
         let may_change =
             purpose == Purpose::Speech && options.language.is_none() && !tokens.languages.is_empty();
-        let change = if may_change { language::find_change(&model, compute, &audio, chunk)? } else { None };
+        let possible = &self.generator.settings.options.possible_languages;
+        let change =
+            if may_change { language::find_change(&model, compute, &audio, chunk, possible)? } else { None };
 
         self.receive_history().await;
         let mut preceding = Vec::new();
@@ -327,7 +329,9 @@ impl WhisperRecognizer {
                 .map(|index| Some(language::Choice { index, probs: Arc::default(), is_unsure: false }))
                 .ok_or_else(unknown);
         }
-        let language = language::detect(&self.model, compute, audio, chunk, self.language_at(chunk.offset))?;
+        let previous = self.language_at(chunk.offset);
+        let possible = &self.generator.settings.options.possible_languages;
+        let language = language::detect(&self.model, compute, audio, chunk, previous, possible)?;
         // Such a guess would bias the whole window's, which follows.
         let is_guess = language.is_unsure && audio.frames() < self.model.encoder.frames;
         if matches!(purpose, Purpose::Speech | Purpose::Forced)

@@ -1,9 +1,10 @@
-//! A stream's events as the Realtime API's items. An item is an utterance; or, if the client decides
-//! where turns end, everything up to its commit. Its deltas join up to its transcript.
+//! A stream's events as the Realtime API's items. An item is a turn, which ends at a pause or at the
+//! client's commit. Its deltas join up to its transcript.
 
 use serde_json::{Value, json};
 
-use crate::output::{segment_json, thousandths};
+use crate::output::{gap_json, segment_json};
+use crate::server::responses::{languages, usage};
 use crate::transcript::separator;
 use crate::{Gap, Segment, StreamEvent};
 
@@ -13,6 +14,8 @@ const TRANSCRIPTION: &str = "conversation.item.input_audio_transcription";
 pub struct Items {
     detects_turns: bool,
     number: u64,
+    /// The one that is being spoken, once it is known.
+    pub language: Option<String>,
     /// Seconds of audio: in all, before the current stream, and before the open item.
     heard: f64,
     offset: f64,
@@ -26,14 +29,17 @@ struct Item {
     /// All its deltas, and how many bytes of them are the open utterance's.
     text: String,
     sent: usize,
-    segments: Vec<Value>,
+    segments: Vec<Segment>,
     gaps: Vec<Gap>,
 }
 
 /// An event with its times counted from the start of the session.
 fn later(mut event: StreamEvent, offset: f64) -> StreamEvent {
     let times = match &mut event {
-        StreamEvent::Started { time } | StreamEvent::Partial { time, .. } | StreamEvent::Dropped { time } => {
+        StreamEvent::Started { time }
+        | StreamEvent::Partial { time, .. }
+        | StreamEvent::Dropped { time }
+        | StreamEvent::TurnEnded { time } => {
             vec![time]
         }
         StreamEvent::Gap(Gap { start, end, .. }) => vec![start, end],
@@ -54,7 +60,7 @@ impl Items {
     pub fn restart(&mut self, detects_turns: bool) {
         let heard = self.heard;
         let number = self.number + u64::from(self.open.has_speech);
-        *self = Self { detects_turns, number, heard, offset: heard, opened: heard, open: Item::default() };
+        *self = Self { number, heard, offset: heard, opened: heard, ..Self::new(detects_turns) };
     }
 
     /// The events that came of `seconds` more audio.
@@ -66,45 +72,34 @@ impl Items {
         with_tentative: bool,
     ) -> Vec<Value> {
         self.heard += seconds;
-        let offset = self.offset;
         let mut replies = Vec::new();
-        let mut events = events.into_iter().map(|event| later(event, offset)).peekable();
-        while let Some(event) = events.next() {
-            let end = match event {
+        for event in events {
+            match later(event, self.offset) {
                 StreamEvent::Started { time } => {
+                    if self.detects_turns && !self.open.has_speech {
+                        replies.push(self.timed("speech_started", "audio_start_ms", time));
+                    }
                     self.open.has_speech = true;
-                    replies.extend(
-                        self.detects_turns.then(|| self.timed("speech_started", "audio_start_ms", time)),
-                    );
-                    continue;
                 }
                 StreamEvent::Partial { committed, tentative, .. } => {
                     replies.extend(self.delta(&committed));
-                    replies.extend(with_tentative.then(|| {
-                        self.event(&format!("{TRANSCRIPTION}.tentative"), json!({ "text": tentative }))
-                    }));
-                    continue;
+                    if with_tentative {
+                        replies.push(
+                            self.event(&format!("{TRANSCRIPTION}.tentative"), json!({ "text": tentative })),
+                        );
+                    }
                 }
-                StreamEvent::Gap(gap) => {
-                    self.open.gaps.push(gap);
-                    continue;
-                }
+                StreamEvent::Gap(gap) => self.open.gaps.push(gap),
                 StreamEvent::Final(segment) => {
                     replies.extend(self.delta(&segment.text));
-                    self.open.segments.push(segment_json(&segment));
-                    segment.end
+                    self.open.segments.push(segment);
+                    self.open.sent = 0;
                 }
-                StreamEvent::Dropped { time } => time,
-            };
-            while let Some(StreamEvent::Gap(gap)) =
-                events.next_if(|event| matches!(event, StreamEvent::Gap(_)))
-            {
-                self.open.gaps.push(gap);
-            }
-            self.open.sent = 0;
-            if self.detects_turns {
-                replies.push(self.timed("speech_stopped", "audio_end_ms", end));
-                replies.extend(self.complete());
+                StreamEvent::Dropped { .. } => self.open.sent = 0,
+                StreamEvent::TurnEnded { time } => {
+                    replies.push(self.timed("speech_stopped", "audio_end_ms", time));
+                    replies.extend(self.complete());
+                }
             }
         }
         if is_end && self.open.has_speech {
@@ -118,19 +113,17 @@ impl Items {
         let previous = self.number.checked_sub(1).map(|number| format!("item_{number}"));
         let committed = self.event("input_audio_buffer.committed", json!({ "previous_item_id": previous }));
         let Item { text, segments, gaps, .. } = std::mem::take(&mut self.open);
-        let seconds = self.heard - self.opened;
         let (outcome, mut fields) = match gaps.first() {
-            None => {
-                ("completed", json!({ "usage": { "type": "duration", "seconds": thousandths(seconds) } }))
+            None => ("completed", json!({ "usage": usage(self.heard - self.opened) })),
+            Some(gap) => {
+                let error = json!({ "type": "transcription_error", "code": "transcript_incomplete", "message": gap.to_string() });
+                ("failed", json!({ "error": error, "gaps": Value::from_iter(gaps.iter().map(gap_json)) }))
             }
-            Some(gap) => (
-                "failed",
-                json!({ "error": { "type": "transcription_error", "code": "transcript_incomplete", "message": gap.to_string() } }),
-            ),
         };
+        fields["languages"] = languages(self.language.as_deref());
         fields["content_index"] = 0.into();
         fields["transcript"] = text.into();
-        fields["segments"] = segments.into();
+        fields["segments"] = segments.iter().map(segment_json).collect();
         let result = self.event(&format!("{TRANSCRIPTION}.{outcome}"), fields);
         self.number += 1;
         self.opened = self.heard;

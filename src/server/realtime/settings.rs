@@ -1,31 +1,35 @@
-//! A live session's settings, kept as the object that OpenAI's clients send and get back.
+//! A live session's settings: the object that OpenAI's clients send and get back, and what it means.
 
-use audio_codec_algorithms::{decode_alaw, decode_ulaw};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::server::transcriptions::hinted;
-use crate::server::{ApiError, App};
-use crate::{Stream, StreamOptions, Timestamps};
+use super::schema::{Codec, Extra, Format, Session, Transcription, TurnDetection};
+use crate::server::app::Served;
+use crate::server::hints::{Hints, vad_sensitivity};
+use crate::server::pcm::{Encoding, PcmFormat};
+use crate::server::{ApiError, App, models};
+use crate::{Options, Stream, StreamOptions, Timestamps};
+
+/// OpenAI's models without a VAD. Their clients end each turn themselves.
+const MANUAL_TURNS: [&str; 2] = ["gpt-live-transcribe", "gpt-realtime-whisper"];
+const MODEL: &str = "/audio/input/transcription/model";
 
 pub struct Settings {
-    pub session: Value,
-    pub model: usize,
-}
-
-fn merge(old: &mut Value, new: &Value) {
-    match (old.as_object_mut(), new.as_object()) {
-        (Some(old), Some(new)) => {
-            new.iter().for_each(|(key, value)| merge(old.entry(key).or_insert(Value::Null), value))
-        }
-        _ => *old = new.clone(),
-    }
+    /// As the client has set it, so that a name of OpenAI's is resolved anew after each change.
+    requested: Value,
+    pub model: Served,
+    pub format: PcmFormat,
+    pub shows_tentative: bool,
+    options: Options,
+    stream_options: StreamOptions,
 }
 
 impl Settings {
-    /// Unless it is named, the model is the first that can stream.
-    pub fn new(app: &App, name: Option<&str>) -> Result<Self, ApiError> {
-        let input = json!({ "format": { "type": "audio/pcm", "rate": 24_000 }, "transcription": { "model": name }, "turn_detection": { "type": "server_vad" } });
-        Self::resolved(app, json!({ "type": "transcription", "audio": { "input": input } }))
+    pub fn new(app: &App, model: Option<&str>) -> Result<Self, ApiError> {
+        let input = json!({ "format": { "type": "audio/pcm", "rate": 24_000 }, "turn_detection": { "type": "server_vad" } });
+        let defaults = json!({ "type": "transcription", "audio": { "input": input } });
+        let changes = json!({ "audio": { "input": { "transcription": { "model": model } } } });
+        Self::resolve(app, changed(defaults, &changes))
     }
 
     pub fn updated(&self, app: &App, changes: &Value) -> Result<Self, ApiError> {
@@ -36,88 +40,110 @@ impl Settings {
                 format!("{name} is from the beta API; use audio.input"),
             ));
         }
-        let mut session = self.session.clone();
-        merge(&mut session, changes);
-        if session.to_string().len() > 1 << 20 || !session["audio"]["input"].is_object() {
-            return Err(ApiError::invalid(
-                "session",
-                "the session must be an object with audio.input, of at most 1 MB",
-            ));
+        let requested = changed(self.requested.clone(), changes);
+        if requested.to_string().len() > 1 << 20 {
+            return Err(ApiError::invalid("session", "the session is larger than 1 MB"));
         }
-        Self::resolved(app, session)
+        Self::resolve(app, requested)
     }
 
-    fn resolved(app: &App, mut session: Value) -> Result<Self, ApiError> {
-        let transcription = &mut session["audio"]["input"]["transcription"];
-        let name = transcription["model"].as_str().unwrap_or_default();
-        let first_live = app.models.iter().position(|model| model.session.model().capabilities().streams);
-        let model = Some(app.model(Some(name))?)
-            .filter(|&found| app.models[found].id.eq_ignore_ascii_case(name))
-            .or(first_live)
-            .unwrap_or(0);
-        merge(transcription, &json!({ "model": app.models[model].id }));
-        Ok(Self { session, model })
+    fn resolve(app: &App, requested: Value) -> Result<Self, ApiError> {
+        let Session { audio, include, .. } = Session::deserialize(&requested).map_err(|error| {
+            ApiError::invalid("session", format!("the session is not supported: {error}"))
+        })?;
+        let Transcription { model, language, mut languages, prompt, keywords } = audio.input.transcription;
+        languages.extend(language);
+        let hints = Hints::new(&languages, prompt.as_deref(), keywords)?;
+        let format = pcm_format(&audio.input.format);
+        let turns = audio.input.turn_detection;
+        let stream_options = stream_options(format.rate, turns.as_ref());
+        let threshold = turns.and_then(|turns| turns.threshold);
+        let vad_sensitivity = threshold.map(|threshold| vad_sensitivity("session", threshold)).transpose()?;
+        let timestamps = if include.contains(&Extra::Words) { Timestamps::Word } else { Timestamps::Auto };
+        let (model, options) = models::choose(app, model.as_deref(), &hints, |model| {
+            let options = Options { timestamps, vad_sensitivity, ..hints.options(model) };
+            stream_options.check(model, &options)?;
+            Ok(options)
+        })?;
+        let shows_tentative = include.contains(&Extra::Tentative);
+        Ok(Self { requested, model, format, shows_tentative, options, stream_options })
     }
 
-    pub fn open(&self, app: &App) -> Result<Stream, ApiError> {
-        let hints = &self.input()["transcription"];
-        let session = &app.models[self.model].session;
-        if !["audio/pcm", "audio/pcmu", "audio/pcma"].contains(&self.encoding()) {
-            return Err(ApiError::invalid(
-                "session.audio.input.format",
-                "the formats are audio/pcm, audio/pcmu and audio/pcma",
-            ));
+    /// The object that the client gets back.
+    pub fn session(&self, id: &str) -> Value {
+        let mut session = self.requested.clone();
+        session["id"] = id.into();
+        session["object"] = "realtime.transcription_session".into();
+        session["type"] = "transcription".into();
+        let input = &mut session["audio"]["input"];
+        input["transcription"]["model"] = self.model.id.as_str().into();
+        if !self.detects_turns() {
+            input["turn_detection"] = Value::Null;
         }
-        let keywords = hints["keywords"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|word| Some(word.as_str()?.to_owned()));
-        let mut options =
-            hinted(session.model(), hints["language"].as_str(), hints["prompt"].as_str(), keywords.collect());
-        options.timestamps = if self.includes("words") { Timestamps::Word } else { Timestamps::Auto };
-        let stream = StreamOptions {
-            sample_rate: self.rate(),
-            ends_at_pauses: self.detects_turns(),
-            ..StreamOptions::default()
-        };
-        Ok(session.stream(&options, &stream)?)
+        session
     }
 
-    fn input(&self) -> &Value {
-        &self.session["audio"]["input"]
-    }
-
-    fn encoding(&self) -> &str {
-        self.input()["format"]["type"].as_str().unwrap_or_default()
-    }
-
-    pub fn rate(&self) -> u32 {
-        let stated =
-            self.input()["format"]["rate"].as_u64().map_or(24_000, |rate| rate.try_into().unwrap_or(0));
-        if self.encoding() == "audio/pcm" { stated } else { 8_000 }
+    pub fn open(&self) -> Result<Stream, ApiError> {
+        Ok(self.model.session.stream(&self.options, &self.stream_options)?)
     }
 
     pub fn detects_turns(&self) -> bool {
-        !self.input()["turn_detection"].is_null()
+        self.stream_options.ends_at_pauses
     }
+}
 
-    pub fn includes(&self, extra: &str) -> bool {
-        self.session["include"].as_array().is_some_and(|extras| extras.contains(&extra.into()))
+/// A session after a client's changes.
+fn changed(mut session: Value, changes: &Value) -> Value {
+    let is_manual = |session: &Value| {
+        let model = session.pointer(MODEL).and_then(Value::as_str).unwrap_or_default();
+        MANUAL_TURNS.iter().any(|name| model.starts_with(name))
+    };
+    // What the changes imply comes first, so that they can overrule it.
+    let input = &changes["audio"]["input"];
+    let mut implied = json!({});
+    if is_manual(changes) && !is_manual(&session) {
+        implied["turn_detection"] = Value::Null;
     }
+    if ["language", "languages"].iter().any(|name| !input["transcription"][name].is_null()) {
+        implied["transcription"] = json!({ "language": null, "languages": null });
+    }
+    merge(&mut session["audio"]["input"], &implied);
+    merge(&mut session, changes);
+    // A client may send back the object that it got.
+    merge(&mut session, &json!({ "id": null, "object": null }));
+    session
+}
 
-    /// `odd_byte` carries half a sample from one call to the next.
-    pub fn decode(&self, bytes: Vec<u8>, odd_byte: &mut Option<u8>) -> Vec<f32> {
-        let levels: Vec<_> = match self.encoding() {
-            "audio/pcmu" => bytes.into_iter().map(decode_ulaw).collect(),
-            "audio/pcma" => bytes.into_iter().map(decode_alaw).collect(),
-            _ => {
-                let bytes = Vec::from_iter(odd_byte.take().into_iter().chain(bytes));
-                let (pairs, rest) = bytes.as_chunks();
-                *odd_byte = rest.first().copied();
-                pairs.iter().copied().map(i16::from_le_bytes).collect()
-            }
-        };
-        levels.into_iter().map(|level| f32::from(level) / 32_768.0).collect()
+/// A field that is left out stays, and null removes one.
+fn merge(old: &mut Value, new: &Value) {
+    let Some(fields) = new.as_object() else { return old.clone_from(new) };
+    if !old.is_object() {
+        *old = json!({});
+    }
+    for (name, value) in fields {
+        merge(&mut old[name], value);
+    }
+    if let Some(fields) = old.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+}
+
+fn pcm_format(Format { codec, rate }: &Format) -> PcmFormat {
+    let (encoding, rate) = match codec {
+        Codec::Pcm => (Encoding::Linear { width: 2 }, rate.unwrap_or(24_000)),
+        Codec::MuLaw => (Encoding::MuLaw, 8_000),
+        Codec::ALaw => (Encoding::ALaw, 8_000),
+    };
+    PcmFormat { encoding, rate, channels: 1 }
+}
+
+fn stream_options(sample_rate: u32, turns: Option<&TurnDetection>) -> StreamOptions {
+    let usual = StreamOptions { sample_rate, ..StreamOptions::default() };
+    let Some(turns) = turns else { return StreamOptions { ends_at_pauses: false, ..usual } };
+    StreamOptions {
+        endpoint_pause: turns.silence_duration_ms.map_or(usual.endpoint_pause, |ms| ms / 1e3),
+        prefix_padding: turns.prefix_padding_ms.map(|ms| ms / 1e3),
+        reports_turns: true,
+        ..usual
     }
 }

@@ -16,10 +16,11 @@ use tokio::time::timeout;
 use super::items::Items;
 use super::settings::Settings;
 use crate::Stream;
+use crate::server::app::new_id;
+use crate::server::config::MAX_MESSAGE;
+use crate::server::pcm::PcmDecoder;
 use crate::server::{ApiError, App, Shared, admit};
 
-/// OpenAI takes 15 MiB of audio in one event, which is this much in Base64.
-const MAX_MESSAGE: usize = 21 << 20;
 /// How long a client may stay silent, or leave our events unread.
 const IDLE: Duration = Duration::from_secs(300);
 
@@ -31,12 +32,15 @@ pub async fn connect(
     let upgrade = upgrade.map_err(|error| ApiError::invalid("Upgrade", error))?;
     let permit = admit(&app.live)?;
     let settings = Settings::new(&app, query.get("model").map(String::as_str))?;
-    let stream = settings.open(&app)?;
+    let stream = settings.open()?;
     Ok(upgrade.protocols(["realtime"]).max_message_size(MAX_MESSAGE).max_frame_size(MAX_MESSAGE).on_upgrade(
         move |socket| {
             app.running.clone().track_future(async move {
                 let items = Items::new(settings.detects_turns());
-                Live { app, socket, settings, stream, items, odd_byte: None, sent: 0 }.run().await;
+                let decoder = PcmDecoder::new(settings.format);
+                Live { id: new_id("sess"), app, socket, settings, stream, items, decoder, sent: 0 }
+                    .run()
+                    .await;
                 drop(permit);
             })
         },
@@ -44,20 +48,21 @@ pub async fn connect(
 }
 
 struct Live {
+    id: String,
     app: Arc<App>,
     socket: WebSocket,
     settings: Settings,
     stream: Stream,
     items: Items,
-    /// Half of a 16-bit sample, left over from the last event.
-    odd_byte: Option<u8>,
+    decoder: PcmDecoder,
     sent: u64,
 }
 
 impl Live {
     /// `None` once the client has gone.
     async fn run(&mut self) -> Option<()> {
-        self.send(vec![json!({ "type": "session.created", "session": self.settings.session })]).await?;
+        self.send(vec![json!({ "type": "session.created", "session": self.settings.session(&self.id) })])
+            .await?;
         let stopping = self.app.stopping.clone();
         while let Some(Ok(message)) = stopping.run_until_cancelled(timeout(IDLE, self.socket.recv())).await {
             let event = match message?.ok()? {
@@ -82,10 +87,10 @@ impl Live {
             Some("input_audio_buffer.append") => {
                 let audio = event["audio"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
                 let bytes = audio.ok_or_else(|| ApiError::invalid("audio", "the audio must be Base64"))?;
-                let samples = self.settings.decode(bytes, &mut self.odd_byte);
+                let samples = self.decoder.decode(&bytes);
                 // A second at a time, so that the items and the metrics keep up within a long append.
                 let mut events = Vec::new();
-                for second in samples.chunks(self.settings.rate() as usize) {
+                for second in samples.chunks(self.settings.format.rate as usize) {
                     events.extend(self.feed(second, false).await?);
                 }
                 Ok(events)
@@ -95,18 +100,21 @@ impl Live {
                 Ok(if events.is_empty() { self.items.complete() } else { events })
             }
             Some("input_audio_buffer.clear") => {
-                self.stream = self.settings.open(&self.app)?;
-                self.odd_byte = None;
+                self.stream = self.settings.open()?;
+                self.decoder = PcmDecoder::new(self.settings.format);
                 self.items.restart(self.settings.detects_turns());
                 Ok(vec![json!({ "type": "input_audio_buffer.cleared" })])
             }
             Some("session.update") => {
                 let settings = self.settings.updated(&self.app, &event["session"])?;
                 // What has been said is finished under the settings that it was said under.
-                let stream = settings.open(&self.app)?;
+                let stream = settings.open()?;
                 let mut events = self.feed(&[], true).await?;
                 self.items.restart(settings.detects_turns());
-                events.push(json!({ "type": "session.updated", "session": settings.session }));
+                events.push(json!({ "type": "session.updated", "session": settings.session(&self.id) }));
+                if settings.format != self.decoder.format {
+                    self.decoder = PcmDecoder::new(settings.format);
+                }
                 self.settings = settings;
                 self.stream = stream;
                 Ok(events)
@@ -122,13 +130,10 @@ impl Live {
     async fn feed(&mut self, samples: &[f32], is_end: bool) -> Result<Vec<Value>, ApiError> {
         if is_end { self.stream.push_end() } else { self.stream.push(samples) }?;
         let events = self.stream.catch_up().await?;
-        let seconds = samples.len() as f64 / f64::from(self.settings.rate());
-        self.app.metrics.add(
-            "audio_seconds_total",
-            &[("model", &self.app.models[self.settings.model].id)],
-            seconds,
-        );
-        Ok(self.items.translate(events, seconds, is_end, self.settings.includes("tentative")))
+        let seconds = samples.len() as f64 / f64::from(self.settings.format.rate);
+        self.app.count_audio(&self.settings.model, seconds);
+        self.items.language = self.stream.language();
+        Ok(self.items.translate(events, seconds, is_end, self.settings.shows_tentative))
     }
 
     async fn send(&mut self, events: Vec<Value>) -> Option<()> {
