@@ -10,6 +10,7 @@ from everyday import everyday
 from film import film
 from moss import moss
 from padding import padding
+from page import doubtful, page_pauses
 from python_api import python_api
 from recordings import joined_chapters
 from robustness import long_recordings, vocabulary, word_times
@@ -98,6 +99,8 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         server,
         fairness,
         soak,
+        page_pauses,
+        doubtful,
     )
 }
 

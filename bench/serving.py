@@ -1,9 +1,13 @@
 """The suites for the server: its overhead, its fairness, and a long run of mixed load."""
 
+import asyncio
+import base64
 import io
+import json
 import os
 import random
 import re
+import socket
 import statistics
 import subprocess
 import tempfile
@@ -20,7 +24,12 @@ import numpy as np
 import soundfile
 from recordings import RATE, clips_near, joined_chapters, looped_chapters
 from runners import Runners
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 from wer import read_manifest
+from wyoming.asr import Transcribe
+from wyoming.audio import AudioChunk, AudioStop
+from wyoming.client import AsyncTcpClient
 
 TINY, URL = "moonshine-tiny-Q8_0", "/v1/audio/transcriptions"
 
@@ -101,39 +110,80 @@ def fairness(runners: Runners, speech: Path) -> None:
         print(f"| {own} | {other} | {times} |", flush=True)
 
 
+def upload(client: httpx.Client, audio: bytes, form: dict[str, str], hangs_up: bool) -> str:
+    status = "closed"
+    request = client.stream("POST", URL, files={"file": audio}, data=form, timeout=0.3 if hangs_up else 600)
+    with suppress(httpx.TransportError), request as response:
+        status = str(response.status_code)
+        if not hangs_up:
+            response.read()
+    return status
+
+
+def realtime(client: httpx.Client, pcm: bytes, model: str, hangs_up: bool) -> str:
+    try:
+        with connect(f"ws://{client.base_url.netloc.decode()}/v1/realtime?model={model}") as session:
+            settings = {"format": {"rate": RATE}, "turn_detection": None}
+            session.send(json.dumps({"type": "session.update", "session": {"audio": {"input": settings}}}))
+            session.send(json.dumps({"type": "input_audio_buffer.append", "audio": base64.b64encode(pcm).decode()}))
+            if hangs_up:
+                session.socket.shutdown(socket.SHUT_RDWR)
+                return "closed"
+            session.send(json.dumps({"type": "input_audio_buffer.commit"}))
+            kinds = (json.loads(message)["type"].rpartition(".")[2] for message in session)
+            return next(kind for kind in kinds if kind in ("completed", "failed", "error"))
+    except InvalidStatus as refusal:
+        return str(refusal.response.status_code)
+
+
+async def wyoming(port: int, pcm: bytes, model: str, hangs_up: bool) -> str:
+    async with AsyncTcpClient("127.0.0.1", port) as client:
+        await client.write_event(Transcribe(name=model).event())
+        for start in range(0, len(pcm), 2048):
+            await client.write_event(AudioChunk(RATE, 2, 1, pcm[start : start + 2048]).event())
+        if hangs_up:
+            return "closed"
+        await client.write_event(AudioStop().event())
+        while event := await client.read_event():
+            if event.type in ("transcript", "error"):
+                return str(event.data.get("code", event.type))
+    return "lost"
+
+
 def soak(runners: Runners, speech: Path, minutes: float = 10) -> None:
     files = [file.read_bytes() for file in read_manifest(speech / "test-clean.tsv")]
-    long, outcomes = next(iter(joined_chapters(speech, runners.scratch))).read_bytes(), Counter[str]()
-    with serve(runners, [TINY, "whisper-tiny-Q8_0"], "--max-upload-mb=20", "--max-requests=7") as (client, pid):
+    long = next(iter(joined_chapters(speech, runners.scratch))).read_bytes()
+    outcomes = Counter[str]()
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    limits = ("--max-upload-mb=20", "--max-requests=5", "--max-live=4", f"--wyoming-port={port}")
+    with serve(runners, [TINY, "whisper-tiny-Q8_0"], *limits) as (client, pid):
         end = time.monotonic() + 60 * minutes
+
+        def request(dice: random.Random) -> str:
+            file = dice.choice(files)
+            model = dice.choices(["moonshine-tiny", "whisper-tiny"], [5, 1])[0]
+            hangs_up = dice.random() < 0.1
+            kind = dice.choices(["good", "cut", "noise", "large", "realtime", "wyoming"], [12, 2, 2, 1, 3, 4])[0]
+            pcm = soundfile.read(io.BytesIO(file), 5 * RATE, dtype="int16")[0].tobytes()
+            if kind == "realtime":
+                return f"{kind} {realtime(client, pcm, model, hangs_up)}"
+            if kind == "wyoming":
+                return f"{kind} {asyncio.run(wyoming(port, pcm, model, hangs_up))}"
+            form = {"model": model, "stream": dice.choice(["true", "false"])}
+            form["response_format"] = dice.choice(["json", "srt", "verbose_json"])
+            audio = {"good": file, "cut": file[: len(file) // 2], "noise": dice.randbytes(9000), "large": long * 3}
+            return (
+                f"{'hang-up' if hangs_up else kind} {upload(client, long if hangs_up else audio[kind], form, hangs_up)}"
+            )
 
         def load(seed: int) -> None:
             dice = random.Random(seed)
             while time.monotonic() < end:
-                file, kind = (
-                    dice.choice(files),
-                    dice.choices(["good", "cut", "noise", "large", "hang-up"], [12, 2, 2, 1, 1])[0],
-                )
-                bad = {"cut": file[: len(file) // 2], "noise": dice.randbytes(9000), "large": long * 3, "hang-up": long}
-                form = {
-                    "model": dice.choices(["moonshine-tiny", "whisper-tiny"], [5, 1])[0],
-                    "stream": dice.choice(["true", "false"]),
-                }
-                form["response_format"], status = dice.choice(["json", "srt", "verbose_json"]), "closed"
-                with (
-                    suppress(httpx.TransportError),
-                    client.stream(
-                        "POST",
-                        URL,
-                        files={"file": bad.get(kind, file)},
-                        data=form,
-                        timeout=0.3 if kind == "hang-up" else 600,
-                    ) as response,
-                ):
-                    status = str(response.status_code)
-                    _ = kind == "hang-up" or response.read()
-                outcomes[f"{kind} {status}"] += 1
-                time.sleep(0.2 * (status == "429"))
+                outcome = request(dice)
+                outcomes[outcome] += 1
+                if outcome.endswith(("429", "rate_limit_exceeded")):
+                    time.sleep(0.2)
 
         with ThreadPoolExecutor(8) as pool:
             clients, memory = [pool.submit(load, seed) for seed in range(8)], []
@@ -144,3 +194,7 @@ def soak(runners: Runners, speech: Path, minutes: float = 10) -> None:
                 done.result()
         print(f"\n{minutes} minutes of mixed load: {dict(sorted(outcomes.items()))}")
         print("Resident MB, the median of each tenth:", *(int(np.median(part)) for part in np.array_split(memory, 10)))
+        time.sleep(2)
+        held = re.findall(r"^transcribe_(open_requests|live_sessions) (\d+)", client.get("/metrics").text, re.MULTILINE)
+        links = [str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir()]
+        print(f"Still held: {dict(held)}; unnamed files: {sum(link.endswith('(deleted)') for link in links)}")
