@@ -2,6 +2,8 @@
 //!
 //! A session calls this before it starts any work, and a refusal is `Error::Unsupported`.
 
+use std::ops::RangeInclusive;
+
 use super::Model;
 use crate::audio::Resampler;
 use crate::error::{Result, ensure};
@@ -43,6 +45,9 @@ impl Model {
 }
 
 impl StreamOptions {
+    pub(crate) const ENDPOINT_PAUSES: RangeInclusive<f64> = 0.2..=5.0;
+    pub(crate) const PREFIX_PADDINGS: RangeInclusive<f64> = 0.0..=1.5;
+
     /// Refuses a stream that the model cannot run.
     pub fn check(&self, model: &Model, options: &Options) -> Result<()> {
         let needs_whole_recording = model.lacks_speaker_model(options)?
@@ -62,12 +67,12 @@ impl StreamOptions {
             "the interval between partials cannot be negative"
         );
         ensure!(
-            (0.2..=5.0).contains(&self.endpoint_pause),
+            Self::ENDPOINT_PAUSES.contains(&self.endpoint_pause),
             Unsupported,
             "the pause that ends an utterance must be from 0.2 to 5 s"
         );
         ensure!(
-            self.prefix_padding.is_none_or(|padding| (0.0..=1.5).contains(&padding)),
+            self.prefix_padding.is_none_or(|padding| Self::PREFIX_PADDINGS.contains(&padding)),
             Unsupported,
             "the padding before an utterance must be from 0 to 1.5 s"
         );

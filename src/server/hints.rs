@@ -18,14 +18,21 @@ pub struct Hints {
 }
 
 impl Hints {
-    /// `languages` is the one that is spoken, or several that may be.
-    pub fn new(languages: &[String], prompt: Option<&str>, keywords: Vec<String>) -> Result<Self, ApiError> {
+    /// `languages` are those that may be spoken.
+    pub fn new(
+        language: Option<&str>,
+        languages: &[String],
+        prompt: Option<&str>,
+        keywords: Vec<String>,
+    ) -> Result<Self, ApiError> {
         if languages.len() > MAX_LANGUAGES {
             return Err(ApiError::invalid("languages", format!("name at most {MAX_LANGUAGES} languages")));
         }
         let mut common = Options { vocabulary: keywords, ..Options::default() };
         let codes = BTreeSet::from_iter(languages.iter().filter_map(|name| language::code(name)));
-        if codes.len() > 1 {
+        common.set_language(language.unwrap_or_default());
+        // The model refuses a language beside others.
+        if codes.iter().chain(&common.language).collect::<BTreeSet<_>>().len() > 1 {
             common.possible_languages.extend(codes);
         } else if let Some(name) = languages.iter().find(|name| language::code(name).is_some()) {
             common.set_language(name);

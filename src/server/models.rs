@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::app::Served;
 use super::hints::Hints;
 use super::{ApiError, App, Shared};
-use crate::{Model, Options};
+use crate::{Model, Options, StreamOptions};
 
 /// The first model that `name` can mean and that `prepare` does not refuse, with the options for it.
 pub fn choose(
@@ -25,6 +25,21 @@ pub fn choose(
         }
     }
     Err(refusals.into_iter().reduce(ApiError::and).unwrap_or_else(|| not_found(app)))
+}
+
+/// The same for a stream. `complete` adds to the options that the hints give.
+pub fn choose_live(
+    app: &App,
+    name: Option<&str>,
+    hints: &Hints,
+    stream: &StreamOptions,
+    complete: impl Fn(Options) -> Options,
+) -> Result<(Served, Options), ApiError> {
+    choose(app, name, hints, |model| {
+        let options = complete(hints.options(model));
+        stream.check(model, &options)?;
+        Ok(options)
+    })
 }
 
 /// A model's id means that model. OpenAI's names, and none, mean each in turn.

@@ -41,10 +41,14 @@ impl TranscriptionRequest {
     pub fn read(fields: &Fields, translates: bool) -> Result<Self, ApiError> {
         fields.iter().try_for_each(|(name, _)| check_name(name))?;
         let all = |name| fields.all(name).map(str::to_owned);
-        let languages =
-            Vec::from_iter(fields.get("language").map(str::to_owned).into_iter().chain(all("languages")));
+        let languages = Vec::from_iter(all("languages"));
         let request = Self {
-            hints: Hints::new(&languages, fields.get("prompt"), all("keywords").collect())?,
+            hints: Hints::new(
+                fields.get("language"),
+                &languages,
+                fields.get("prompt"),
+                all("keywords").collect(),
+            )?,
             shape: Shape::read(fields, translates)?,
             temperature: fields.parse("temperature", "a number from 0 to 1")?.unwrap_or(0.0),
             speakers: fields.parse("speakers", "a whole number")?,

@@ -40,13 +40,14 @@ impl Shape {
         let format =
             Format::deserialize(name).map_err(|error| ApiError::invalid("response_format", error))?;
         let streams = fields.flag("stream")?;
-        if let Some(extra) = fields.all("include").find(|&extra| extra != "progress" || !streams) {
-            let reason = format!(
-                "include takes only progress, in a stream, and not {extra}; verbose_json has avg_logprob"
-            );
+        if let Some(extra) = fields.all("include").find(|&extra| extra != "progress") {
+            let reason = format!("include takes only progress, not {extra}; verbose_json has avg_logprob");
             return Err(ApiError::invalid("include", reason));
         }
         let progress = fields.get("include").is_some();
+        if progress && !streams {
+            return Err(ApiError::invalid("include", "progress needs stream=true"));
+        }
         let granularities: Vec<_> = fields.all("timestamp_granularities").collect();
         if !granularities.iter().all(|name| ["word", "segment"].contains(name)) {
             return Err(ApiError::invalid(

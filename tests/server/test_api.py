@@ -198,6 +198,7 @@ def test_models_health_and_metrics(server):
         ({"chunking_strategy": {"type": "server_vad", "threshold": 2}}, openai.BadRequestError, "from 0 to 1"),
         ({"extra_body": {"lanugage": "de"}}, openai.BadRequestError, "lanugage is not supported"),
         ({"model": "whisper-1", "language": "Klingon"}, openai.BadRequestError, "tiny does not.*base does not"),
+        ({"model": WHISPER, "language": "de", "languages": ["fr"]}, openai.BadRequestError, "name either"),
         ({"response_format": "xml"}, openai.BadRequestError, "unknown variant"),
         ({"file": ("cut.wav", CLIP.read_bytes()[:170_000])}, openai.UnprocessableEntityError, "cut short"),
     ],

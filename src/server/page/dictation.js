@@ -50,9 +50,9 @@ class Dictation {
     if (this.chunks.push(samples) >= CHUNKS_PER_PART) this.storeSound();
   }
 
-  storeSound() {
+  storeSound(changes) {
     this.transcript.addSound(new Blob(this.chunks.splice(0)));
-    return this.transcript.update({});
+    return this.transcript.update({ ...changes, duration: this.time });
   }
 
   takeEvent(event) {
@@ -96,7 +96,7 @@ class Dictation {
     if (this.transcript === shown) follow(nodeAt({ segment: index, word: wordsOf(segment).length - 1 }));
   }
 
-  /** Events are answered in order, so the answer to the second means that all the text has come. */
+  /** The server answers in order, so once it has cleared its buffer, all the text has come. */
   finish() {
     this.hasStopped = true;
     this.send("input_audio_buffer.commit");
@@ -134,7 +134,7 @@ async function listen(dictation, capture, microphone, release) {
     dictation.finish();
     activity.say("Finishing…");
   };
-  const activity = new Activity("Listening…", stop);
+  const activity = new Activity("Listening…", stop, { goesFirst: true });
   capture.port.onmessage = ({ data }) => {
     dictation.takeSamples(data);
     activity.say(`Listening… ${clock(dictation.time)}`);
@@ -148,18 +148,15 @@ async function listen(dictation, capture, microphone, release) {
 
   capture.port.onmessage = null;
   release();
-  transcript.isRunning = false;
-  if (dictation.isComplete) transcript.record.unfinished = null;
-  await dictation.storeSound();
+  transcript.isRunningHere = false;
+  await dictation.storeSound({ unfinished: dictation.isComplete ? null : transcript.record.unfinished });
   activity.end();
   if (dictation.isComplete) say(transcript.segments.some(({ text }) => text) ? "Done." : "No speech was heard.");
   else showProblem("The connection to the server ended. Your text is kept. Once the server runs, Speak goes on.");
 }
 
 async function speak() {
-  clearProblems();
-  if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only on localhost or over HTTPS.");
-  // Made within the click, since a browser may keep a later one silent.
+  // Made soon after the click, since a browser may keep a later one silent.
   const context = new AudioContext();
   let socket;
   let microphone;
@@ -180,7 +177,7 @@ async function speak() {
     const capture = new AudioWorkletNode(context, "capture", mono);
     context.createMediaStreamSource(microphone).connect(capture);
     const transcript = transcriptFor(chosen, context.sampleRate);
-    transcript.isRunning = true;
+    transcript.isRunningHere = true;
     transcript.reach(transcript.record.duration, CUT_OFF);
     await show(transcript);
     await listen(new Dictation(transcript, socket), capture, microphone, release);
@@ -192,4 +189,11 @@ async function speak() {
   }
 }
 
-$("speak").onclick = reported(speak);
+$("speak").onclick = reported(() => {
+  clearProblems();
+  if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only on localhost or over HTTPS.");
+  return navigator.locks.request("dictation", { ifAvailable: true }, (lock) => {
+    if (!lock) throw new Error("Another tab is taking dictation. Stop it there first.");
+    return speak();
+  });
+});

@@ -1,5 +1,6 @@
 // Working on the words with the mouse and the keyboard: playing, correcting and undoing.
 import { $, oncePerFrame } from "./dom.js";
+import { showProblem } from "./notices.js";
 import { pause, playFrom, togglePlaying } from "./player.js";
 import { holdStill, nodeAt, placeOf, redraw, reveal, setTabStop } from "./text.js";
 import { on, onShown, shown } from "./transcript.js";
@@ -7,15 +8,20 @@ import { corrected, isDoubtful, wordsOf } from "./words.js";
 
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -10, ArrowDown: 10 };
 
-/** What the shown transcript's corrections have replaced, as `{ place, segment }`. */
-const replaced = [];
+/** For each transcript, what its corrections have replaced, as `{ place, segment }`. */
+const histories = new WeakMap();
+let replaced = [];
 /** The place of the word that last had the focus. */
 let cursor = null;
 
 const wordAt = (place) => wordsOf(shown.segments[place.segment])[place.word];
 
 /** The server will replace a segment that is still being spoken. */
-export const isEditable = (index) => !(shown.isRunning && shown.segments[index].isOpen);
+export function checkEditable(index) {
+  const isOpen = shown.isRunning && shown.segments[index].isOpen;
+  if (isOpen) showProblem("These words can be changed once you have paused.");
+  return !isOpen;
+}
 
 function focus(place) {
   const node = nodeAt(place) ?? nodeAt(step(place, -1)) ?? nodeAt(step(place, 1));
@@ -43,7 +49,7 @@ function move(place, distance) {
 }
 
 function startCorrection(node) {
-  if (!isEditable(placeOf(node).segment)) return;
+  if (!checkEditable(placeOf(node).segment)) return;
   pause();
   node.contentEditable = "plaintext-only";
   node.role = "textbox";
@@ -90,8 +96,9 @@ $("transcript").onclick = ({ target, detail }) => {
 // Ending a correction redraws its turn, which would take away the word under the pointer before the click.
 $("transcript").onmousedown = (event) => {
   const edited = document.activeElement;
-  if (!edited.isContentEditable || edited === event.target || !event.target.matches(".word")) return;
+  if (!edited.isContentEditable || edited === event.target || !event.target.closest(".word, .speaker")) return;
   event.preventDefault();
+  if (!event.target.matches(".word")) return;
   const place = placeOf(event.target);
   const editedPlace = placeOf(edited);
   const count = () => wordsOf(shown.segments[place.segment]).length;
@@ -126,7 +133,6 @@ $("transcript").onkeydown = (event) => {
   else if (key === "Enter") playFrom(wordAt(place).start);
   else if (key === " ") togglePlaying();
   else if (key === "F2") startCorrection(target);
-  else if (key === "z" && (event.ctrlKey || event.metaKey)) undo();
   else return;
   event.preventDefault();
 };
@@ -140,9 +146,16 @@ $("correct").onclick = () => {
   $("correct").ariaPressed = $("correct").ariaPressed !== "true";
 };
 $("undo").onclick = undo;
+addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+  if (key === "z" && (ctrlKey || metaKey) && !target.matches(":read-write")) undo();
+});
+addEventListener("beforeunload", () => {
+  if (document.activeElement.isContentEditable) document.activeElement.blur();
+});
 
 on(["show"], () => {
-  replaced.length = 0;
+  replaced = histories.get(shown) ?? [];
+  if (shown) histories.set(shown, replaced);
   cursor = null;
   drawTools();
 });

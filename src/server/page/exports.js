@@ -44,4 +44,7 @@ function copyWithoutHttps(text) {
 
 for (const button of $("downloads").querySelectorAll("[value]")) button.onclick = reported(() => download(button.value));
 $("copy").onclick = reported(copy);
-$("save-sound").onclick = () => shown.sound && save(shown.sound, shown.sound.name);
+$("save-sound").onclick = () => {
+  const { sound } = shown;
+  if (sound) save(sound, sound.name);
+};

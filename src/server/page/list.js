@@ -11,7 +11,9 @@ function newEntry(transcript) {
   const open = element("button", { title: name }, element("span", {}, name), element("span", { className: "hint" }));
   open.onclick = () => show(transcript);
   const remove = element("button", { ariaLabel: `Delete ${name}`, title: "Delete" }, "✕");
-  remove.onclick = () => confirm(`Delete “${name}” and its sound from this browser?`) && transcript.delete();
+  remove.onclick = () => {
+    if (confirm(`Delete “${name}” and its sound from this browser?`)) transcript.delete();
+  };
   return element("li", {}, open, remove);
 }
 

@@ -2,16 +2,19 @@
 import { $ } from "./dom.js";
 
 const NEWS_MS = 8000;
+/** Work gets this long to stop well, before another press cuts it off. */
+const STOP_MS = 2000;
 const MOST_PROBLEMS = 4;
 
-/** What is running, as `{ message, stop }`. The latest is shown. */
+/** What is running, as `{ message, stop }`. Stop is for the first. */
 const activities = [];
 let problems = [];
 let news = "";
 let newsTimer;
+let stopped = null;
 
 function draw() {
-  $("status").textContent = activities.at(-1)?.message ?? news;
+  $("status").textContent = activities.map(({ message }) => message).join("\n") || news;
   $("stop").hidden = !activities.length;
   $("problem-bar").hidden = !problems.length;
   $("problem").textContent = problems.slice(-MOST_PROBLEMS).join("\n");
@@ -45,11 +48,11 @@ export function reported(task) {
   };
 }
 
-/** Work that is shown, with a Stop button, until it ends. */
+/** Work that is shown, with a Stop button, until it ends. A microphone `goesFirst`. */
 export class Activity {
-  constructor(message, stop) {
+  constructor(message, stop, { goesFirst } = {}) {
     this.stop = stop;
-    activities.push(this);
+    activities.splice(goesFirst ? 0 : activities.length, 0, this);
     this.say(message);
   }
 
@@ -64,5 +67,11 @@ export class Activity {
   }
 }
 
-$("stop").onclick = () => activities.at(-1).stop();
+$("stop").onclick = ({ detail: clickCount, timeStamp }) => {
+  const [activity] = activities;
+  const isRepeated = clickCount > 1 || (stopped?.activity === activity && timeStamp - stopped.timeStamp < STOP_MS);
+  if (isRepeated) return;
+  stopped = { activity, timeStamp };
+  activity.stop();
+};
 $("dismiss").onclick = clearProblems;

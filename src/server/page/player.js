@@ -1,6 +1,6 @@
 // Playing the shown transcript's sound, with the text following it.
 import { $, clock } from "./dom.js";
-import { showProblem } from "./notices.js";
+import { say } from "./notices.js";
 import { follow, nodeAt, reveal } from "./text.js";
 import { on, onShown, shown } from "./transcript.js";
 import { wordsOf } from "./words.js";
@@ -79,7 +79,7 @@ function seek(time) {
 }
 
 export function playFrom(time) {
-  if (!$("sound-note").hidden) showProblem($("sound-note").textContent);
+  if (!$("sound-note").hidden) say($("sound-note").textContent);
   if ($("play").disabled) return;
   audio.currentTime = time;
   // It is refused only when a pause or another sound comes first.

@@ -83,7 +83,9 @@ $("search").oninput = () => {
   find();
   goTo(0);
 };
-$("search").onkeydown = ({ key, shiftKey }) => key === "Enter" && goTo(current + (shiftKey ? -1 : 1));
+$("search").onkeydown = ({ key, shiftKey }) => {
+  if (key === "Enter") goTo(current + (shiftKey ? -1 : 1));
+};
 $("next-match").onclick = () => goTo(current + 1);
 $("previous-match").onclick = () => goTo(current - 1);
 

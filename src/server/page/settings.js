@@ -67,6 +67,7 @@ const useKey = reported(async () => {
   await connect();
   remember("sessionStorage", "key", $("key").value);
   say("The key is right.");
+  $("key-field").dispatchEvent(new Event("accepted"));
 });
 $("key").onchange = useKey;
 $("key-field").onsubmit = (event) => {

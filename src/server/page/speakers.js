@@ -1,7 +1,7 @@
 // The dialog that says who speaks a turn, and what they are called.
 import { $ } from "./dom.js";
-import { isEditable } from "./editing.js";
-import { nodeAt, relabel, segmentOf } from "./text.js";
+import { checkEditable } from "./editing.js";
+import { nodeAt, segmentOf } from "./text.js";
 import { shown } from "./transcript.js";
 
 const chosenSpeaker = () => Number($("speaker-number").value) || undefined;
@@ -18,7 +18,6 @@ function save(index) {
   shown.setSegment(index, { ...shown.segments[index], speaker });
   if (!speaker) return;
   shown.update({ speakerNames: { ...shown.record.speakerNames, [speaker]: $("speaker-name").value.trim() } });
-  relabel(speaker);
 }
 
 function open(index) {
@@ -30,7 +29,9 @@ function open(index) {
   $("speaker-number").replaceChildren(...options, new Option("Someone new", unused), new Option("No label", ""));
   $("speaker-number").value = shown.segments[index].speaker ?? unused;
   showName();
-  $("speaker-dialog").onsubmit = ({ submitter }) => submitter.value === "save" && save(index);
+  $("speaker-dialog").onsubmit = ({ submitter }) => {
+    if (submitter.value === "save") save(index);
+  };
   $("speaker-dialog").onclose = () => nodeAt({ segment: index, word: 0 })?.focus({ preventScroll: true });
   $("speaker-dialog").showModal();
   $("speaker-name").select();
@@ -38,5 +39,5 @@ function open(index) {
 
 $("speaker-number").onchange = showName;
 $("transcript").addEventListener("click", ({ target }) => {
-  if (target.closest(".speaker") && isEditable(segmentOf(target))) open(segmentOf(target));
+  if (target.closest(".speaker") && checkEditable(segmentOf(target))) open(segmentOf(target));
 });

@@ -10,6 +10,8 @@ const VOICES = 6;
 const READING_MS = 4000;
 
 let turns = [];
+/** Those that the turns show. */
+let speakerNames;
 let isAppending = false;
 let lastScrolled = -Infinity;
 
@@ -42,8 +44,8 @@ function paragraph(segment) {
 function labelSpeaker(turn, { speaker }) {
   const name = shown.speakerName(speaker);
   const button = turn.querySelector(".speaker");
-  button.replaceChildren(...(name ? [element("b", {}, name)] : []));
   button.title = name || "Say who this is";
+  if (button.textContent !== name) button.replaceChildren(...(name ? [element("b", {}, name)] : []));
 }
 
 function turnOf(segment) {
@@ -86,8 +88,10 @@ export function redraw(index) {
   keepTabStop();
 }
 
-export function relabel(speaker) {
-  turns.forEach((turn, index) => shown.segments[index].speaker === speaker && labelSpeaker(turn, { speaker }));
+function relabel() {
+  if (shown.record.speakerNames === speakerNames) return;
+  speakerNames = shown.record.speakerNames;
+  turns.forEach((turn, index) => labelSpeaker(turn, shown.segments[index]));
 }
 
 /** Scrolls to a node, unless it is in plain sight. */
@@ -110,9 +114,11 @@ export function holdStill() {
 
 on(["show"], () => {
   turns = [];
+  speakerNames = shown?.record.speakerNames;
   $("transcript").replaceChildren();
   appendNewTurns();
 });
+onShown(["record"], relabel);
 onShown(["segment"], (index) => (index < turns.length ? redraw(index) : appendNewTurns()));
 
 for (const kind of ["wheel", "touchmove"]) addEventListener(kind, holdStill, { passive: true });

@@ -1,12 +1,15 @@
 // The transcripts, and which one is shown.
 //
 // Changes are announced: "show" when another is shown, "record" and "sound" when those change, and "segment" with
-// its index.
+// its index. Once a change is stored, other tabs are told of it, so that none writes over it with an older state.
 import * as store from "./store.js";
 import { wav } from "./wav.js";
 
 /** A larger file, which is mostly video, is not copied into the browser's storage. */
 const LARGEST_KEPT_SOUND = 500e6;
+/** Another tab's work counts as running for this long after its last change, since that tab may have been closed. */
+const SILENCE_MS = 30_000;
+const otherTabs = new BroadcastChannel("transcripts");
 
 /** The newest comes first. */
 export const transcripts = [];
@@ -33,7 +36,9 @@ export class Transcript {
   /** A file; or the samples of a dictation, in parts. */
   soundParts = [];
   /** Whether this tab is writing it. */
-  isRunning = false;
+  isRunningHere = false;
+  #runningElsewhere = null;
+  #isDeleted = false;
   #loading;
 
   /**
@@ -62,22 +67,60 @@ export class Transcript {
     return (this.#loading ??= read());
   }
 
+  get isRunning() {
+    return this.isRunningHere || this.#runningElsewhere !== null;
+  }
+
   update(changes) {
-    Object.assign(this.record, changes);
-    announce("record", this);
-    return store.put("transcripts", [this.record.id], this.record);
+    return this.#change({ changes }, "transcripts", [], this.record);
   }
 
   setSegment(index, segment) {
-    this.segments[index] = segment;
-    announce("segment", this, index);
-    return store.put("segments", [this.record.id, index], segment);
+    return this.#change({ index, segment }, "segments", [index], segment);
   }
 
   addSound(blob) {
-    const index = this.soundParts.push(blob) - 1;
-    announce("sound", this);
-    if (blob.size <= LARGEST_KEPT_SOUND) return store.put("sounds", [this.record.id, index], blob);
+    const index = this.soundParts.length;
+    if (blob.size > LARGEST_KEPT_SOUND) return this.#apply({ index, blob });
+    return this.#change({ index, blob }, "sounds", [index], blob);
+  }
+
+  async #change(change, table, key, value) {
+    this.#apply(change);
+    if (this.#isDeleted) return;
+    const { record, isRunningHere } = this;
+    await store.put(table, [record.id, ...key], value);
+    otherTabs.postMessage({ change, record, isRunning: isRunningHere });
+  }
+
+  #apply({ changes, index, segment, blob }) {
+    if (changes) {
+      Object.assign(this.record, changes);
+      announce("record", this);
+    } else if (segment) {
+      this.segments[index] = segment;
+      announce("segment", this, index);
+    } else {
+      this.soundParts[index] = blob;
+      announce("sound", this);
+    }
+  }
+
+  /** Takes over another tab's change. What is not loaded yet will come from the store. */
+  async follow({ change, isRunning }) {
+    if (!change) return this.#forget();
+    if (isRunning || "unfinished" in (change.changes ?? {})) this.#noteRunning(isRunning);
+    if (change.changes || this.#loading) {
+      await this.#loading;
+      this.#apply(change);
+    }
+  }
+
+  #noteRunning(isRunning) {
+    const hasEnded = this.isRunning && !isRunning;
+    clearTimeout(this.#runningElsewhere);
+    this.#runningElsewhere = isRunning ? setTimeout(() => this.#noteRunning(false), SILENCE_MS) : null;
+    if (hasEnded) for (const kind of ["record", "sound"]) announce(kind, this);
   }
 
   /** Marks all from `start` on as missing, for `reason`, until the work gets further. */
@@ -102,15 +145,30 @@ export class Transcript {
   }
 
   async delete() {
-    transcripts.splice(transcripts.indexOf(this), 1);
-    if (this === wanted) await show(null);
+    await this.#forget();
+    otherTabs.postMessage({ record: this.record });
     await store.remove(this.record.id);
     announce("record", this);
   }
+
+  async #forget() {
+    if (this.#isDeleted) return;
+    this.#isDeleted = true;
+    transcripts.splice(transcripts.indexOf(this), 1);
+    if (this === wanted) await show(null);
+  }
 }
+
+otherTabs.onmessage = async ({ data }) => {
+  let transcript = transcripts.find(({ record }) => record.id === data.record.id);
+  if (!transcript && data.change) transcripts.unshift((transcript = new Transcript(data.record)));
+  await transcript?.follow(data);
+  announce("record", transcript);
+};
 
 export async function show(transcript) {
   wanted = transcript;
+  if (transcript && transcript === shown) return;
   await transcript?.load();
   if (transcript !== wanted) return;
   shown = transcript;

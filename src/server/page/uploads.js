@@ -9,7 +9,10 @@ const CUT_OFF = "the work did not get further";
 
 /** The files that wait, and those that have failed, each with its `settings` and its `entry` in the list. */
 const queue = [];
-let isWorking = false;
+/** The one that is being transcribed. */
+let current = null;
+
+const isWaiting = ({ hasFailed }) => !hasFailed;
 
 function formOf(file, { model, capabilities, language, keywords, diarize }) {
   const form = new FormData();
@@ -52,17 +55,19 @@ async function receive(response, transcript, activity) {
 async function conclude(transcript, last, wasStopped) {
   const { name } = transcript.record;
   const partial = last?.error?.partial;
-  transcript.isRunning = false;
+  transcript.isRunningHere = false;
   if (partial) {
     const duration = Math.max(partial.duration, transcript.record.duration);
     await transcript.update({ duration, language: partial.language, gaps: partial.gaps, unfinished: null });
   } else if (last && !last.error) {
     await transcript.update({ duration: last.duration, language: last.languages[0]?.code, unfinished: null });
     return transcript.segments.length ? `Done with ${name}.` : `No speech was found in ${name}.`;
-  } else await transcript.update({});
+  } else await transcript.reach(transcript.record.unfinished.start, CUT_OFF);
 
   if (wasStopped) return "Stopped. The text so far is kept.";
-  if (partial) showProblem(`Some speech of ${name} may be missing. The list above its text says where, and why.`);
+  const isForeign = partial?.gaps.some(({ kind }) => kind === "foreign_speech");
+  if (isForeign) showProblem(`${name} may be in a language that this model lacks. Choose another, then Run again.`);
+  else if (partial) showProblem(`Some speech of ${name} may be missing. The list above its text says where, and why.`);
   else if (last) showProblem(`The server gave up on ${name}: ${last.error.message}. The text so far is kept.`);
   else showProblem(`The server went away during ${name}. The text so far is kept. Start the server, then Run again.`);
   return "";
@@ -72,7 +77,7 @@ async function transcribe({ file, settings, opens }) {
   const connection = new AbortController();
   let id = null;
   let wasStopped = false;
-  // The server then sends the text that it has held back. A second press does not wait for that.
+  // The server then sends the text that it has held back. A later press does not wait for that.
   const stop = () => {
     if (id && !wasStopped) request(`v1/requests/${id}/cancel`, { method: "POST" }).catch(() => {});
     else connection.abort();
@@ -87,7 +92,7 @@ async function transcribe({ file, settings, opens }) {
     activity.say(`Transcribing ${file.name}…`);
     const { model, modelLabel, language, keywords } = settings;
     const transcript = Transcript.create({ name: file.name, model, modelLabel, language: language || null, keywords });
-    transcript.isRunning = true;
+    transcript.isRunningHere = true;
     transcript.reach(0, CUT_OFF);
     transcript.addSound(file);
     if (opens || !shown) await show(transcript);
@@ -123,16 +128,15 @@ function enqueue(item) {
 }
 
 async function work() {
-  if (isWorking) return;
-  isWorking = true;
-  for (let item; (item = queue.find(({ hasFailed }) => !hasFailed)); ) {
+  if (current) return;
+  while ((current = queue.find(isWaiting))) {
+    const item = current;
     dequeue(item);
     await transcribe(item).catch((error) => {
       showProblem(`${item.file.name}: ${explain(error)}`);
       enqueue({ ...item, hasFailed: true });
     });
   }
-  isWorking = false;
 }
 
 /** Only a file that starts at once takes over the page. The others would do so in the midst of reading. */
@@ -145,7 +149,7 @@ async function add(files) {
     for (const file of files) enqueue({ file, hasFailed: true });
     throw error;
   }
-  const isFree = !isWorking && !shown?.isRunning;
+  const isFree = !current && !shown?.isRunning;
   files.forEach((file, i) => enqueue({ file, settings: settings(), opens: isFree && i === 0 }));
   await work();
 }
@@ -157,6 +161,16 @@ $("file").onchange = reported(({ target }) => {
   return add(files);
 });
 $("again").onclick = reported(() => add([shown.sound]));
+// Files that were chosen before the key was entered have no settings.
+$("key-field").addEventListener("accepted", reported(() => {
+  const unsent = queue.filter(({ settings }) => !settings);
+  unsent.forEach(dequeue);
+  return add(unsent.map(({ file }) => file));
+}));
+// Other text is stored as it comes, but that with speakers comes only at the end.
+addEventListener("beforeunload", (event) => {
+  if (queue.some(isWaiting) || current?.settings.diarize) event.preventDefault();
+});
 document.ondragover = document.ondragleave = document.ondrop = (event) => {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();

@@ -1,7 +1,7 @@
 // A segment's words, and correcting one. The text decides what is written; the words add when it is spoken.
 
-/** A word below this confidence is marked. docs/page.md says how often such a word is wrong. */
-const DOUBTFUL = 0.5;
+/** A word below this confidence is marked. docs/performance.md says how often such a word is wrong. */
+const DOUBTFUL = 0.7;
 /** Chinese and Japanese have no spaces, so each of their characters counts as a word. */
 const WORD = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]\p{P}*|[^\s\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]+/gu;
 

@@ -120,7 +120,8 @@ impl Items {
                 ("failed", json!({ "error": error, "gaps": Value::from_iter(gaps.iter().map(gap_json)) }))
             }
         };
-        fields["languages"] = languages(self.language.as_deref());
+        let spoken = segments.iter().find_map(|segment| segment.language.as_deref());
+        fields["languages"] = languages(spoken.or(self.language.as_deref()));
         fields["content_index"] = 0.into();
         fields["transcript"] = text.into();
         fields["segments"] = segments.iter().map(segment_json).collect();

@@ -1,5 +1,7 @@
 //! A live session's settings: the object that OpenAI's clients send and get back, and what it means.
 
+use std::ops::RangeInclusive;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,20 +53,16 @@ impl Settings {
         let Session { audio, include, .. } = Session::deserialize(&requested).map_err(|error| {
             ApiError::invalid("session", format!("the session is not supported: {error}"))
         })?;
-        let Transcription { model, language, mut languages, prompt, keywords } = audio.input.transcription;
-        languages.extend(language);
-        let hints = Hints::new(&languages, prompt.as_deref(), keywords)?;
-        let format = pcm_format(&audio.input.format);
+        let Transcription { model, language, languages, prompt, keywords } = audio.input.transcription;
+        let hints = Hints::new(language.as_deref(), &languages, prompt.as_deref(), keywords)?;
+        let format = pcm_format(&audio.input.format)?;
         let turns = audio.input.turn_detection;
-        let stream_options = stream_options(format.rate, turns.as_ref());
+        let stream_options = stream_options(format.rate, turns.as_ref())?;
         let threshold = turns.and_then(|turns| turns.threshold);
         let vad_sensitivity = threshold.map(|threshold| vad_sensitivity("session", threshold)).transpose()?;
         let timestamps = if include.contains(&Extra::Words) { Timestamps::Word } else { Timestamps::Auto };
-        let (model, options) = models::choose(app, model.as_deref(), &hints, |model| {
-            let options = Options { timestamps, vad_sensitivity, ..hints.options(model) };
-            stream_options.check(model, &options)?;
-            Ok(options)
-        })?;
+        let complete = |options| Options { timestamps, vad_sensitivity, ..options };
+        let (model, options) = models::choose_live(app, model.as_deref(), &hints, &stream_options, complete)?;
         let shows_tentative = include.contains(&Extra::Tentative);
         Ok(Self { requested, model, format, shows_tentative, options, stream_options })
     }
@@ -107,6 +105,9 @@ fn changed(mut session: Value, changes: &Value) -> Value {
     if ["language", "languages"].iter().any(|name| !input["transcription"][name].is_null()) {
         implied["transcription"] = json!({ "language": null, "languages": null });
     }
+    if input["format"]["type"].as_str().is_some_and(|codec| codec != "audio/pcm") {
+        implied["format"] = json!({ "rate": null });
+    }
     merge(&mut session["audio"]["input"], &implied);
     merge(&mut session, changes);
     // A client may send back the object that it got.
@@ -128,22 +129,41 @@ fn merge(old: &mut Value, new: &Value) {
     }
 }
 
-fn pcm_format(Format { codec, rate }: &Format) -> PcmFormat {
-    let (encoding, rate) = match codec {
-        Codec::Pcm => (Encoding::Linear { width: 2 }, rate.unwrap_or(24_000)),
-        Codec::MuLaw => (Encoding::MuLaw, 8_000),
-        Codec::ALaw => (Encoding::ALaw, 8_000),
+fn pcm_format(Format { codec, rate }: &Format) -> Result<PcmFormat, ApiError> {
+    let (encoding, rate) = match (codec, *rate) {
+        (Codec::Pcm, rate) => (Encoding::Linear { width: 2 }, rate.unwrap_or(24_000)),
+        (Codec::MuLaw, None | Some(8_000)) => (Encoding::MuLaw, 8_000),
+        (Codec::ALaw, None | Some(8_000)) => (Encoding::ALaw, 8_000),
+        _ => return Err(ApiError::invalid("rate", "the rate of G.711 is 8000")),
     };
-    PcmFormat { encoding, rate, channels: 1 }
+    Ok(PcmFormat { encoding, rate, channels: 1 })
 }
 
-fn stream_options(sample_rate: u32, turns: Option<&TurnDetection>) -> StreamOptions {
+fn stream_options(sample_rate: u32, turns: Option<&TurnDetection>) -> Result<StreamOptions, ApiError> {
     let usual = StreamOptions { sample_rate, ..StreamOptions::default() };
-    let Some(turns) = turns else { return StreamOptions { ends_at_pauses: false, ..usual } };
-    StreamOptions {
-        endpoint_pause: turns.silence_duration_ms.map_or(usual.endpoint_pause, |ms| ms / 1e3),
-        prefix_padding: turns.prefix_padding_ms.map(|ms| ms / 1e3),
+    let Some(turns) = turns else { return Ok(StreamOptions { ends_at_pauses: false, ..usual }) };
+    let pause = seconds("silence_duration_ms", turns.silence_duration_ms, StreamOptions::ENDPOINT_PAUSES)?;
+    Ok(StreamOptions {
+        endpoint_pause: pause.unwrap_or(usual.endpoint_pause),
+        prefix_padding: seconds(
+            "prefix_padding_ms",
+            turns.prefix_padding_ms,
+            StreamOptions::PREFIX_PADDINGS,
+        )?,
         reports_turns: true,
         ..usual
+    })
+}
+
+fn seconds(
+    name: &str,
+    milliseconds: Option<f64>,
+    range: RangeInclusive<f64>,
+) -> Result<Option<f64>, ApiError> {
+    let seconds = milliseconds.map(|milliseconds| milliseconds / 1e3);
+    if seconds.is_some_and(|seconds| !range.contains(&seconds)) {
+        let reason = format!("{name} must be from {} to {}", range.start() * 1e3, range.end() * 1e3);
+        return Err(ApiError::invalid(name, reason));
     }
+    Ok(seconds)
 }

@@ -61,13 +61,10 @@ impl Transcription {
         let permit = admit(&app.live)?;
         let format = format.pcm()?;
         let keywords = [request.transcript_names, request.transcript_terms].into_iter().flatten().flatten();
-        let hints = Hints::new(request.language.as_slice(), None, keywords.collect())?;
+        let hints = Hints::new(request.language.as_deref(), &[], None, keywords.collect())?;
         let stream_options = StreamOptions { sample_rate: format.rate, ..StreamOptions::default() };
-        let (model, options) = models::choose(app, request.name.as_deref(), &hints, |model| {
-            let options = hints.options(model);
-            stream_options.check(model, &options)?;
-            Ok(options)
-        })?;
+        let name = request.name.as_deref();
+        let (model, options) = models::choose_live(app, name, &hints, &stream_options, |options| options)?;
         Ok(Self {
             app: app.clone(),
             stream: model.session.stream(&options, &stream_options)?,

@@ -18,7 +18,7 @@ def speak_until(page, word):
 
 
 def stop(page):
-    button(page, "Stop").click()
+    button(page, "Stop").dblclick()
     expect(page.locator("#status")).to_have_text("Done.")
     assert not page.evaluate("isMicrophoneOn()")
 
@@ -58,6 +58,25 @@ def test_speaking_again_adds_to_the_text_and_the_sound(page):
     assert both["segments"][: len(first["segments"])] == first["segments"]
     assert both["segments"][len(first["segments"])]["start"] >= first["duration"]
     assert soundfile.info(downloaded(page, "Sound").path()).duration == pytest.approx(both["duration"], abs=0.001)
+
+
+def test_a_second_tab_waits_and_then_goes_on_from_the_first(visit, server):
+    first = visit(server)
+    speak_until(first, "station")
+    second = visit(server)
+    button(second, "Speak").click()
+    expect_problem(second, "Another tab")
+    expect(first.locator(".word").filter(has_text="children").first).to_be_attached()
+    stop(first)
+    before = json.loads(download(first, "JSON"))
+    button(second, "Speak").click()
+    expect(second.locator(".turn").nth(len(before["segments"]))).to_contain_text("station")
+    stop(second)
+    first.reload()
+    expect(first.locator("#play")).to_be_enabled()
+    after = json.loads(download(first, "JSON"))
+    assert (after["segments"][: len(before["segments"])], "gaps" in after) == (before["segments"], False)
+    assert soundfile.info(downloaded(first, "Sound").path()).duration == pytest.approx(after["duration"], abs=0.001)
 
 
 def test_a_reload_keeps_the_words_that_were_being_spoken(page):

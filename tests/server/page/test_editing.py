@@ -50,8 +50,10 @@ def test_a_word_can_become_several_or_none_and_be_brought_back(page):
     page.keyboard.type("never mind")
     page.keyboard.press("Escape")
     assert text(page) == "one to a three"
-    for _ in range(2):
-        button(page, "Undo").click()
+    button(page, "Close").click()
+    page.get_by_title("scripted.wav").click()
+    button(page, "Undo").click()
+    page.keyboard.press("Control+z")
     assert text(page) == "one two three um"
 
 
@@ -82,6 +84,10 @@ def test_doubtful_words_are_marked_until_they_are_corrected(page):
 
 def test_speakers_are_labelled_renamed_and_copied(page):
     upload_scripted(page, [segment(0, "Hello.", speaker=1), segment(2, "Hi."), segment(4, "Bye.", speaker=1)])
+    page.locator(".speaker").first.click()
+    page.keyboard.type("Nobody")
+    button(page, "Cancel").click()
+    assert page.locator(".turn b").first.inner_text() == "Speaker 1"
     label(page, 0, "Ann")
     label(page, 1, "Bo", "Someone new")
     assert page.locator(".turn b").all_text_contents() == ["Ann", "Bo", "Ann"]
@@ -95,7 +101,7 @@ def test_speakers_are_labelled_renamed_and_copied(page):
 def test_search_reaches_across_turns_and_ignores_case_and_accents(page):
     filler = [segment(10 + i, "and so") for i in range(200)]
     upload_scripted(page, [segment(0, "At the Café,"), segment(2, "noir (really)"), *filler, segment(300, "cafe noir")])
-    page.get_by_role("searchbox").fill("cafe noir")
+    page.get_by_role("searchbox").press_sequentially("cafe noir")
     expect(page.locator("#matches")).to_have_text("1 of 2")
     assert page.locator(".found").all_text_contents() == ["Café,", "noir"]
     page.keyboard.press("Enter")
@@ -131,6 +137,22 @@ def test_earlier_transcripts_are_found_again_and_can_be_deleted(page):
     button(page, "Delete all").click()
     expect(page.locator("#list li")).to_have_count(0)
     assert page.evaluate(COUNT_RECORDS) == [0, 0, 0]
+
+
+def test_two_tabs_keep_each_others_corrections(visit, server):
+    first = visit(server)
+    upload_scripted(first, [segment(0, "one two three", speaker=1)])
+    second = visit(server)
+    correct(first, "one", "won")
+    expect(button(second, "won")).to_be_visible()
+    correct(second, "three", "tree")
+    label(second, 0, "Ann")
+    expect(first.locator(".turn b")).to_have_text("Ann")
+    first.reload()
+    expect(first.locator(".turn p")).to_have_text("won two tree")
+    button(second, "Delete all").click()
+    expect(first.locator("#result")).to_be_hidden()
+    expect(first.locator("#list li")).to_have_count(0)
 
 
 def test_without_storage_the_page_says_so_and_works(visit, server):

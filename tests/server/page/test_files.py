@@ -107,7 +107,7 @@ def test_a_reload_midway_keeps_the_text_and_calls_it_incomplete(page, half_hour)
 
 def test_another_model_runs_again_and_each_text_says_who_wrote_it(page):
     choose(page, ("german.flac", GERMAN.read_bytes()))
-    expect_problem(page, "may be missing")
+    expect_problem(page, "a language that this model lacks")
     expect(page.locator("#origin")).to_contain_text("moonshine-tiny (English only)")
     assert json.loads(download(page, "JSON"))["gaps"][0]["kind"] == "foreign_speech"
     page.select_option("#model", WHISPER)
@@ -167,7 +167,7 @@ def test_a_format_that_the_browser_cannot_play_gets_a_note(page, name):
     upload(page, name, (ROOT / "tests/formats" / name).read_bytes())
     expect(page.locator("#sound-note")).to_be_visible()
     page.locator(".word").first.click()
-    expect_problem(page, "cannot play this file's format")
+    expect(page.locator("#status")).to_contain_text("cannot play this file's format")
 
 
 def test_the_speed_of_playback(page):
