@@ -49,6 +49,8 @@ class Check:
     def checkpoint(self, name: str) -> Path:
         if name == "miniature-moss":
             return Path("tests", name)
+        if name == "campplus":
+            return Path("target/gpu-kit", name)
         if not (self.models / name).exists():
             subprocess.run([sys.executable, "scripts/random_checkpoints.py", self.models, name], check=True)
         return self.models / name
@@ -69,6 +71,14 @@ class Check:
         return run(model.name, [self.cli, "-m", model, *options, *files])
 
 
+def check_gates(check: Check, model: Path, goldens: str) -> None:
+    done = output([check.cli, "gates", "-m", model, goldens, "--backend", check.backend])
+    last = (done.stderr or done.stdout).strip().splitlines()[-1]
+    check.report(done.returncode == 0, f"{model.stem}: {last}")
+    if done.returncode:
+        print(done.stdout, flush=True)
+
+
 def gates(check: Check) -> None:
     moonshine = check.models / "moonshine-goldens"
     dump = [sys.executable, "goldens/dump.py", str(check.checkpoint("random-moonshine-base")), str(moonshine)]
@@ -76,19 +86,20 @@ def gates(check: Check) -> None:
     for name, goldens in (GOLDENS | {"random-moonshine-base": str(moonshine)}).items():
         # MOSS is published in BF16, and these outliers overflow ggml's F16 products on the CPU too.
         for preset in ("F32", "BF16" if "outliers" in name else "F16", "Q8_0", "Q4_K_M"):
-            done = output([check.cli, "gates", "-m", check.gguf(name, preset), goldens, "--backend", check.backend])
-            last = (done.stderr or done.stdout).strip().splitlines()[-1]
-            check.report(done.returncode == 0, f"{name}-{preset}: {last}")
-            if done.returncode:
-                print(done.stdout, flush=True)
+            check_gates(check, check.gguf(name, preset), goldens)
+
+
+def miniature_talk() -> tuple[np.ndarray, str]:
+    talk = json.loads(Path("tests/miniature-moss/talks.json").read_text(encoding="utf-8"))["english"]
+    parts = [soundfile.read(f"tests/miniature-moss/{name}.flac")[0] for name in talk["sentences"]]
+    return np.concatenate(parts), " ".join(each["text"] for each in talk["segments"])
 
 
 def accuracy(check: Check, manifest: Path | None) -> None:
     """The miniature MOSS is in the repository. Other real weights count if they have been put beside the rest."""
-    talk = json.loads(Path("tests/miniature-moss/talks.json").read_text(encoding="utf-8"))["english"]
-    parts = [soundfile.read(f"tests/miniature-moss/{name}.flac")[0] for name in talk["sentences"]]
-    soundfile.write(joined := check.models / "miniature.wav", np.concatenate(parts), RATE)
-    sets = [(check.gguf("miniature-moss", "Q8_0"), {joined: " ".join(each["text"] for each in talk["segments"])})]
+    samples, text = miniature_talk()
+    soundfile.write(joined := check.models / "miniature.wav", samples, RATE)
+    sets = [(check.gguf("miniature-moss", "Q8_0"), {joined: text})]
     if manifest:
         real = [
             path for family in ("moonshine", "whisper", "parakeet") for path in check.models.glob(f"{family}-*.gguf")
@@ -98,6 +109,27 @@ def accuracy(check: Check, manifest: Path | None) -> None:
     for model, files in sets:
         gpu, cpu = (wer(files, check.transcribe(model, list(files), backend=b).texts) for b in (check.backend, "cpu"))
         check.report(gpu <= cpu + MOST_WER_RISE, f"{model.name}: WER {gpu:.2f}, and {cpu:.2f} on the CPU")
+
+
+def vad_and_speakers(check: Check) -> None:
+    """The VAD always runs on the CPU, and decides what the device hears. The speaker model shares the device."""
+    for preset in ("F16", "Q8_0"):
+        check_gates(check, check.gguf("campplus", preset), "goldens/campplus")
+    noise = np.random.default_rng(0).normal(0, 0.003, 8 * RATE)
+    soundfile.write(padded := check.models / "padded.wav", np.concatenate([noise, miniature_talk()[0], noise]), RATE)
+    soundfile.write(empty := check.models / "noise.wav", noise, RATE)
+    model = check.gguf("miniature-moss", "Q8_0")
+    flags = ["--format=json", "--speaker-model", check.gguf("campplus", "F16"), padded, empty]
+
+    def turns(backend: str) -> list[list[tuple[int, str]]]:
+        rows = run(model.name, [check.cli, "-m", model, "--backend", backend, *flags]).rows
+        return [[(segment["speaker"], segment["text"]) for segment in row["segments"]] for row in rows]
+
+    (talk, nothing), on_cpu = turns(check.backend), turns("cpu")
+    check.report(not nothing, f"the VAD: noise gives {len(nothing)} turns")
+    check.report(
+        bool(talk) and talk == on_cpu[0], f"speakers within noise: {len(talk)} turns, {len(on_cpu[0])} on the CPU"
+    )
 
 
 def transformers_ms(folder: Path, pcm: np.ndarray, tokens: int, device: str) -> float:
@@ -132,9 +164,14 @@ def speed(check: Check) -> None:
         times = f"{ours.total_ms:.0f} ms, transformers {theirs:.0f} ms, for {ours.summary['tokens']} tokens"
         check.report(theirs >= LEAST_SPEEDUP * ours.total_ms, f"{name}: {times} ({theirs / ours.total_ms:.1f} times)")
 
+    name = "random-parakeet-tdt" if check.small else "random-parakeet-full"
+    command = [check.cli, "bench", "-m", check.gguf(name, "Q8_0"), "--plain", "--json", CLIP, "--backend"]
+    gpu_ms, cpu_ms = (run(name, [*command, backend]).total_ms for backend in (check.backend, "cpu"))
+    check.report(cpu_ms >= LEAST_SPEEDUP * gpu_ms, f"{name}: {gpu_ms:.0f} ms, and {cpu_ms:.0f} ms on the CPU")
+
     name, seconds, count = ("random-moss", 40, 4) if check.small else ("random-moss-full", 120, 64)
     soundfile.write(talk := check.models / "talk.wav", np.resize(pcm, seconds * RATE), RATE)
-    batch = ["--plain", f"--max-tokens={TOKENS_PER_SECOND * seconds}", "--batch-size=32"]
+    batch = ["--plain", f"--max-tokens={TOKENS_PER_SECOND * seconds}"]
     done = check.transcribe(check.gguf(name, "Q8_0"), [talk] * count, *batch)
     # A recording that ended by itself has had fewer tokens, and would flatter the rate.
     is_full = len(done.rows) == count and all("token limit" in json.dumps(row) for row in done.rows)
@@ -161,6 +198,7 @@ def main() -> None:
     # Without the device, this stops at once.
     accuracy(check, args.manifest)
     gates(check)
+    vad_and_speakers(check)
     speed(check)
     sys.exit(f"{check.failures} checks failed" if check.failures else 0)
 

@@ -15,8 +15,8 @@ const TYPES: [&str; 8] = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K"
 const HEAD_SIZES: [&str; 3] = ["40", "64", "128"];
 
 /// Those that hold our ops, the slowest to compile first.
-const FILES: &str = "mmvq mmvf ggml-cuda argmax binbcast concat convert cpy fattn fattn-tile getrows im2col mmf mmq \
-    norm pad quantize rope scale set-rows softmax unary";
+const FILES: &str = "mmvq mmvf ggml-cuda arange argmax binbcast concat convert cpy fattn fattn-tile getrows im2col \
+    mmf mmq norm pad quantize rope scale set-rows softmax unary";
 /// Those that the backend's fusions and its start-up name, whatever the graph.
 const ALWAYS_LINKED: &str = "allreduce fwht gated_delta_net lightning-indexer mmid moe-weighted-reduction snake softcap \
     ssm-conv topk-moe";

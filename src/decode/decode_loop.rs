@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
+use super::logits::Restriction;
 use super::search::Prediction;
 use super::sequence::Sequence;
-use super::{DecodeRequest, DecodeResult, Decoder, DecoderInput, Encoded};
+use super::{DecodeRequest, DecodeResult, Decoder, DecoderInput, Encoded, device_choice};
 use crate::compute::{Batcher, Compute};
 use crate::error::{Result, catch_panic};
 use crate::graph::{Reach, Runner, Span, Taps};
@@ -105,10 +106,8 @@ impl DecodeLoop {
 
     /// Runs the decoder, and has each sequence choose its next token.
     fn advance(&self, runner: &mut Runner, batch: &mut [RefMut<Sequence>]) {
-        let is_gating = runner.gate_log.is_some();
-        // Only the best token has to leave a device, unless a sequence needs all the logits.
-        let best_only = runner.is_device() && !batch.iter().any(|sequence| sequence.needs_logits(is_gating));
-        if let Err(error) = catch_panic(|| self.run_decoder(runner, batch, best_only)) {
+        let restrictions = Vec::from_iter(batch.iter().flat_map(|sequence| sequence.restrictions(runner)));
+        if let Err(error) = catch_panic(|| self.run_decoder(runner, batch, &restrictions)) {
             match batch {
                 [only] => only.fail(error),
                 // The others go on without the one that is the cause.
@@ -117,26 +116,29 @@ impl DecodeLoop {
             return;
         }
 
-        // A step within prompts has no output, so it is read only once a row is asked for.
-        let rows = std::iter::once_with(|| runner.rows(0)).flatten();
-        let mut predictions = rows.map(|row| match best_only {
-            true => Prediction::Best { token: row[0] as u32, log_prob: row[1].ln() },
-            false => Prediction::Logits(row),
+        // An output that no prediction needs is not there, so each is read only once a row is asked for.
+        let runner = &*runner;
+        let rows_of = |output: usize| std::iter::once_with(move || runner.rows(output)).flatten();
+        let mut logits = rows_of(0);
+        let mut choices = rows_of(usize::from(restrictions.contains(&None)));
+        let mut predictions = restrictions.iter().filter_map(|restriction| match restriction {
+            None => logits.next().map(Prediction::Logits),
+            Some(restriction) => choices.next().map(|row| device_choice::read(row, restriction)),
         });
         for sequence in batch {
             let own: Vec<_> = predictions.by_ref().take(sequence.predictions_needed()).collect();
-            if let Err(error) = catch_panic(|| sequence.advance(&own, runner.gate_log.as_ref())) {
+            if let Err(error) = catch_panic(|| sequence.advance(&own, runner)) {
                 sequence.fail(error);
             }
         }
     }
 
-    /// Leaves the predictions that the sequences need, in their order, as the runner's output.
+    /// Leaves the predictions that the sequences need as the runner's outputs: the logits, then a device's choices.
     fn run_decoder(
         &self,
         runner: &mut Runner,
         batch: &mut [RefMut<Sequence>],
-        best_only: bool,
+        restrictions: &[Option<Restriction>],
     ) -> Result<()> {
         batch.iter_mut().try_for_each(|sequence| sequence.grow_caches(runner))?;
         let mut tokens = Vec::new();
@@ -176,6 +178,14 @@ impl DecodeLoop {
             return runner.run(&graph, &[]);
         }
         let logits = self.decoder.logits(hidden.pick(&predicted_rows));
-        runner.run(&graph, &[if best_only { logits.best() } else { logits }])
+        let rows_where = |is_chosen: bool| {
+            let rows = Vec::from_iter(
+                (0..).zip(restrictions).filter(|(_, own)| own.is_some() == is_chosen).map(|(row, _)| row),
+            );
+            (!rows.is_empty()).then(|| logits.pick(&rows))
+        };
+        let choose = |logits| device_choice::choose(logits, &Vec::from_iter(restrictions.iter().flatten()));
+        let outputs = Vec::from_iter(rows_where(false).into_iter().chain(rows_where(true).map(choose)));
+        runner.run(&graph, &outputs)
     }
 }

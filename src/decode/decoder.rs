@@ -27,6 +27,13 @@ pub struct DecoderShape {
     pub gates_whole_prompt: bool,
 }
 
+impl DecoderShape {
+    /// What the keys and values of so many positions take, at two bytes each.
+    pub fn cache_bytes(self, positions: usize) -> usize {
+        4 * self.layers * self.heads.keys * self.heads.padded_dim * positions
+    }
+}
+
 /// The new tokens of every sequence in the batch, one after the other.
 pub struct DecoderInput<'g> {
     pub tokens: Vec<u32>,

@@ -7,6 +7,7 @@
 mod align;
 mod decode_loop;
 mod decoder;
+mod device_choice;
 mod first_logits;
 pub mod logits;
 mod request;

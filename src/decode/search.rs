@@ -3,13 +3,13 @@
 use super::logits::{argmax, largest, log_sum_exp, not_a_number};
 use super::{DecodeRequest, DecodeResult, Search};
 use crate::error::Result;
-use crate::graph::Cache;
+use crate::graph::{Cache, Runner};
 
 /// What the model says comes next.
 #[derive(Clone, Copy)]
 pub enum Prediction<'a> {
     Logits(&'a [f32]),
-    /// All that a greedy search without logits processors needs.
+    /// All that a greedy search needs, with its restriction applied.
     Best {
         token: u32,
         log_prob: f32,
@@ -79,6 +79,7 @@ impl Searcher {
         request: &DecodeRequest,
         predictions: &[Prediction],
         cached: usize,
+        runner: &Runner,
     ) -> Result<()> {
         let mut candidates = Vec::new();
         for (parent, &prediction) in predictions.iter().enumerate() {
@@ -114,7 +115,7 @@ impl Searcher {
         {
             survivors.clear();
         }
-        self.replace_open(&survivors, cached)
+        self.replace_open(&survivors, cached, runner)
     }
 
     /// For a candidate whose token is the last.
@@ -185,7 +186,7 @@ impl Searcher {
     }
 
     /// A parent's first child takes over its cache; the others copy it.
-    fn replace_open(&mut self, survivors: &[Candidate], cached: usize) -> Result<()> {
+    fn replace_open(&mut self, survivors: &[Candidate], cached: usize, runner: &Runner) -> Result<()> {
         let parents = std::mem::take(&mut self.open);
         let childless = (0..parents.len()).filter(|&i| survivors.iter().all(|child| child.parent != i));
         self.spare_caches.extend(childless.map(|i| parents[i].cache.clone()));
@@ -193,7 +194,7 @@ impl Searcher {
             let parent = &parents[child.parent];
             let mut cache = parent.cache.clone();
             if survivors[..i].iter().any(|sibling| sibling.parent == child.parent) {
-                cache = self.spare_caches.pop().map_or_else(|| Cache::new(parent.cache.layout), Ok)?;
+                cache = self.spare_caches.pop().map_or_else(|| runner.cache_like(parent.cache.layout), Ok)?;
                 cache.copy_from(&parent.cache, cached)?;
             }
             let (tokens, log_probs) = parent.extended_by(Some(child));

@@ -4,11 +4,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::logits::log_sum_exp;
+use super::logits::{Restriction, log_sum_exp};
 use super::search::{Hypothesis, Prediction, Searcher};
 use super::{DecodeRequest, DecodeResult, DecoderShape, Encoded, Search};
 use crate::error::{Error, Result, ensure};
-use crate::graph::{Array, GateLog, Runner, Span, Taps};
+use crate::graph::{Array, Runner, Span, Taps};
 
 /// After a wrong guess, the next is this short, since each token of it costs a quarter of a step.
 /// It grows by as much for each token that proves right.
@@ -118,13 +118,24 @@ impl Sequence {
         self.searcher.grow_caches(needed, self.fed, larger)
     }
 
-    /// Whether the likeliest token is not enough for this step.
-    pub fn needs_logits(&self, is_gating: bool) -> bool {
+    /// For each prediction that it needs, the restriction under which a device may choose the token; or `None`, if
+    /// it needs all the logits.
+    pub fn restrictions(&self, runner: &Runner) -> Vec<Option<Restriction>> {
         let is_gate = self.fed + self.feeding == self.request.prompt.len() + self.shape.gated_step;
-        is_gating && is_gate
-            || self.request.search != Search::Greedy
-            || !self.request.processors.is_empty()
-            || self.queried_row().is_some()
+        let is_gating = is_gate && runner.gate_log.is_some();
+        if !runner.is_device() || is_gating || self.request.search != Search::Greedy {
+            return vec![None; self.predictions_needed()];
+        }
+        let after_guessed = |count: usize| {
+            let generated = [self.certain_tokens(), &self.guess[..count]].concat();
+            let mut processors = self.request.processors.iter();
+            processors.try_fold(Restriction::default(), |all, next| all.then(next.restriction(&generated)?))
+        };
+        self.queried_row()
+            .map(|_| None)
+            .into_iter()
+            .chain((0..self.logit_rows()).map(after_guessed))
+            .collect()
     }
 
     /// What each hypothesis gives the decoder in this step, before the guess.
@@ -169,7 +180,7 @@ impl Sequence {
     }
 
     /// Chooses the next token, and one more for each guessed token that is right.
-    pub fn advance(&mut self, mut predictions: &[Prediction], gate_log: Option<&GateLog>) -> Result<()> {
+    pub fn advance(&mut self, mut predictions: &[Prediction], runner: &Runner) -> Result<()> {
         if let Some(query) = self.request.query.filter(|_| self.queried_row().is_some()) {
             let probability = |logits: &[f32]| (logits[query.token as usize] - log_sum_exp(logits)).exp();
             self.queried = predictions[0].logits().map(probability);
@@ -179,7 +190,7 @@ impl Sequence {
         let Some(generated) = self.fed.checked_sub(self.request.prompt.len()) else { return Ok(()) };
         self.first_token.get_or_insert_with(Instant::now);
         if generated == self.shape.gated_step
-            && let Some(log) = gate_log
+            && let Some(log) = &runner.gate_log
             && let Some(logits) = predictions[0].logits()
         {
             let gate = Array { values: logits.to_vec(), width: logits.len() };
@@ -187,7 +198,7 @@ impl Sequence {
         }
 
         for (i, of_each_beam) in predictions.chunks(self.searcher.open.len()).enumerate() {
-            self.searcher.advance(&self.request, of_each_beam, self.fed)?;
+            self.searcher.advance(&self.request, of_each_beam, self.fed, runner)?;
             let Some(guess) = self.guess.get(i) else { break };
             // Later rows hold only if the guess was right. What they left in the cache is overwritten.
             if self.certain_tokens().last() != Some(guess) {

@@ -11,8 +11,8 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use super::*;
 use crate::compute::{Compute, SharedRunner};
 use crate::error::{Error, Result};
-use crate::ggml::DType;
-use crate::graph::{Array, Heads, Lowering, Runner, Tensor};
+use crate::ggml::{Backend, DType, Device};
+use crate::graph::{Array, DeviceWeights, GateLog, Heads, Lowering, Runner, Tensor};
 
 const END: u32 = 40;
 /// The decoder panics when it is given this.
@@ -88,6 +88,70 @@ impl Loop {
             }
             assert!(self.runner.step());
         }
+    }
+}
+
+/// A layer that attends to its own past and to audio, and then counts.
+#[derive(Default)]
+struct Attending(Counter);
+
+impl Decoder for Attending {
+    fn shape(&self) -> DecoderShape {
+        DecoderShape {
+            heads: Heads { queries: 1, keys: 1, dim: VOCABULARY, padded_dim: VOCABULARY },
+            gated_step: 999,
+            ..self.0.shape()
+        }
+    }
+
+    fn forward<'g>(&self, input: &DecoderInput<'g>) -> Tensor<'g> {
+        let heads = self.shape().heads;
+        let x = self.0.forward(input);
+        input.at.store(x, x, heads);
+        x + (input.at.attend(x, heads) + input.audio.attend(x, heads)).scale(0.01)
+    }
+
+    fn logits<'g>(&self, hidden: Tensor<'g>) -> Tensor<'g> {
+        self.0.logits(hidden)
+    }
+}
+
+/// The ops that a device has been given for each graph, while so many sequences count to the end.
+fn graphs_on_a_device(count: usize) -> Vec<usize> {
+    let device = Device::all_of(Backend::Emulated).unwrap()[0];
+    let weights = Arc::new(DeviceWeights::upload(device, &[]).unwrap());
+    let mut runner = Runner::new(Lowering::Device(weights), DType::F16, 1, || Ok(1)).unwrap();
+    let log = GateLog::default();
+    runner.gate_log = Some(log.clone());
+    let decoder: Arc<dyn Decoder> = Arc::new(Attending::default());
+    let lengths = Vec::from_iter((0..count).map(|i| 100 + 30 * i));
+    let caches = runner.whole_caches(&lengths, decoder.shape().heads, 1).unwrap();
+    let runner = Rc::new(SharedRunner::new(runner));
+    let start = |(cache, frames)| {
+        let mut compute = Compute::new(runner.clone(), Instant::now());
+        let request = DecodeRequest::greedy(Encoded::Attended { cache, frames }, vec![30], 100);
+        let decoder = decoder.clone();
+        async move { decode(&mut compute, &decoder, request, |_| true).await }
+    };
+    let mut all = join_all(caches.into_iter().zip(lengths).map(start));
+    let mut graphs = Vec::new();
+    loop {
+        if let Some(results) = (&mut all).now_or_never() {
+            assert!(results.iter().all(|result| tokens(result).iter().copied().eq(31..END)));
+            return graphs;
+        }
+        assert!(runner.step());
+        graphs.push(std::mem::take(&mut log.entries().ops).len());
+    }
+}
+
+#[test]
+fn on_a_device_a_step_has_as_many_ops_for_any_batch_and_is_lowered_once() {
+    let alone = graphs_on_a_device(1);
+    assert!(alone[1] > 20 && alone[2..].iter().all(|&ops| ops == 0), "{alone:?}");
+    for count in [2, 7, 30] {
+        // The first graph is the prompt's, which has a gate.
+        assert_eq!(graphs_on_a_device(count)[1..], alone[1..]);
     }
 }
 

@@ -15,7 +15,7 @@ use super::worker::{Task, Worker};
 use crate::decode::LogitsProcessor;
 use crate::error::Result;
 use crate::ggml::DType;
-use crate::graph::{GateLog, Lowering, Meter, Runner};
+use crate::graph::{GateLog, Lowering, Meter, Runner, batch_size};
 use crate::options::{CacheType, SessionOptions};
 
 /// With fewer chunks than this in its batch, a worker spends its steps on reading weights.
@@ -61,8 +61,12 @@ impl WorkerPool {
         let most_workers =
             if needs_one_batch { 1 } else { capabilities.most_workers.clamp(1, time_slicer.cores) };
         let least_slots = most_workers * SLOTS_PER_WORKER.min(capabilities.chunks_per_batch);
+        let usual_slots = match model.lowering().device() {
+            Some(device) => batch_size(device, capabilities.bytes_per_slot),
+            None => capabilities.chunks_per_batch.max(least_slots),
+        };
         // Each recording that the caller wants worked on at once needs a slot.
-        let slot_count = options.batch_size.max(capabilities.chunks_per_batch).max(least_slots);
+        let slot_count = options.batch_size.max(usual_slots);
         let mut pool = Self {
             model,
             options,

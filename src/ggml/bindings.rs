@@ -369,6 +369,15 @@ unsafe extern "C" {
         ne1: i64,
         ne2: i64,
     ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_reshape_4d"]
+    pub fn ggml_reshape_4d(
+        ctx: *mut ggml_context,
+        a: *mut ggml_tensor,
+        ne0: i64,
+        ne1: i64,
+        ne2: i64,
+        ne3: i64,
+    ) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_view_3d"]
     pub fn ggml_view_3d(
         ctx: *mut ggml_context,
@@ -378,6 +387,19 @@ unsafe extern "C" {
         ne2: i64,
         nb1: usize,
         nb2: usize,
+        offset: usize,
+    ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_view_4d"]
+    pub fn ggml_view_4d(
+        ctx: *mut ggml_context,
+        a: *mut ggml_tensor,
+        ne0: i64,
+        ne1: i64,
+        ne2: i64,
+        ne3: i64,
+        nb1: usize,
+        nb2: usize,
+        nb3: usize,
         offset: usize,
     ) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_permute"]
@@ -451,6 +473,8 @@ unsafe extern "C" {
         p2: ::std::os::raw::c_int,
         p3: ::std::os::raw::c_int,
     ) -> *mut ggml_tensor;
+    #[link_name = "transcribe_ggml_arange"]
+    pub fn ggml_arange(ctx: *mut ggml_context, start: f32, stop: f32, step: f32) -> *mut ggml_tensor;
     #[link_name = "transcribe_ggml_flash_attn_ext"]
     pub fn ggml_flash_attn_ext(
         ctx: *mut ggml_context,
@@ -554,10 +578,14 @@ unsafe extern "C" {
         offset: usize,
         size: usize,
     );
+    #[link_name = "transcribe_ggml_backend_tensor_memset"]
+    pub fn ggml_backend_tensor_memset(tensor: *mut ggml_tensor, value: u8, offset: usize, size: usize);
     #[link_name = "transcribe_ggml_backend_graph_compute"]
     pub fn ggml_backend_graph_compute(backend: ggml_backend_t, cgraph: *mut ggml_cgraph) -> ggml_status;
     #[link_name = "transcribe_ggml_backend_dev_description"]
     pub fn ggml_backend_dev_description(device: ggml_backend_dev_t) -> *const ::std::os::raw::c_char;
+    #[link_name = "transcribe_ggml_backend_dev_memory"]
+    pub fn ggml_backend_dev_memory(device: ggml_backend_dev_t, free: *mut usize, total: *mut usize);
     #[link_name = "transcribe_ggml_backend_dev_init"]
     pub fn ggml_backend_dev_init(
         device: ggml_backend_dev_t,

@@ -54,10 +54,6 @@ impl SharedBuffer {
         Self { start, len, owner, usage: Claimable::default() }
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     /// For a buffer in main memory.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
@@ -88,10 +84,24 @@ impl SharedBuffer {
         Ok(())
     }
 
-    /// Copies a part of another buffer in the same memory to `offset`. Fails if a running graph uses either.
+    /// Zeroes a part of a buffer on a device. Fails if a running graph uses the buffer.
+    pub fn clear(&self, part: Range<usize>) -> Result<()> {
+        assert!(matches!(self.owner, Owner::Device(_)));
+        let _claim = self.usage.claim()?;
+        let context = Context::new(1)?;
+        let target = self.place(context.bytes(part.len()), part.start);
+        // SAFETY: the tensor is that long, and lies in a claimed buffer.
+        unsafe { sys::ggml_backend_tensor_memset(target.raw, 0, 0, part.len()) };
+        Ok(())
+    }
+
+    /// Copies a part of a buffer in the same memory to `offset`. Fails if a running graph uses either.
     pub fn copy_from(&self, offset: usize, other: &Self, part: Range<usize>) -> Result<()> {
-        assert!(!std::ptr::eq(self, other) && part.end <= other.len && offset + part.len() <= self.len);
-        let _claims = [self.usage.claim()?, other.usage.claim()?];
+        let is_same = std::ptr::eq(self, other);
+        assert!(part.end <= other.len && offset + part.len() <= self.len);
+        assert!(!is_same || offset.abs_diff(part.start) >= part.len());
+        let _own_claim = self.usage.claim()?;
+        let _other_claim = (!is_same).then(|| other.usage.claim()).transpose()?;
         if let (Owner::Device(_), Owner::Device(_)) = (&self.owner, &other.owner) {
             let context = Context::new(2)?;
             let [from, to] = [(other, part.start), (self, offset)]
@@ -99,7 +109,7 @@ impl SharedBuffer {
             // SAFETY: two allocated tensors of one shape.
             unsafe { sys::ggml_backend_tensor_copy(from.raw, to.raw) };
         } else {
-            // SAFETY: two claimed buffers in main memory, and both ranges are checked.
+            // SAFETY: claimed buffers in main memory, and both ranges are checked, and apart.
             unsafe { self.as_ptr().add(offset).copy_from(other.as_ptr().add(part.start), part.len()) };
         }
         Ok(())

@@ -97,6 +97,23 @@ impl Device {
         Ok(())
     }
 
+    /// How many bytes are not in use, by this or any other program.
+    pub fn free_memory(self) -> usize {
+        /// The emulated device would report all of main memory.
+        const EMULATED: usize = 1 << 30;
+        let mut free = 0;
+        let mut total = 0;
+        // SAFETY: a lookup on a live device, which writes the two numbers.
+        unsafe { sys::ggml_backend_dev_memory(self.raw, &mut free, &mut total) };
+        if self.backend == Backend::Emulated { EMULATED } else { free }
+    }
+
+    /// The most bytes that one buffer can have.
+    pub fn largest_buffer(self) -> usize {
+        // SAFETY: a lookup on a live device.
+        unsafe { sys::ggml_backend_buft_get_max_size(self.buffer_type()) }.min(isize::MAX as usize)
+    }
+
     pub fn supports(self, node: Node) -> bool {
         // SAFETY: ggml only reads the node and its sources.
         unsafe { sys::ggml_backend_dev_supports_op(self.raw, node.raw) }
@@ -139,8 +156,7 @@ impl DeviceMemory {
     pub(super) fn zeroed(device: Device, len: usize) -> Result<Self> {
         // SAFETY: the size is one that the type allows, and a buffer that is not null is alive.
         unsafe {
-            let fits =
-                len <= sys::ggml_backend_buft_get_max_size(device.buffer_type()).min(isize::MAX as usize);
+            let fits = len <= device.largest_buffer();
             let raw = fits.then(|| sys::ggml_backend_buft_alloc_buffer(device.buffer_type(), len));
             let raw =
                 raw.and_then(NonNull::new).ok_or_else(|| Error::OutOfMemory(device.message(lacks(len))))?;

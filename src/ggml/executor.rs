@@ -13,15 +13,15 @@ const THREAD_STACK: usize = 8 << 20;
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
 
-/// Holds one graph at a time. Its working memory is reused by the next.
+/// Holds one graph at a time. Its working memory is reused by the next, unless the graph has its own.
 pub struct Executor {
     raw: sys::ggml_backend_t,
     device: Option<Device>,
     /// Null on a GPU.
     pool: *mut sys::ggml_threadpool,
     pool_threads: usize,
-    allocator: sys::ggml_gallocr_t,
-    loaded: Option<Context>,
+    memory: WorkingMemory,
+    loaded: Option<LoadedGraph>,
     /// Whether the loaded graph's outputs have been computed.
     has_outputs: bool,
     /// A device's outputs, as read back after the last run.
@@ -30,6 +30,34 @@ pub struct Executor {
 
 // SAFETY: ggml lets any thread drive a backend, one at a time.
 unsafe impl Send for Executor {}
+
+/// Where a graph's inputs, intermediate values and outputs lie.
+struct WorkingMemory(sys::ggml_gallocr_t);
+
+// SAFETY: ggml lets any thread use an allocator, one at a time.
+unsafe impl Send for WorkingMemory {}
+
+impl WorkingMemory {
+    /// `backend` must be alive, but need not stay so.
+    unsafe fn new(backend: sys::ggml_backend_t) -> Self {
+        // SAFETY: a constructor, which keeps only the backend's static type of buffer.
+        Self(unsafe { sys::ggml_gallocr_new(sys::ggml_backend_get_default_buffer_type(backend)) })
+    }
+}
+
+impl Drop for WorkingMemory {
+    fn drop(&mut self) {
+        // SAFETY: `new` made it.
+        unsafe { sys::ggml_gallocr_free(self.0) }
+    }
+}
+
+/// A graph whose tensors have their memory.
+pub struct LoadedGraph {
+    context: Context,
+    device: Option<Device>,
+    own_memory: Option<WorkingMemory>,
+}
 
 /// How much work a graph is.
 #[derive(Clone, Copy)]
@@ -57,13 +85,13 @@ impl Executor {
             device.map_or("ggml's CPU backend".into(), Device::describe)
         );
         // SAFETY: as above.
-        let allocator = unsafe { sys::ggml_gallocr_new(sys::ggml_backend_get_default_buffer_type(raw)) };
+        let memory = unsafe { WorkingMemory::new(raw) };
         let mut executor = Self {
             raw,
             device,
             pool: std::ptr::null_mut(),
             pool_threads: 0,
-            allocator,
+            memory,
             loaded: None,
             has_outputs: false,
             downloaded: Vec::new(),
@@ -72,19 +100,22 @@ impl Executor {
         Ok(executor)
     }
 
-    /// Makes `context` the graph that `run` computes.
-    pub fn load(&mut self, context: Context) -> Result<()> {
+    /// Makes `context` the graph that `run` computes. With `has_own_memory`, it can be put aside and loaded again.
+    pub fn load(&mut self, context: Context, has_own_memory: bool) -> Result<()> {
         self.unload();
         if let Some(device) = self.device
             && let Some(node) = context.nodes().find(|&node| !node.suits_a_device() || !device.supports(node))
         {
             return Err(device.failure(format_args!("cannot compute {}", node.describe())));
         }
+        // SAFETY: the backend is alive.
+        let own_memory = has_own_memory.then(|| unsafe { WorkingMemory::new(self.raw) });
+        let allocator = own_memory.as_ref().unwrap_or(&self.memory).0;
         // SAFETY: the graph that used this memory before is gone. Without `reserve`, ggml would keep
         // that graph's plan for any other with as many nodes.
         let allocated = unsafe {
-            sys::ggml_gallocr_reserve(self.allocator, context.graph)
-                && sys::ggml_gallocr_alloc_graph(self.allocator, context.graph)
+            sys::ggml_gallocr_reserve(allocator, context.graph)
+                && sys::ggml_gallocr_alloc_graph(allocator, context.graph)
         };
         ensure!(
             allocated,
@@ -92,13 +123,20 @@ impl Executor {
             "{}",
             self.message("is out of memory for the model's intermediate values")
         );
-        self.loaded = Some(context);
+        self.loaded = Some(LoadedGraph { context, device: self.device, own_memory });
         Ok(())
     }
 
-    pub fn unload(&mut self) {
-        self.loaded = None;
+    /// Returns the graph if it has its own memory.
+    pub fn unload(&mut self) -> Option<LoadedGraph> {
         self.has_outputs = false;
+        self.loaded.take().filter(|graph| graph.own_memory.is_some())
+    }
+
+    pub fn reload(&mut self, graph: LoadedGraph) {
+        assert_eq!(graph.device, self.device);
+        self.unload();
+        self.loaded = Some(graph);
     }
 
     /// Gives the pool `allowed` threads, and has no more than `useful` of them compute. A pool's spare
@@ -129,7 +167,7 @@ impl Executor {
     }
 
     fn context(&self) -> &Context {
-        self.loaded.as_ref().expect("a graph is loaded before it runs")
+        &self.loaded.as_ref().expect("a graph is loaded before it runs").context
     }
 
     fn message(&self, what: &str) -> String {
@@ -203,7 +241,9 @@ impl Executor {
     }
 
     fn download(&mut self) {
-        let Some(context) = self.loaded.as_ref().filter(|_| self.device.is_some()) else { return };
+        let Some(LoadedGraph { context, .. }) = self.loaded.as_ref().filter(|_| self.device.is_some()) else {
+            return;
+        };
         let outputs = context.outputs.borrow();
         self.downloaded.resize(outputs.len(), Vec::new());
         for (&tensor, values) in outputs.iter().zip(&mut self.downloaded) {
@@ -230,7 +270,6 @@ impl Drop for Executor {
     fn drop(&mut self) {
         // SAFETY: each was made in `new`, or is null; the backend goes before the pool that it uses.
         unsafe {
-            sys::ggml_gallocr_free(self.allocator);
             sys::ggml_backend_free(self.raw);
             sys::ggml_threadpool_free(self.pool);
         }
@@ -251,7 +290,7 @@ mod tests {
         let context = Context::new(4).unwrap();
         context.state(buffer, 0, DType::F32, [16, 1]).scale(0.5).mark_output();
         let mut executor = Executor::new(None, 1).unwrap();
-        executor.load(context).unwrap();
+        executor.load(context, false).unwrap();
         executor
     }
 

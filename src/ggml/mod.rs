@@ -22,6 +22,6 @@ pub use context::{Context, Node, Slot};
 pub use custom::Call;
 pub use device::{Backend, Device};
 pub use dtype::DType;
-pub use executor::{Executor, Workload};
+pub use executor::{Executor, LoadedGraph, Workload};
 pub use memory::{Bytes, out_of_memory};
 pub use setup::init;

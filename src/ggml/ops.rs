@@ -48,6 +48,12 @@ impl Node<'_> {
         op!(ggml_cast(self, sys::GGML_TYPE_I32))
     }
 
+    /// A row of the numbers from 0 on, as long as this node's rows.
+    pub fn column_numbers(self) -> Self {
+        // SAFETY: the context is alive, and a node has at least one column.
+        self.context.node(unsafe { sys::ggml_arange(self.context.raw, 0.0, self.tensor().ne[0] as f32, 1.0) })
+    }
+
     pub fn scale(self, factor: f32) -> Self {
         op!(ggml_scale(self, factor))
     }
@@ -165,6 +171,18 @@ impl Node<'_> {
     pub fn reshape(self, size: [usize; 3]) -> Self {
         let [a, b, c] = size.map(|n| n as i64);
         op!(ggml_reshape_3d(self, a, b, c))
+    }
+
+    pub fn reshape_4d(self, size: [usize; 4]) -> Self {
+        let [a, b, c, d] = size.map(|n| n as i64);
+        op!(ggml_reshape_4d(self, a, b, c, d))
+    }
+
+    /// A view of a matrix whose rows are `heads` of `dim` values: `count` runs of so many `rows`, one every `stride`.
+    pub fn runs_by_head(self, [dim, heads]: [usize; 2], rows: usize, count: usize, stride: usize) -> Self {
+        let [value, row, ..] = self.tensor().nb;
+        let [a, b, c, d] = [dim, rows, heads, count].map(|n| n as i64);
+        op!(ggml_view_4d(self, a, b, c, d, row, dim * value, stride * row, 0))
     }
 
     /// A view of `size` values that starts at the index `start`.

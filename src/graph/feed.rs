@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use bytemuck::{Pod, cast_slice};
-use half::f16;
 
-use super::record::{Batch, Record};
-use super::{Reach, Rope, Span};
+use super::Rope;
+use super::groups::{Group, places_in_grids};
+use super::record::Record;
 use crate::ggml::{Context, DType, Node};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,44 +18,18 @@ pub enum Feed {
     Positions(usize),
     Lengths(usize),
     RopeTable(usize, Rope),
-    /// For a span of a batch.
+    /// See [`places_in_grids`].
+    PlacesInGrids(usize),
+    /// These belong to a batch, and to a group of it. The first two have its rows: in the batch, and in the caches.
+    BatchRows(usize, usize),
+    CacheRows(usize, usize),
+    Grid(usize, usize),
     Mask(usize, usize),
 }
 
-/// Rounds positions up so that the result seldom changes, and to the 256 that a GPU's attention likes.
-pub(super) fn in_steps(positions: usize) -> usize {
-    positions.next_multiple_of((positions.next_power_of_two() / 8).max(256))
-}
-
-impl Batch {
-    /// How many of a span's keys a stock graph looks at. Masked graphs round up, so that one serves
-    /// many steps.
-    pub(super) fn viewed_keys(&self, span: &Span) -> usize {
-        match self.reach {
-            Reach::ALL => span.keys,
-            _ => in_steps(span.keys).min(span.cache.layout.capacity),
-        }
-    }
-
-    pub(super) fn needs_mask(&self, span: &Span) -> bool {
-        self.reach != Reach::ALL || span.cache.key_bias.is_some()
-    }
-
-    /// What is added to each row's scores.
-    fn mask(&self, span: &Span) -> Vec<f16> {
-        let bias =
-            |key: usize| span.cache.key_bias.as_ref().map_or(f16::ZERO, |bias| f16::from_f32(bias[key]));
-        let row = |position| {
-            let visible = self.reach.visible(position, span.keys);
-            (0..self.viewed_keys(span))
-                .map(move |key| if visible.contains(&key) { bias(key) } else { f16::NEG_INFINITY })
-        };
-        (span.start..span.start + span.rows).flat_map(row).collect()
-    }
-}
-
 impl Feed {
-    pub(super) fn bytes(self, record: &Record) -> Cow<'_, [u8]> {
+    /// `groups` has those of each batch.
+    pub(super) fn bytes<'r>(self, record: &'r Record, groups: &[Vec<Group>]) -> Cow<'r, [u8]> {
         fn owned(values: Vec<impl Pod>) -> Cow<'static, [u8]> {
             cast_slice(&values).to_vec().into()
         }
@@ -65,7 +39,15 @@ impl Feed {
             Self::Positions(batch) => owned(batches[batch].positions()),
             Self::Lengths(batch) => owned(batches[batch].spans.iter().map(|span| span.keys as u32).collect()),
             Self::RopeTable(batch, rope) => owned(rope.table(&batches[batch].positions())),
-            Self::Mask(batch, span) => owned(batches[batch].mask(&batches[batch].spans[span])),
+            Self::PlacesInGrids(batch) => owned(places_in_grids(&groups[batch])),
+            Self::BatchRows(batch, group) => {
+                owned(groups[batch][group].rows().map(|row| row.in_batch as u32).collect())
+            }
+            Self::CacheRows(batch, group) => {
+                owned(groups[batch][group].rows().map(|row| row.in_cache as u32).collect())
+            }
+            Self::Grid(batch, group) => owned(groups[batch][group].grid()),
+            Self::Mask(batch, group) => owned(groups[batch][group].mask()),
         }
     }
 }
@@ -74,6 +56,8 @@ impl Feed {
 pub(super) struct Feeds<'c> {
     pub context: &'c Context,
     pub record: &'c Record,
+    /// Of each batch. The tuned lowering has none.
+    pub groups: &'c [Vec<Group<'c>>],
     pub made: Vec<(Feed, Node<'c>)>,
 }
 
@@ -87,12 +71,16 @@ impl<'c> Feeds<'c> {
         let node = match feed {
             Feed::Floats(input, width) => context.input(DType::F32, [width, inputs[input].len() / width]),
             Feed::Indices(input) => context.indices(inputs[input].len()),
-            Feed::Positions(batch) => context.indices(batches[batch].rows()),
+            Feed::Positions(batch) | Feed::PlacesInGrids(batch) => context.indices(batches[batch].rows()),
             Feed::Lengths(batch) => context.indices(batches[batch].spans.len()),
             Feed::RopeTable(batch, rope) => context.input(DType::F32, [2 * rope.dims, batches[batch].rows()]),
-            Feed::Mask(batch, span) => {
-                let span = &batches[batch].spans[span];
-                context.input(DType::F16, [batches[batch].viewed_keys(span), span.rows])
+            Feed::BatchRows(batch, group) | Feed::CacheRows(batch, group) => {
+                context.indices(self.groups[batch][group].shape.rows)
+            }
+            Feed::Grid(batch, group) => context.indices(self.groups[batch][group].grid_rows()),
+            Feed::Mask(batch, group) => {
+                let group = &self.groups[batch][group];
+                context.input(DType::F16, [group.shape.keys, group.grid_rows()])
             }
         };
         self.made.push((feed, node));

@@ -7,12 +7,17 @@ mod cache_pool;
 mod device_weights;
 mod feed;
 mod gate_log;
+mod groups;
 mod meter;
 mod patches;
 mod positions;
+mod program;
 mod record;
 mod runner;
+mod slab_pool;
 mod stock;
+mod stock_attention;
+mod stock_logits;
 mod tensor;
 mod tuned;
 
@@ -23,6 +28,7 @@ pub use patches::{Extent, PatchInput, Patches};
 pub use positions::Positions;
 pub use record::{Heads, Span};
 pub use runner::{Lowering, Runner};
+pub use slab_pool::batch_size;
 pub use tensor::{Graph, Taps, Tensor};
 
 pub use crate::kernels::{

@@ -38,8 +38,12 @@ pub(super) enum Op {
     MulRow,
     /// From this column on.
     Columns(usize),
-    /// Each row's largest column, and its probability in a softmax.
+    /// Each row's largest column, that value, and its probability in a softmax.
     Best,
+    /// The second source has two bounds for each row.
+    ForbidRange,
+    /// The second source has indices, which count through all the rows.
+    ForbidEach,
     /// Keys, and values if there is a second source.
     Store(Site),
     Attend(Site, Option<RelativePositions>),

@@ -4,8 +4,11 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::cache_pool::CachePool;
-use super::feed::{Feed, Feeds, in_steps};
-use super::record::{Batch, Node, Op, Place, Record};
+use super::feed::Feeds;
+use super::groups::{Group, in_steps};
+use super::program::{KeptPrograms, Program, shapes_of};
+use super::record::{Batch, Node, Op, Record};
+use super::slab_pool::SlabPool;
 use super::{
     Array, Cache, DeviceWeights, GateLog, Graph, Heads, Meter, Positions, Reach, Span, Taps, Tensor, stock,
     tuned,
@@ -35,20 +38,16 @@ impl Lowering {
     }
 }
 
-/// The graph that the executor holds, and the latest record that it computed.
-struct Program {
-    record: Record,
-    feeds: Vec<Feed>,
-    places: Vec<Place>,
-}
-
 /// Runs graphs, one at a time, on its own threads.
 pub struct Runner {
     lowering: Lowering,
     cache_type: DType,
     executor: Executor,
+    /// That of the executor's graph.
     program: Option<Program>,
+    kept: RefCell<KeptPrograms>,
     cache_pool: CachePool,
+    slab_pool: RefCell<SlabPool>,
     /// Says how many threads it may use now. It can block, and its error ends the run.
     allowed_threads: Box<dyn FnMut() -> Result<usize> + Send>,
     /// Present while a profile is being recorded.
@@ -70,7 +69,9 @@ impl Runner {
             lowering,
             cache_type,
             program: None,
+            kept: RefCell::default(),
             cache_pool: CachePool::default(),
+            slab_pool: RefCell::default(),
             allowed_threads: Box::new(allowed_threads),
             meter: None,
             gate_log: None,
@@ -101,8 +102,19 @@ impl Runner {
         }
     }
 
-    /// An empty cache for one sequence.
+    /// An empty cache for one sequence. Only this runner may use it, since on a device it shares its buffer.
     pub fn cache(&self, heads: Heads, layers: usize, positions: usize) -> Result<Cache> {
+        self.cache_like(self.layout(heads, layers, positions))
+    }
+
+    /// The same, with at least the room of another.
+    pub fn cache_like(&self, layout: CacheLayout) -> Result<Cache> {
+        let Some(device) = layout.device else { return Cache::new(layout) };
+        self.slab_pool.borrow_mut().take(device, layout, || drop(self.kept.take()))
+    }
+
+    /// An empty cache that can go on to other runners.
+    pub fn portable_cache(&self, heads: Heads, layers: usize, positions: usize) -> Result<Cache> {
         Cache::new(self.layout(heads, layers, positions))
     }
 
@@ -136,14 +148,15 @@ impl Runner {
 
     /// A cache for each sequence, which one graph will fill.
     pub fn whole_caches(&mut self, lengths: &[usize], heads: Heads, layers: usize) -> Result<Vec<Cache>> {
+        let whole = |&len: &usize| CacheLayout { is_whole: true, ..self.layout(heads, layers, len) };
+        let layouts = Vec::from_iter(lengths.iter().map(whole));
+        if self.is_device() {
+            return layouts.into_iter().map(|layout| self.cache_like(layout)).collect();
+        }
         // The last graph would hold on to its caches.
         self.program = None;
         self.executor.unload();
-        let take = |&len: &usize| {
-            let layout = CacheLayout { is_whole: true, ..self.layout(heads, layers, len) };
-            self.cache_pool.take(layout)
-        };
-        lengths.iter().map(take).collect()
+        layouts.into_iter().map(|layout| self.cache_pool.take(layout)).collect()
     }
 
     fn layout(&self, heads: Heads, layers: usize, positions: usize) -> CacheLayout {
@@ -169,13 +182,18 @@ impl Runner {
         if record.nodes.is_empty() {
             return Ok(());
         }
-        let program = match self.program.take().filter(|program| self.serves(program, &record)) {
-            Some(program) => Program { record, ..program },
-            None => self.lower(record)?,
+        let groups = match self.lowering {
+            Lowering::Tuned(_) => Vec::new(),
+            _ => record.batches.iter().map(Batch::groups).collect(),
         };
-        let Program { record, feeds, .. } = &program;
-        let inputs = feeds.iter().map(|feed| feed.bytes(record));
+        let mut program = self.program_for(&record, &groups, graph.is_step)?;
+        let inputs = program.feeds.iter().map(|feed| feed.bytes(&record, &groups));
         self.executor.run(inputs, record.workload(), &mut self.allowed_threads)?;
+        program.record = record;
+        if self.is_device() {
+            // The spans would keep their cells from being used again.
+            program.record.batches.clear();
+        }
         if let Some(meter) = &self.meter {
             meter.end_graph(graph.is_step);
         }
@@ -203,35 +221,31 @@ impl Runner {
         Array { width: rows[0].len(), values: rows.concat() }
     }
 
-    /// Whether the two differ only in what is fed to the graph.
-    fn serves(&self, program: &Program, new: &Record) -> bool {
-        let old = &program.record;
-        let same_batch = |(a, b): (&Batch, &Batch)| {
-            let same_span = |(x, y): (&Span, &Span)| {
-                let same_view =
-                    matches!(self.lowering, Lowering::Tuned(_)) || a.viewed_keys(x) == b.viewed_keys(y);
-                x.cache == y.cache && x.rows == y.rows && same_view
-            };
-            a.reach == b.reach
-                && a.spans.len() == b.spans.len()
-                && a.spans.iter().zip(&b.spans).all(same_span)
-        };
-        old.nodes == new.nodes
-            && old.results().eq(new.results())
-            && old.batches.iter().zip(&new.batches).all(same_batch)
+    /// Loads a program for `record`: the last one, one that was kept, or a new one.
+    fn program_for(&mut self, record: &Record, groups: &[Vec<Group>], is_step: bool) -> Result<Program> {
+        if let Some(last) = self.program.take_if(|last| last.serves(record, groups)) {
+            return Ok(last);
+        }
+        let found = self.kept.get_mut().take(record, groups);
+        if let (Some(last), Some(graph)) = (self.program.take(), self.executor.unload()) {
+            self.kept.get_mut().keep(last, graph);
+        }
+        let Some((program, graph)) = found else { return self.lower(record, groups, is_step) };
+        self.executor.reload(graph);
+        Ok(program)
     }
 
-    fn lower(&mut self, record: Record) -> Result<Program> {
+    fn lower(&mut self, record: &Record, groups: &[Vec<Group>], is_step: bool) -> Result<Program> {
         // More than either lowering makes of a node.
         let most_tensors = |node: &Node| match &node.op {
             Op::Attend(site, Some(_)) => 40 * (1 + record.batches[site.batch].spans.len()),
             Op::Store(site) | Op::Attend(site, None) => 24 * (1 + record.batches[site.batch].spans.len()),
             Op::Depthwise(taps, _) => 12 + 2 * taps.len() / node.width,
-            Op::Conv2d(_) => 20,
+            Op::Conv2d(_) | Op::Best | Op::ForbidRange => 20,
             _ => 12,
         };
         let context = Context::new(record.nodes.iter().map(most_tensors).sum::<usize>() + 1)?;
-        let mut feeds = Feeds { context: &context, record: &record, made: Vec::new() };
+        let mut feeds = Feeds { context: &context, record, groups, made: Vec::new() };
         let places = match self.lowering {
             Lowering::Tuned(isa) => tuned::lower(&mut feeds, isa, self.meter.clone()),
             _ => stock::lower(&mut feeds, self.lowering.weights()),
@@ -240,8 +254,10 @@ impl Runner {
         if let Some(log) = &self.gate_log {
             log.entries().ops.extend(context.nodes().map(|node| node.describe()));
         }
-        self.executor.load(context)?;
-        self.cache_pool.trim(self.windows_at_once());
-        Ok(Program { record, feeds, places })
+        // A step needs little memory, so a device can keep many.
+        self.executor.load(context, is_step && self.is_device())?;
+        self.cache_pool.trim();
+        let group_shapes = (!matches!(self.lowering, Lowering::Tuned(_))).then(|| shapes_of(groups));
+        Ok(Program { record: Record::default(), group_shapes, feeds, places })
     }
 }

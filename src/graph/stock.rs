@@ -1,10 +1,10 @@
 //! The lowering to ggml's own ops, as the forward maps name them.
 
 use super::feed::{Feed, Feeds};
-use super::record::{self, Op, Place, Site};
-use super::{
-    Cache, ConvConfig, DeviceWeights, Heads, Kernel2d, Matrix, Norm, NormKind, RelativePositions, Vector,
-};
+use super::record::{self, Op, Place};
+use super::stock_attention::{Queries, attend, scores, store};
+use super::stock_logits::{best, forbid_each, forbid_range};
+use super::{ConvConfig, DeviceWeights, Kernel2d, Matrix, Norm, NormKind, Vector};
 use crate::ggml::{Bytes, DType, Node};
 use crate::kernels::Activation;
 
@@ -81,28 +81,27 @@ impl<'c> Stock<'_, 'c> {
             Op::Add => x[0].add(x[1]),
             Op::Mul | Op::MulRow => x[0].mul(x[1]),
             Op::Columns(start) => x[0].view([*start, 0, 0], [width, rows, 1]).dense([width, rows]),
-            Op::Best => {
-                let best = x[0].argmax().reshape([1, rows, 1]);
-                let columns = source().width;
-                let shares = x[0].soft_max(None, 1.0).reshape([1, columns, rows]).get_rows(best.to_indices());
-                best.concat(shares.reshape([1, rows, 1]), 0)
-            }
+            Op::Best => best(x[0], rows, source().width),
+            Op::ForbidRange => forbid_range(x[0], x[1], rows),
+            Op::ForbidEach => forbid_each(x[0], x[1], [width, rows]),
             Op::Store(site) => {
                 for (half, &rows) in x.iter().enumerate() {
-                    self.store(rows, *site, half);
+                    store(self.feeds, rows, *site, half);
                 }
                 x[0]
             }
-            Op::Scores(site, head) => {
-                let span = &self.feeds.record.batches[site.batch].spans[0];
-                let Heads { queries, keys, dim, padded_dim } = self.heads(*site);
-                let cached = self
-                    .cached(&span.cache, site.layer, 0, width)
-                    .view([head / (queries / keys) * padded_dim, 0, 0], [dim, width, 1]);
-                let own = x[0].view([head * dim, 0, 0], [dim, rows, 1]).dense([dim, rows]);
-                cached.dense([dim, width]).mul_mat(own).scale(1.0 / (dim as f32).sqrt())
+            Op::Scores(site, head) => scores(self.feeds, x[0], *site, *head, [width, rows]),
+            Op::Attend(site, relative) => {
+                let with_bias = |bias| self.biased(x[0], Some(bias));
+                let queries = match relative {
+                    None => Queries { for_content: x[0], for_positions: None },
+                    Some(relative) => Queries {
+                        for_content: with_bias(&relative.content_bias),
+                        for_positions: Some((with_bias(&relative.position_bias), relative)),
+                    },
+                };
+                attend(self.feeds, self.weights, queries, *site)
             }
-            Op::Attend(site, relative) => self.attend(x[0], *site, relative.as_ref(), rows),
         }
     }
 
@@ -111,12 +110,6 @@ impl<'c> Stock<'_, 'c> {
             Some(weights) => weights.weight(self.feeds.context, bytes, dtype, size),
             None => self.feeds.context.weight(bytes, dtype, size),
         }
-    }
-
-    /// The site's heads, padded as its caches have them.
-    fn heads(&self, site: Site) -> Heads {
-        let cached = self.feeds.record.batches[site.batch].spans.first().map(|span| span.cache.layout.width);
-        Heads { padded_dim: cached.map_or(site.heads.dim, |width| width / site.heads.keys), ..site.heads }
     }
 
     fn matrix(&self, matrix: &Matrix) -> Node<'c> {
@@ -183,91 +176,5 @@ impl<'c> Stock<'_, 'c> {
             NormKind::Batch => runs,
         };
         self.biased(standard.mul(self.vector(&norm.gain)), norm.bias.as_ref()).reshape([width, rows, 1])
-    }
-
-    /// The first `positions` of a layer's keys (`half` 0) or values (1).
-    fn cached(&self, cache: &Cache, layer: usize, half: usize, positions: usize) -> Node<'c> {
-        self.feeds.context.state(
-            &cache.buffer,
-            cache.offsets(layer, 0)[half],
-            cache.layout.dtype,
-            [cache.layout.width, positions],
-        )
-    }
-
-    /// The `2 * len - 1` rows of the table that a sequence of `len` positions needs, head by head.
-    fn distances(&self, relative: &RelativePositions, len: usize, [dim, heads]: [usize; 2]) -> Node<'c> {
-        let end = relative.centre() + len;
-        let table = self.cached(&relative.table, relative.layer, 0, end).reshape([dim, heads, end]);
-        table.view([0, 0, relative.centre() + 1 - len], [dim, heads, 2 * len - 1]).swap_outer_axes()
-    }
-
-    fn store(&mut self, x: Node<'c>, site: Site, half: usize) {
-        let batch = &self.feeds.record.batches[site.batch];
-        let Heads { keys, dim, padded_dim, .. } = self.heads(site);
-        let rows = batch.rows();
-        let width = keys * padded_dim;
-        let padded = x.reshape([dim, keys, rows]).pad(padded_dim - dim).reshape([width, rows, 1]);
-        let positions = self.feeds.get(Feed::Positions(site.batch));
-        let mut first = 0;
-        for span in &batch.spans {
-            let own = padded.view([0, first, 0], [width, span.rows, 1]);
-            let at = positions.view([first, 0, 0], [span.rows, 1, 1]);
-            self.cached(&span.cache, site.layer, half, span.cache.layout.capacity)
-                .set_rows(own, at)
-                .schedule();
-            first += span.rows;
-        }
-    }
-
-    fn attend(
-        &mut self,
-        x: Node<'c>,
-        site: Site,
-        relative: Option<&RelativePositions>,
-        rows: usize,
-    ) -> Node<'c> {
-        let batch = &self.feeds.record.batches[site.batch];
-        let Heads { queries, keys, dim, padded_dim } = self.heads(site);
-        let by_head = |x: Node<'c>| x.reshape([dim, queries, rows]).pad(padded_dim - dim);
-        let padded = by_head(self.biased(x, relative.map(|relative| &relative.content_bias)));
-        let for_positions = relative.map(|relative| by_head(self.biased(x, Some(&relative.position_bias))));
-        let mut end = 0;
-        let each = batch.spans.iter().enumerate().map(|(i, span)| {
-            end += span.rows;
-            let own = |x: Node<'c>| {
-                x.view([0, 0, end - span.rows], [padded_dim, queries, span.rows]).swap_outer_axes()
-            };
-            let viewed = batch.viewed_keys(span);
-            let [k, v] = [0, 1].map(|half| {
-                self.cached(&span.cache, site.layer, half, viewed)
-                    .reshape([padded_dim, keys, viewed])
-                    .swap_outer_axes()
-            });
-            let mask = batch.needs_mask(span).then(|| self.feeds.get(Feed::Mask(site.batch, i)));
-            let scale = 1.0 / (dim as f32).sqrt();
-            let has_flash =
-                self.weights.is_none_or(|weights| weights.flash_size(dim, span.cache.layout.dtype).is_some());
-            if has_flash && relative.is_none() {
-                return own(padded).flash_attention(k, v, mask, scale);
-            }
-            let mut scores = k.mul_mat(own(padded));
-            if let Some((relative, for_positions)) = relative.zip(for_positions) {
-                let distances = self.distances(relative, span.rows, [padded_dim, keys]);
-                let shifted =
-                    distances.mul_mat(own(for_positions)).skewed().dense([span.rows, span.rows * queries]);
-                scores = scores.add(shifted.reshape([span.rows, span.rows, queries]).pad(viewed - span.rows));
-            }
-            let mixed = v.transposed().mul_mat(scores.soft_max(mask, scale));
-            mixed
-                .swap_outer_axes()
-                .dense([padded_dim * queries, span.rows])
-                .reshape([padded_dim, queries, span.rows])
-        });
-        let mixed = each.reduce(|above, below| above.concat(below, 2)).unwrap_or(padded);
-        match dim == padded_dim {
-            true => mixed.reshape([queries * dim, rows, 1]),
-            false => mixed.view([0; 3], [dim, queries, rows]).dense([queries * dim, rows]),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Range};
 
 use super::record::{Id, Node, Op, Record};
 use crate::kernels::{Activation, ConvConfig, Kernel2d, Matrix, Norm, NormKind, Vector};
@@ -151,12 +151,31 @@ impl Tensor<'_> {
     /// The left and the right half of the columns.
     pub fn halves(self) -> [Self; 2] {
         self.graph.check(self.width.is_multiple_of(2), "an odd width has no halves");
-        [0, self.width / 2].map(|start| self.then(Op::Columns(start), self.rows, self.width / 2))
+        [0, self.width / 2].map(|start| self.columns(start..start + self.width / 2))
     }
 
-    /// For each row of logits, the likeliest token and its probability. Only for a device.
+    pub fn columns(self, range: Range<usize>) -> Self {
+        self.graph.check(range.end <= self.width, "a column lies outside its matrix");
+        self.then(Op::Columns(range.start), self.rows, range.len())
+    }
+
+    /// For each row of logits: the likeliest token, its logit and its probability. Only for a device.
     pub fn best(self) -> Self {
-        self.then(Op::Best, self.rows, 2)
+        self.then(Op::Best, self.rows, 3)
+    }
+
+    /// Makes a range of each row's logits far too low to be chosen. Only for a device.
+    pub fn forbid_ranges(self, ranges: impl Iterator<Item = Range<usize>>) -> Self {
+        let bounds = ranges.flat_map(|range| [range.start as f32 - 1.0, range.end as f32]);
+        let bounds = self.graph.input(bounds.collect(), 2);
+        self.graph.check(bounds.rows == self.rows, "a row of logits has no range");
+        self.graph.push(Op::ForbidRange, [Some(self.id), Some(bounds.id)], self.rows, self.width)
+    }
+
+    /// The same for single logits, which are counted through all the rows.
+    pub fn forbid_each(self, indices: &[u32]) -> Self {
+        let indices = self.graph.indices(indices, self.rows * self.width);
+        self.graph.push(Op::ForbidEach, [Some(self.id), Some(indices)], self.rows, self.width)
     }
 
     /// The rows at `indices`.

@@ -127,7 +127,9 @@ impl<'c> Tuned<'_, 'c> {
                 let Rows { view, count, ops, .. } = self.finished(source(0));
                 Rows { view: View { offset: view.offset + start, ..view }, count, width: node.width, ops }
             }
-            Op::Best => unreachable!("the CPU reads its logits where they lie"),
+            Op::Best | Op::ForbidRange | Op::ForbidEach => {
+                unreachable!("the CPU reads its logits where they lie")
+            }
             Op::Store(site) => {
                 let keys = self.value(source(0));
                 let values = node.sources[1].map(|values| self.value(values));

@@ -1,5 +1,6 @@
 //! The keys and values of one sequence, and the kernel that writes them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::cast_slice;
@@ -35,16 +36,41 @@ impl CacheLayout {
         HeadShape { dim: self.width, is_int16: self.dtype == DType::F16 }
     }
 
-    /// What so many positions take in a strip, in either lowering.
+    /// What so many positions take in a strip.
     fn bytes(self, positions: usize) -> usize {
-        (4 * self.head().panel_len()).saturating_mul(positions.div_ceil(LANES))
+        match self.device {
+            Some(_) => self.dtype.size_of(self.width).saturating_mul(positions),
+            // Enough for either lowering.
+            None => (4 * self.head().panel_len()).saturating_mul(positions.div_ceil(LANES)),
+        }
+    }
+
+    fn strip_bytes(self) -> usize {
+        // Our kernels get one more line, because a vector of values may reach past the last position.
+        self.bytes(self.capacity).saturating_add(if self.device.is_some() { 0 } else { 64 })
+    }
+
+    fn strip_count(self) -> usize {
+        self.layers * 2 * self.strips
+    }
+
+    /// The size of a cache, in bytes.
+    pub fn size(self) -> usize {
+        self.strip_bytes().saturating_mul(self.strip_count())
+    }
+
+    /// On a device, how many rows of `width` lie between the starts of two neighbours in a slab.
+    pub fn rows(self) -> usize {
+        self.capacity * self.strip_count()
     }
 }
 
-/// Clones share their memory, and only they are equal. A running graph or a copy has it alone.
+/// Clones share their memory, and only they are equal. A running graph or a copy has its buffer alone.
 #[derive(Clone)]
 pub struct Cache {
     pub buffer: Arc<SharedBuffer>,
+    /// Its number among the caches of its buffer, if that is a slab. Each clone counts in the `Arc`.
+    cell: Option<Arc<usize>>,
     pub layout: CacheLayout,
     /// What attention adds to each position's score, in every layer and head. Equality leaves it out, so it is set
     /// only on a cache that no kept graph holds.
@@ -54,27 +80,59 @@ pub struct Cache {
 
 impl PartialEq for Cache {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer)
+        Arc::ptr_eq(&self.buffer, &other.buffer) && self.cell == other.cell
     }
 }
 
 impl Cache {
     pub fn new(layout: CacheLayout) -> Result<Self> {
+        Self::with_room_for(1, layout)
+    }
+
+    fn with_room_for(count: usize, layout: CacheLayout) -> Result<Self> {
         assert!(layout.capacity.is_multiple_of(LANES));
-        // One more line, because a vector of values may reach past the last position.
-        let strip_bytes = layout.bytes(layout.capacity).saturating_add(64);
-        let len = strip_bytes.saturating_mul(layout.layers * 2 * layout.strips);
+        let len = layout.size().saturating_mul(count);
         let buffer = layout.device.map_or_else(
             || SharedBuffer::zeroed(len, layout.is_whole),
             |device| SharedBuffer::on(device, len),
         )?;
-        Ok(Self { buffer: Arc::new(buffer), layout, key_bias: None, strip_bytes })
+        Ok(Self {
+            buffer: Arc::new(buffer),
+            cell: None,
+            layout,
+            key_bias: None,
+            strip_bytes: layout.strip_bytes(),
+        })
+    }
+
+    /// A *slab*: caches that lie side by side in one buffer on a device, each in its *cell*.
+    pub fn slab(count: usize, layout: CacheLayout) -> Result<Vec<Self>> {
+        assert!(layout.device.is_some());
+        let first = Self::with_room_for(count, layout)?;
+        Ok((0..count).map(|cell| Self { cell: Some(Arc::new(cell)), ..first.clone() }).collect())
+    }
+
+    pub fn cell(&self) -> Option<usize> {
+        self.cell.as_deref().copied()
+    }
+
+    /// Whether nothing else holds it.
+    pub fn is_idle(&self) -> bool {
+        self.cell.as_ref().map_or(Arc::strong_count(&self.buffer), Arc::strong_count) == 1
+    }
+
+    /// Its bytes in its buffer.
+    pub fn extent(&self) -> Range<usize> {
+        let size = self.strip_bytes * self.layout.strip_count();
+        let start = self.cell().unwrap_or(0) * size;
+        start..start + size
     }
 
     /// Where a strip of keys and its strip of values start, in bytes.
     pub fn offsets(&self, layer: usize, strip: usize) -> [usize; 2] {
         assert!(layer < self.layout.layers && strip < self.layout.strips);
-        [0, 1].map(|half| ((2 * layer + half) * self.layout.strips + strip) * self.strip_bytes)
+        let start = self.extent().start;
+        [0, 1].map(|half| start + ((2 * layer + half) * self.layout.strips + strip) * self.strip_bytes)
     }
 
     /// Takes over the first `positions` of a cache that differs at most in capacity.
@@ -83,15 +141,12 @@ impl Cache {
         assert!(positions <= self.layout.capacity.min(other.layout.capacity));
         if self.layout == other.layout && self.layout.device.is_some() {
             // There, each copy costs more than its size does.
-            return self.buffer.copy_from(0, &other.buffer, 0..other.buffer.len());
+            return self.buffer.copy_from(self.extent().start, &other.buffer, other.extent());
         }
-        (0..self.buffer.len() / self.strip_bytes).try_for_each(|strip| {
-            let start = strip * other.strip_bytes;
-            self.buffer.copy_from(
-                strip * self.strip_bytes,
-                &other.buffer,
-                start..start + self.layout.bytes(positions),
-            )
+        (0..self.layout.strip_count()).try_for_each(|strip| {
+            let from = other.extent().start + strip * other.strip_bytes;
+            let to = self.extent().start + strip * self.strip_bytes;
+            self.buffer.copy_from(to, &other.buffer, from..from + self.layout.bytes(positions))
         })
     }
 

@@ -285,7 +285,7 @@ proptest! {
                 cache.key_bias = biased.then(|| bias.clone().into());
                 // As another sequence may have left it.
                 // SAFETY: the buffer is that long, and nothing else uses it.
-                unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.buffer.len()) };
+                unsafe { cache.buffer.as_ptr().write_bytes(0xff, cache.extent().len()) };
                 let sequences = vec![(cache.clone(), keys)];
                 let rows = rows.min(keys);
                 let store = Store { keys: dense(0, keys, width), values: Some(dense(1, keys, width)), sequences, layer: 1, positions: Slot(2) };

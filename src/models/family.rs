@@ -72,8 +72,10 @@ pub enum InputKind {
 pub struct Capabilities {
     /// The most samples that it can take at once.
     pub longest_input: usize,
-    /// How many chunks are worth decoding together.
+    /// How many chunks are worth decoding together on the CPU.
     pub chunks_per_batch: usize,
+    /// What the KV caches of a slot's chunk may take, from which a device's batch follows.
+    pub bytes_per_slot: usize,
     /// If set, a chunk takes one slot for each so many samples, rounded up. If not, it takes one slot.
     pub samples_per_slot: Option<usize>,
     /// How many workers may divide its chunks. Each reads the weights for itself, but waits for no other.

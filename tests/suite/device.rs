@@ -77,9 +77,32 @@ fn moonshine_pads_its_heads_chooses_on_the_device_and_reuses_its_step() {
         assert_eq!(texts, [WORDS, WORDS]);
         assert_eq!(count(&ops, "FLASH_ATTN_EXT"), count(&ops, &format!("FLASH_ATTN_EXT [{head}, 8,")));
         assert!(count(&ops, "ARGMAX [2,") > 0, "the two clips never share a step");
-        // Forty steps take three graphs: the prompt's, and one on each side of the step that is a gate.
-        assert_eq!(count(&batch(name, &[&clip], &options).1, "ARGMAX"), 3);
+        // Forty steps take two graphs: the prompt's, and one that outlasts the step that is a gate.
+        assert_eq!(count(&batch(name, &[&clip], &options).1, "ARGMAX"), 2);
     }
+}
+
+#[test]
+fn whispers_step_does_not_grow_with_the_batch_and_keeps_its_logits() {
+    let clip = clip();
+    let options = Options { language: Some("en".into()), ..Options::default() };
+    // The ops of a step of so many rows, from the first of its four layers' eight attentions to the choice of tokens.
+    let step = |ops: &[String], rows: usize| {
+        let ends = (0..ops.len()).filter(|&i| ops[i].starts_with(&format!("CONCAT [7, {rows},")));
+        let mut graphs = ends.filter_map(|end| {
+            let start = (0..end).rev().filter(|&i| ops[i].starts_with("FLASH_ATTN_EXT")).nth(7)?;
+            Some(&ops[start..end])
+        });
+        let products = [format!("MUL_MAT [1536, {rows},"), format!("MUL_MAT [51865, {rows},")];
+        graphs
+            .find(|graph| products.each_ref().map(|product| count(graph, product)) == [4, 1])
+            .map(<[_]>::len)
+    };
+    let alone = step(&batch("whisper-tiny-Q8_0", &[&clip], &options).1, 1).unwrap();
+    let (texts, ops) = batch("whisper-tiny-Q8_0", &[&clip[..]; 6], &options);
+    assert_eq!(texts, [WORDS; 6]);
+    let sizes = Vec::from_iter((2..=6).filter_map(|rows| step(&ops, rows)));
+    assert!(!sizes.is_empty() && sizes.iter().all(|&size| size == alone), "{sizes:?}, {alone:?}");
 }
 
 #[test]
@@ -129,6 +152,11 @@ fn searches_streams_and_growing_caches_give_what_the_cpu_gives() {
         ("random-moss-F32", vec![CLIP, "--plain", "--max-tokens=60", "--beam-size=3"]),
         ("random-streaming-unequal-F32", vec![CLIP, "--plain", "--max-tokens=12", "--stream-chunk-ms=400"]),
         ("moonshine-tiny-F32", vec![CLIP, "--beam-size=4"]),
+        (
+            "whisper-tiny-F32",
+            vec![CLIP, "samples/german.flac", "samples/chinese.flac", "samples/number.flac"],
+        ),
+        ("whisper-tiny-F32", vec![CLIP, "--stream-chunk-ms=400", "--partial-interval-ms=100000"]),
         ("random-parakeet-tdt-F32", vec![CLIP, "samples/german.flac", "--plain", "--beam-size=3"]),
     ] {
         let model = model(name);

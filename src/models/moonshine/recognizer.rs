@@ -28,11 +28,16 @@ const PADDINGS: [Padding; 5] = [
     Padding { before: 1.0, after: 1.0 },
 ];
 
+/// A recording of up to so many seconds is not cut.
+const LONGEST_WHOLE: f64 = 30.0;
+
 impl Family for Moonshine {
     fn capabilities(&self) -> Capabilities {
+        let frames = samples(LONGEST_WHOLE) / self.encoder.samples_per_frame();
         Capabilities {
             longest_input: self.encoder.longest_input(),
             chunks_per_batch: 8,
+            bytes_per_slot: self.shape().cache_bytes(frames + self.shape().positions),
             // Its graphs are so small that threads which share one mostly wait for each other.
             most_workers: usize::MAX,
             vocabulary: VocabularyUse::Bias,
@@ -48,7 +53,12 @@ impl Family for Moonshine {
 
     /// Shorter chunks cost less for each second, and on LibriSpeech these lose no accuracy.
     fn chunk_lengths(&self, _: &Options) -> ChunkLengths {
-        ChunkLengths { shortest: samples(6.0), longest: samples(14.0), whole: samples(30.0), overlap: 0 }
+        ChunkLengths {
+            shortest: samples(6.0),
+            longest: samples(14.0),
+            whole: samples(LONGEST_WHOLE),
+            overlap: 0,
+        }
     }
 
     fn recognizer(self: Arc<Self>, settings: Arc<Settings>) -> Result<Box<dyn Recognizer>> {

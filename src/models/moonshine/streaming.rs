@@ -119,8 +119,10 @@ impl StreamingEncoder {
     ) -> Result<EncoderState> {
         let frames =
             if will_grow { self.max_frames } else { chunk.samples.len().div_ceil(self.samples_per_frame()) };
-        let [own, cross] =
-            [self.encoder.shape, decoder.shape].map(|shape| runner.cache(shape.heads, shape.layers, frames));
+        // A stream's next audio may go to another worker.
+        let new_cache = if will_grow { Runner::portable_cache } else { Runner::cache };
+        let [own, cross] = [self.encoder.shape, decoder.shape]
+            .map(|shape| new_cache(runner, shape.heads, shape.layers, frames));
         let BlockShape { width, layers, .. } = self.encoder.shape;
         let mut carried = [width, 2 * width].map(|width| vec![0.0; (KERNEL_SIZE - 1) * width]).to_vec();
         carried.resize(2 + layers, Vec::new());

@@ -32,6 +32,7 @@ impl Family for Moss {
         Capabilities {
             longest_input: self.samples_that_fit(PROMPT_RATE),
             chunks_per_batch: BATCH,
+            bytes_per_slot: self.shape.cache_bytes((LONGEST_CHUNK * TOTAL_RATE) as usize / BATCH),
             samples_per_slot: Some(samples(LONGEST_CHUNK) / BATCH),
             // A step's time goes on reading the weights, which one batch does once.
             most_workers: 1,

@@ -98,7 +98,7 @@ impl Conformer {
     /// Every block's keys for the distances within `frames`, a multiple of eight. No audio changes them.
     pub fn project_distances(&self, runner: &mut Runner, frames: usize) -> Result<Cache> {
         let Shape { heads, layers, width, .. } = self.shape;
-        let table = runner.cache(heads, layers, 2 * frames)?;
+        let table = runner.portable_cache(heads, layers, 2 * frames)?;
         let graph = runner.graph();
         let encoded = graph.input(sinusoids(frames, 2 * frames, width), width);
         let at = graph.positions(vec![Span::append(&table, 0, 2 * frames)], Reach::ALL);

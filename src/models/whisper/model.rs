@@ -79,11 +79,6 @@ impl Whisper {
         })
     }
 
-    /// The size of one window's keys and values for cross-attention, at two bytes each.
-    pub fn encoded_bytes(&self) -> usize {
-        4 * self.decoder.shape.layers * self.decoder.shape.width * self.encoder.frames
-    }
-
     fn kept_frames(&self, window: &AudioWindow) -> KeptFrames {
         match self.sampling.filter(|_| window.padding == PaddingFrames::Sampled) {
             Some(sampling) => KeptFrames::sampled(frames_of(window.samples), self.encoder.frames, sampling),

@@ -30,7 +30,7 @@ use crate::models::{
 use crate::options::{Options, Timestamps};
 use crate::transcript::Segment;
 
-/// What the caches of encoded audio may take, over all the chunks of a batch.
+/// What the caches of encoded audio may take on the CPU, over all the chunks of a batch.
 const BATCH_BYTES: usize = 512 << 20;
 /// The reference's.
 const TEMPERATURE_STEP: f32 = 0.2;
@@ -39,10 +39,11 @@ const WIDE_LEAD_IN_BELOW: f32 = -0.5;
 
 impl Family for Whisper {
     fn capabilities(&self) -> Capabilities {
-        let batch = (BATCH_BYTES / self.encoded_bytes()).clamp(1, 8);
+        let batch = (BATCH_BYTES / self.shape.cache_bytes(self.encoder.frames)).clamp(1, 8);
         Capabilities {
             longest_input: self.encoder.window(),
             chunks_per_batch: batch,
+            bytes_per_slot: self.shape.cache_bytes(self.encoder.frames + self.shape.positions),
             most_workers: batch / 2,
             prompt: PromptUse::PrecedingText,
             vocabulary: VocabularyUse::Bias,

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::decode::logits::{LogitsProcessor, argmax, log_sum_exp};
+use crate::decode::logits::{LogitsProcessor, Restriction, Rule};
 use crate::error::{Result, ensure};
 use crate::gguf::Gguf;
 
@@ -91,17 +91,15 @@ impl Tokens {
     }
 }
 
-const NEVER: f32 = f32::NEG_INFINITY;
-
 struct Suppress {
     never: Vec<u32>,
     never_first: Vec<u32>,
 }
 
-impl LogitsProcessor for Suppress {
-    fn apply(&self, generated: &[u32], logits: &mut [f32]) {
+impl Rule for Suppress {
+    fn restrict(&self, generated: &[u32]) -> Restriction {
         let first = self.never_first.iter().filter(|_| generated.is_empty());
-        self.never.iter().chain(first).for_each(|&token| logits[token as usize] = NEVER);
+        Restriction { tokens: self.never.iter().chain(first).copied().collect(), ..Restriction::default() }
     }
 }
 
@@ -112,32 +110,31 @@ struct TimestampRules {
     frames: usize,
 }
 
-impl LogitsProcessor for TimestampRules {
-    fn apply(&self, generated: &[u32], logits: &mut [f32]) {
-        let (text_logits, time_logits) = logits.split_at_mut(self.first_time);
-        text_logits[self.first_time - 1] = NEVER; // <|notimestamps|>
-        let time = |token: &u32| (*token as usize).checked_sub(self.first_time);
+impl Rule for TimestampRules {
+    fn restrict(&self, generated: &[u32]) -> Restriction {
+        let first_time = self.first_time;
+        let time = |token: &u32| (*token as usize).checked_sub(first_time);
         let latest = generated.iter().rev().find_map(time).unwrap_or(0);
-        let allowed = match generated {
-            [] => {
-                text_logits.fill(NEVER);
-                0..LATEST_FIRST_TIME + 1
-            }
+        let (first_text, times) = match generated {
+            [] => (first_time, 0..LATEST_FIRST_TIME + 1),
             // A segment has ended: the next starts, or all ends.
             [.., text, last] if time(text).is_none() && time(last).is_some() => {
-                text_logits[..self.end].fill(NEVER);
-                latest..self.frames + 1
+                (self.end, latest..self.frames + 1)
             }
             // A segment has started.
-            [.., last] if time(last).is_some() => 0..0,
-            _ => latest + 1..self.frames + 1,
+            [.., last] if time(last).is_some() => (0, 0..0),
+            _ => (0, latest + 1..self.frames + 1),
         };
-        let [from, to] = [allowed.start, allowed.end].map(|index| index.min(time_logits.len()));
-        time_logits[..from].fill(NEVER);
-        time_logits[to..].fill(NEVER);
-        // Probability is spread over many times, so it is their sum that competes with the best word.
-        if argmax(text_logits).is_some_and(|best| log_sum_exp(time_logits) > text_logits[best]) {
-            text_logits.fill(NEVER);
+        let no_timestamps = first_time - 1;
+        Restriction {
+            tokens: Vec::new(),
+            ranges: vec![
+                0..first_text,
+                no_timestamps..first_time + times.start,
+                first_time + times.end..usize::MAX,
+            ],
+            // Probability is spread over many times, so it is their sum that competes with the best word.
+            summed_from: Some(first_time),
         }
     }
 }
