@@ -6,6 +6,7 @@ from pathlib import Path
 
 from choice import choice
 from cores import cores
+from corpus import corpus, corpus_planning, corpus_s3
 from everyday import everyday
 from film import film
 from moss import moss
@@ -101,6 +102,9 @@ SUITES: dict[str, Callable[[Runners, Path], None]] = {
         soak,
         page_pauses,
         doubtful,
+        corpus,
+        corpus_planning,
+        corpus_s3,
     )
 }
 
@@ -112,7 +116,10 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; all by default")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument(
-        "--rows", default="", metavar="PATTERN", help="only these rows of table, regressions, everyday or padding"
+        "--rows",
+        default="",
+        metavar="PATTERN",
+        help="only these rows of table, regressions, everyday, padding or corpus",
     )
     parser.add_argument("--everyday", type=Path, metavar="DIR", help="SPEECH/../everyday by default")
     parser.add_argument("--baseline", type=Path, metavar="CLI", help="the build that regressions compares with")

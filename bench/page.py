@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from playwright.sync_api import Page, expect, sync_playwright
 from recordings import looped_chapters
 from rows import PARAKEET
-from runners import Runners
+from runners import Runners, output
 from serving import TINY, serve
 from wer import normalise, read_manifest
 
@@ -105,7 +104,7 @@ def doubtful(runners: Runners, speech: Path) -> None:
     )
     for model in ("moonshine-tiny", "whisper-base", PARAKEET):
         command = [runners.cli, "-q", "-m", runners.gguf(f"{model}-Q8_0"), "--timestamps=word", "--format=jsonl"]
-        lines = subprocess.run([*command, *references], capture_output=True, check=False).stdout.splitlines()
+        lines = output([*command, *references]).stdout.splitlines()
         scored = [scored_words(json.loads(line), text) for line, text in zip(lines, references.values(), strict=True)]
         for half, files in (("first", scored[::2]), ("second", scored[1::2])):
             confidence, is_wrong = np.array([word for words in files for word in words]).T

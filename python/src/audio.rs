@@ -57,6 +57,11 @@ impl Audio {
         Ok(channels.iter().map(|samples| PyByteArray::new(py, bytemuck::cast_slice(samples))).collect())
     }
 
+    /// As its header says.
+    fn duration(&self) -> PyResult<Option<f64>> {
+        Ok(self.take().map_err(exception)?.duration())
+    }
+
     fn speech_duration(&self, py: Python<'_>) -> PyResult<f64> {
         let audio = self.take().map_err(exception)?;
         interruptibly(py, move || Ok(audio.into_speech_duration()))

@@ -12,13 +12,14 @@ mod waiting;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
+    use std::borrow::Cow;
     use std::ffi::OsString;
     use std::path::PathBuf;
 
     use pyo3::exceptions::PyValueError;
     use pyo3::prelude::*;
     use transcribe::hub::{self, Hub};
-    use transcribe::{Options, output};
+    use transcribe::{Error, Options, cli, output};
 
     #[pymodule_export]
     use crate::audio::Audio;
@@ -47,7 +48,23 @@ mod native {
 
     #[pyfunction]
     fn run_cli(py: Python<'_>, args: Vec<OsString>) -> u8 {
-        py.detach(|| transcribe::cli::main(args))
+        py.detach(|| cli::main(args))
+    }
+
+    #[pyfunction]
+    fn recordings_in(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<OsString>> {
+        let list = move || cli::recordings_in(&folder).map_err(|error| Error::Audio(error.to_string()));
+        Ok(interruptibly(py, list)?.into_iter().map(PathBuf::into_os_string).collect())
+    }
+
+    #[pyfunction]
+    fn may_be_recording(path: &str) -> bool {
+        cli::may_be_recording(path.as_ref())
+    }
+
+    #[pyfunction]
+    fn decode_text(bytes: &[u8]) -> PyResult<Cow<'_, str>> {
+        cli::decode_text(bytes).map_err(|error| PyValueError::new_err(error.to_string()))
     }
 
     #[pyfunction]

@@ -1,5 +1,6 @@
 """These tests run on the wheel that scripts/release builds, installed in an environment of its own."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import transcribe
+
+# Keeps the clusters of the tests on loopback. Ray reads it when it is imported.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "target/test-models"

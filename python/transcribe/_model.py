@@ -226,6 +226,12 @@ class Model:
         return Stream(self._session().stream(to_json(options), *settings))
 
 
+def model_bytes(name: str | os.PathLike[str] | None) -> int:
+    """The size of a model's file, which is downloaded if need be."""
+    name = _native.default_model() if name is None else os.fspath(name)
+    return os.path.getsize(_native.resolve(name, None, None, False, lambda done, total: None))
+
+
 def _anchored(name: str | os.PathLike[str]) -> str:
     """A path becomes absolute, so that it outlasts a change of folder."""
     name = os.fspath(name)

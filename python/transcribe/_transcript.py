@@ -42,8 +42,11 @@ class Segment:
     decoding: Decoding | None = field(default=None, repr=False, compare=False)
     speaker_name: str | None = None
 
+    def _label(self) -> str | None:
+        return (self.speaker_name or f"S{self.speaker}") if self.speaker else None
+
     def _labelled_text(self) -> str:
-        return f"{self.speaker_name or f'S{self.speaker}'}: {self.text}" if self.speaker else self.text
+        return f"{self._label()}: {self.text}" if self.speaker else self.text
 
     @classmethod
     def _parse(cls, fields: dict[str, Any]) -> Self:

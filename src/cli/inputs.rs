@@ -93,6 +93,11 @@ pub fn gather(paths: &[PathBuf], list: Option<&Path>) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
+/// The recordings in a folder and its subfolders.
+pub fn recordings_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(within(folder)?.into_iter().map(|input| input.path).collect())
+}
+
 fn within(folder: &Path) -> Result<Vec<Input>> {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
@@ -128,10 +133,20 @@ fn within(folder: &Path) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
+fn has_extension_among(path: &Path, known: &str) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    known.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// For a file whose content is not at hand.
+pub fn may_be_recording(path: &Path) -> bool {
+    has_extension_among(path, MEDIA) || has_extension_among(path, MEDIA_OR_TEXT)
+}
+
 /// By its extension, or else by its content.
 pub fn is_recording(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
-    let is_among = |known: &str| known.split(' ').any(|known| extension.eq_ignore_ascii_case(known));
+    let is_among = |known: &str| has_extension_among(path, known);
     let has_known_format = || Media::open(path).is_ok_and(|media| media.is_known_format());
     let opens = || extension.is_empty() && Audio::open(path).is_ok();
     is_among(MEDIA) || !is_text(path) && (is_among(MEDIA_OR_TEXT) || has_known_format() || opens())

@@ -31,6 +31,8 @@ use std::io::{self, Write};
 
 use args::{Cli, Command};
 use clap::CommandFactory;
+pub use inputs::{may_be_recording, recordings_in};
+pub use text_files::decode_text;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;

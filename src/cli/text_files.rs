@@ -1,5 +1,6 @@
 //! Text files that users supply: lists of recordings, and vocabularies.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
@@ -16,16 +17,17 @@ pub fn is_text(path: &Path) -> bool {
     is_read && text.chars().filter(is_stray).count() <= start.len() / 20
 }
 
+/// UTF-8, or what a byte-order mark says.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, _, has_errors) = UTF_8.decode(bytes);
+    ensure!(!has_errors && !text.contains('\0'), "the text is in an unknown encoding; save it as UTF-8");
+    Ok(text)
+}
+
 /// The lines of a text file that are not blank, trimmed. A file without any is a mistake.
 pub fn read_lines(path: &Path) -> Result<Vec<String>> {
     let bytes = fs::read(path).with_context(|| path.display().to_string())?;
-    // A byte-order mark overrides the encoding.
-    let (text, _, has_errors) = UTF_8.decode(&bytes);
-    ensure!(
-        !has_errors && !text.contains('\0'),
-        "{}: the text is in an unknown encoding; save it as UTF-8",
-        path.display()
-    );
+    let text = decode_text(&bytes).with_context(|| path.display().to_string())?;
     let lines = text.split(['\n', '\r']).map(str::trim);
     let lines: Vec<_> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
     ensure!(!lines.is_empty(), "{}: the list is empty", path.display());
