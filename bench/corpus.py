@@ -95,23 +95,26 @@ def corpus(runners: Runners, speech: Path) -> None:
 def corpus_planning(runners: Runners, speech: Path) -> None:
     """A million paths: the time until the first new row, and the driver's peak memory some seconds later."""
     from transcribe._corpus.output import ROWS, Output
+    from transcribe._corpus.run import fingerprint
     from transcribe._storage import Storage
 
     clip = next(iter(read_manifest(speech / "test-clean.tsv")))
     with tempfile.TemporaryDirectory() as scratch:
-        # Links to one folder of a thousand files stand for a thousand folders.
-        (speaker := Path(scratch, "speaker")).mkdir()
-        (folder := Path(scratch, "recordings-of-the-archive")).mkdir()
-        for i in range(1000):
-            (speaker / f"utterance-{i:06}.flac").symlink_to(clip.absolute())
-            (folder / f"speaker-{i:06}").symlink_to(speaker)
+        folder = Path(scratch, "recordings-of-the-archive")
         paths = [f"{folder}/speaker-{i // 1000:06}/utterance-{i % 1000:06}.flac" for i in range(1_000_000)]
+        for i, path in enumerate(paths):
+            if i % 1000 == 0:
+                Path(path).parent.mkdir(parents=True)
+                shutil.copy(clip, path)
+            else:
+                os.link(paths[i - i % 1000], path)
+        identity = {"model": fingerprint(str(runners.gguf(TINY)))}
         (manifest := Path(scratch, "list.txt")).write_text("\n".join(paths))
         print("\n| Input | Rows already | To the first new row, s | Driver's peak, MB |\n|---|--:|--:|--:|")
         for source, finished in ((folder, 0), (manifest, 900_000)):
             out = Path(scratch, f"out-{finished}")
             for start in range(0, finished, 5000):
-                earlier = Output(str(out), Storage(), {"model": f"{TINY}.gguf"})
+                earlier = Output(str(out), Storage(), identity)
                 rows = [{"path": path, "complete": True} for path in paths[start : start + 5000]]
                 earlier.add(pa.Table.from_pylist(rows, ROWS))
                 earlier.close()

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import json
+import logging
 import os
 import random
 import re
@@ -154,6 +155,8 @@ def soak(runners: Runners, speech: Path, minutes: float = 10) -> None:
     files = [file.read_bytes() for file in read_manifest(speech / "test-clean.tsv")]
     long = next(iter(joined_chapters(speech, runners.scratch))).read_bytes()
     outcomes = Counter[str]()
+    # The client logs each of its own hang-ups as an error.
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port = placeholder.getsockname()[1]
     limits = ("--max-upload-mb=20", "--max-requests=5", "--max-live=4", f"--wyoming-port={port}")

@@ -141,7 +141,7 @@ pub struct SessionOptions {
     /// How many compute at once: at most one for each core that the process may use; 0 picks for you.
     pub threads: usize,
     /// How many recordings `transcribe_all` works on at once; 0 picks for you. A large number also lets more
-    /// chunks of submitted jobs run at once.
+    /// chunks of submitted jobs run at once. On a GPU, it is the number of chunks.
     pub batch_size: usize,
     /// The type of cached keys and values.
     pub cache_type: CacheType,

@@ -70,6 +70,11 @@ def test_a_folder_on_a_ray_of_its_own_and_again(tmp_path):
     assert before == {path: path.stat().st_mtime_ns for path in out.glob("part-*")}
     assert 'made with language null, not "en"' in run(*command, "-l", "en").stderr
 
+    (other := tmp_path / TINY.name).symlink_to(MODELS / "whisper-tiny-Q8_0.gguf")
+    assert "made with model" in run(*command, "-m", other).stderr
+    assert run(*command, "--retry-failed", "--cpus", "9999").returncode == 1
+    assert rows_of(out)["cut.wav"] == cut
+
     for name in ("cut.wav", "bad.mp3"):
         shutil.copy(CLIP, folder / name)
     assert run(*command, "--retry-failed").returncode == 0
@@ -209,6 +214,24 @@ def test_a_manifest_that_is_unclear_is_refused(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(ValueError, match=cause):
         inputs.gather(str(tmp_path / name), Storage())
+
+
+def test_a_file_has_one_name_however_it_is_reached(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    file = tmp_path / "real" / os.fsdecode(b"caf\xe9.wav")
+    shutil.copy(CLIP, file)
+    names = [f"file://{file}", f"link/{file.name}", f"real/../real/{file.name}"]
+    (tmp_path / "list.jsonl").write_text("\n".join(json.dumps({"path": name}) for name in names))
+    listed, found = (list(inputs.gather(str(tmp_path / name), Storage())) for name in ("list.jsonl", "link"))
+    assert listed == found == [f"{tmp_path}/real/caf\\xe9.wav"]
+    assert Transcriber(TINY)(pa.table({"path": listed}))["complete"].to_pylist() == [True]
+
+
+def test_a_bad_array_fails_only_its_own_row(pcm):
+    stereo = [(pcm / 32768).tolist()] * 2
+    batch = pa.table({"audio": [stereo, stereo, [[0.0], []]], "sample_rate": [16_000, None, 16_000]})
+    assert Transcriber(TINY)(batch)["complete"].to_pylist() == [True, False, False]
 
 
 def test_units_hold_each_file_once_by_its_length_and_not_its_size():

@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sized
 from contextlib import closing
+from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
 from . import _native
@@ -226,10 +227,10 @@ class Model:
         return Stream(self._session().stream(to_json(options), *settings))
 
 
-def model_bytes(name: str | os.PathLike[str] | None) -> int:
-    """The size of a model's file, which is downloaded if need be."""
-    name = _native.default_model() if name is None else os.fspath(name)
-    return os.path.getsize(_native.resolve(name, None, None, False, lambda done, total: None))
+def model_file(name: str | os.PathLike[str] | None, progress: bool = False) -> Path:
+    """It is downloaded if need be."""
+    with Bar(progress, unit="B", unit_scale=True) as bar:
+        return _native.resolve(_native.default_model() if name is None else os.fspath(name), None, None, False, bar)
 
 
 def _anchored(name: str | os.PathLike[str]) -> str:
@@ -282,6 +283,9 @@ def _outcomes(
 
 
 def _push(batch: _native.Batch, audio: AudioInput, sample_rate: int | None, track: int | str | None) -> Error | None:
+    """An input that is an error, as of a download, keeps its turn among the results."""
+    if isinstance(audio, Error):
+        return audio
     try:
         batch.push(open_audio(audio, sample_rate, track, borrows=False))
     except Error as error:

@@ -11,7 +11,7 @@ from pyarrow import fs
 from ._errors import AudioError
 
 _URI = re.compile(r"([a-zA-Z][\w+.-]+)://([^/]*)(.*)", re.DOTALL)
-_BUCKET_SCHEMES = ("s3", "gs", "gcs")
+_PYARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "file")
 READ_BYTES = 4 << 20
 """Each read of an object is a request."""
 
@@ -20,11 +20,24 @@ def is_uri(name: str) -> bool:
     return _URI.fullmatch(name) is not None
 
 
+def without_local_scheme(name: str) -> str:
+    return name.removeprefix("file://").removeprefix("local://")
+
+
+def escape(path: str) -> str:
+    """Parquet's text is UTF-8, so any other byte of a file's name is written as `\\xNN`."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _unescape(path: str) -> str:
+    return os.fsdecode(re.sub(rb"\\x([89a-f][0-9a-f])", lambda byte: bytes([int(byte[1], 16)]), os.fsencode(path)))
+
+
 def split_options(name: str) -> tuple[str, str]:
     """A name from the command line as an absolute path or a URI, and pyarrow's options from after its `?`."""
-    name = re.sub(r"^(file|local)://", "", name)
+    name = without_local_scheme(name)
     if not is_uri(name):
-        return os.path.realpath(name), ""
+        return (os.path.realpath(name) if os.path.isdir(name) else os.path.abspath(name)), ""
     if name.startswith(("http://", "https://")):
         return name, ""
     uri, _, options = name.partition("?")
@@ -51,10 +64,13 @@ class Storage:
 
     def _connect(self, scheme: str, host: str) -> tuple[fs.FileSystem, str | None]:
         """With the path of the host's root, or None if the system takes whole URIs."""
-        if scheme in (*_BUCKET_SCHEMES, "abfs", "abfss", "hdfs", "file"):
+        if scheme in _PYARROW_SCHEMES:
             system, root = fs.FileSystem.from_uri(f"{scheme}://{host}/{self._query}")
             return system, root
-        return fs.PyFileSystem(fs.FSSpecHandler(fsspec.filesystem(scheme))), None
+        try:
+            return fs.PyFileSystem(fs.FSSpecHandler(fsspec.filesystem(scheme))), None
+        except ImportError as error:
+            raise ValueError(f"{scheme}:// needs another package: {error}") from error
 
     def open(self, name: str) -> pa.NativeFile:
         system, path = self.locate(name)
@@ -63,7 +79,7 @@ class Storage:
     def open_audio(self, name: str) -> Any:
         """A path, or a stream that is read as it is transcribed."""
         if not is_uri(name):
-            return name
+            return name if os.path.exists(name) else _unescape(name)
         try:
             return self.open(name)
         # Each of fsspec's systems has errors of its own.

@@ -1,24 +1,27 @@
 """Transcribing with Ray Data. It needs the extra `ray`.
 
 >>> from transcribe.ray import Transcriber
->>> dataset.map_batches(Transcriber, fn_constructor_args=["whisper-small"], num_cpus=4, batch_size=64)
+>>> actors = ray.data.ActorPoolStrategy(size=1)
+>>> dataset.map_batches(Transcriber, fn_constructor_args=["whisper-small"], compute=actors, num_cpus=1, batch_size=64)
+
+The actors must leave a core free, or Ray's readers and writers never run.
 """
 
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Unpack
 
+import numpy as np
 import pyarrow as pa
 import ray
 from ray.data.block import BlockAccessor
 
+from ._audio import as_frames
 from ._errors import AudioError, Error, OutOfMemoryError, UnsupportedError
-from ._model import Model, model_bytes
+from ._model import Model, model_file
 from ._options import Options, to_json
 from ._rows import SCHEMA, row_of
 from ._storage import Storage
-from ._transcript import Transcript
 
 __all__ = ["SCHEMA", "Transcriber"]
 
@@ -73,35 +76,25 @@ class Transcriber:
             raise ValueError(f"the batch has no column {wanted}, only {', '.join(table.column_names)}")
         audio = accessor.to_numpy(column)
         rates = table["sample_rate"].to_pylist() if "sample_rate" in table.column_names else [None] * len(table)
-        outcomes = self._outcomes(zip(audio, rates, strict=True))
+        sources = map(self._open, audio, rates)
+        outcomes = self._model.transcribe_all(sources, return_exceptions=True, **self._options)
         results = pa.Table.from_pylist([row_of(outcome) for outcome in outcomes], SCHEMA)
 
-        if table[column].type not in (pa.string(), pa.large_string(), pa.null()):
+        if not all(isinstance(value, str | float | None) for value in audio):
             table = table.drop_columns(column)
-        names = [f"input_{name}" if name in SCHEMA.names else name for name in table.column_names]
+        names = [_unused(name, table.column_names) if name in SCHEMA.names else name for name in table.column_names]
         return pa.table([*table.columns, *results.columns], names + SCHEMA.names)
 
-    def _outcomes(self, recordings: Iterable[tuple[Any, int | None]]) -> Iterator[Transcript | Error]:
-        # For each recording that has no outcome yet: why it did not open, or None if the model has it.
-        waiting: deque[Error | None] = deque()
-
-        def opened() -> Iterator[Any]:
-            for audio, rate in recordings:
-                try:
-                    source = self._open(audio, rate)
-                except Error as error:
-                    waiting.append(error)
-                else:
-                    waiting.append(None)
-                    yield source
-
-        for outcome in self._model.transcribe_all(opened(), return_exceptions=True, **self._options):
-            while error := waiting.popleft():
-                yield error
-            yield outcome
-        yield from filter(None, waiting)
-
     def _open(self, audio: Any, rate: int | None) -> Any:
+        """What `Model` takes, or why there is none."""
+        try:
+            return self._source(audio, rate)
+        except Error as error:
+            return error
+        except (TypeError, ValueError) as error:
+            return AudioError(str(error))
+
+    def _source(self, audio: Any, rate: int | None) -> Any:
         if isinstance(audio, Mapping):
             # As Hugging Face's datasets store it.
             rate = audio.get("sampling_rate", rate)
@@ -113,7 +106,14 @@ class Transcriber:
             return self._storage.open_audio(audio)
         if isinstance(audio, bytes):
             return audio
-        return audio, rate or self._sample_rate
+        if not (rate := rate or self._sample_rate):
+            raise AudioError("an array needs its sample_rate")
+        # Arrow's lists of lists come as an array of arrays.
+        return as_frames(np.stack(audio) if np.asarray(audio).dtype == object else audio), rate
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"input_{name}", taken) if name in taken else name
 
 
 def checked_options(model: Model, options: Options) -> Options:
@@ -134,7 +134,7 @@ def _load(name: str | os.PathLike[str] | None, speaker_model: str | os.PathLike[
         return Model(name, speaker_model=speaker_model, backend="cuda")
     threads = max(1, int(given.get("CPU", 1))) if is_actor else 0
     if memory := given.get("memory"):
-        least = memory_needed(model_bytes(name), 1)
+        least = memory_needed(model_file(name).stat().st_size, 1)
         if memory < least:
             raise OutOfMemoryError(f"an actor with this model needs a memory of {least >> 20} MB or more")
         threads = min(threads, 1 + int(memory - least) // THREAD_BYTES)

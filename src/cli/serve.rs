@@ -27,6 +27,7 @@ pub fn serve(args: ServeArgs) -> Result<()> {
             if error.to_string().contains("API key") { "; set TRANSCRIBE_API_KEY or --api-key" } else { "" };
         Misuse(format!("{error}{hint}"))
     })?;
+    crate::ggml::return_freed_memory();
     let placement = args.machine.placement()?;
     let files = match args.model.is_empty() {
         true => vec![resolve_default(&Options::default())?],

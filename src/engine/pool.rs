@@ -61,12 +61,12 @@ impl WorkerPool {
         let most_workers =
             if needs_one_batch { 1 } else { capabilities.most_workers.clamp(1, time_slicer.cores) };
         let least_slots = most_workers * SLOTS_PER_WORKER.min(capabilities.chunks_per_batch);
-        let usual_slots = match model.lowering().device() {
-            Some(device) => batch_size(device, capabilities.bytes_per_slot),
-            None => capabilities.chunks_per_batch.max(least_slots),
+        let slot_count = match model.lowering().device() {
+            Some(device) if options.batch_size == 0 => batch_size(device, capabilities.bytes_per_slot),
+            Some(_) => options.batch_size,
+            // Each recording that the caller wants worked on at once needs a slot.
+            None => options.batch_size.max(capabilities.chunks_per_batch).max(least_slots),
         };
-        // Each recording that the caller wants worked on at once needs a slot.
-        let slot_count = options.batch_size.max(usual_slots);
         let mut pool = Self {
             model,
             options,
@@ -127,6 +127,7 @@ impl WorkerPool {
             CacheType::Auto | CacheType::F16 => DType::F16,
         };
         let mut runner = Runner::new(lowering.clone(), cache_type, threads, move || share.threads())?;
+        runner.expect_batch(self.slot_count);
         runner.gate_log = self.instruments.gate_log.clone();
         runner.meter = self.instruments.meter.clone();
         Ok(runner)

@@ -68,6 +68,24 @@ pub(super) fn huge_pages(len: usize) -> Result<MmapMut> {
     Ok(map)
 }
 
+/// Has the whole process give large blocks back to the system when they are freed. glibc would keep ever more of
+/// them, in a heap for each thread, so a server's memory would grow for hours.
+#[cfg(all(feature = "cli", feature = "server"))]
+pub fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use std::ffi::c_int;
+        const M_TRIM_THRESHOLD: c_int = -1;
+        const M_MMAP_THRESHOLD: c_int = -3;
+        // SAFETY: that is its signature in `malloc.h`. It takes a lock, and refuses values out of range.
+        unsafe extern "C" {
+            safe fn mallopt(setting: c_int, value: c_int) -> c_int;
+        }
+        mallopt(M_MMAP_THRESHOLD, 1 << 20);
+        mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
 pub(super) fn lacks(len: usize) -> String {
     format!("is out of memory: {} MB more are needed", len.div_ceil(1_000_000))
 }

@@ -23,5 +23,7 @@ pub use custom::Call;
 pub use device::{Backend, Device};
 pub use dtype::DType;
 pub use executor::{Executor, LoadedGraph, Workload};
+#[cfg(all(feature = "cli", feature = "server"))]
+pub use memory::return_freed_memory;
 pub use memory::{Bytes, out_of_memory};
 pub use setup::init;

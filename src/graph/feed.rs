@@ -80,7 +80,7 @@ impl<'c> Feeds<'c> {
             Feed::Grid(batch, group) => context.indices(self.groups[batch][group].grid_rows()),
             Feed::Mask(batch, group) => {
                 let group = &self.groups[batch][group];
-                context.input(DType::F16, [group.shape.keys, group.grid_rows()])
+                context.input(DType::F16, [group.shape.keys, group.mask_rows()])
             }
         };
         self.made.push((feed, node));

@@ -127,10 +127,15 @@ impl<'b> Group<'b> {
         grid
     }
 
+    /// CUDA reads a mask in whole tiles of rows, so past the last cell's too.
+    pub fn mask_rows(&self) -> usize {
+        self.grid_rows() + self.shape.rows_per_cell.next_power_of_two().clamp(8, 64)
+    }
+
     /// What is added to the scores of each row of the grid.
     pub fn mask(&self) -> Vec<f16> {
         let keys = self.shape.keys;
-        let mut mask = vec![f16::NEG_INFINITY; self.grid_rows() * keys];
+        let mut mask = vec![f16::NEG_INFINITY; self.mask_rows() * keys];
         // A softmax over nothing is not a number.
         mask.iter_mut().step_by(keys).for_each(|first| *first = f16::ZERO);
         for Row { span, position, in_grid, .. } in self.rows() {

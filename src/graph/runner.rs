@@ -124,6 +124,11 @@ impl Runner {
         if self.is_device() { in_steps(needs) } else { most.min(2 * needs + 512).max(needs) }
     }
 
+    /// Has a device keep room for so many sequences at once, if they fit.
+    pub fn expect_batch(&mut self, size: usize) {
+        self.slab_pool.get_mut().most_cells = size;
+    }
+
     pub fn is_device(&self) -> bool {
         self.lowering.device().is_some()
     }
@@ -239,7 +244,7 @@ impl Runner {
         // More than either lowering makes of a node.
         let most_tensors = |node: &Node| match &node.op {
             Op::Attend(site, Some(_)) => 40 * (1 + record.batches[site.batch].spans.len()),
-            Op::Store(site) | Op::Attend(site, None) => 24 * (1 + record.batches[site.batch].spans.len()),
+            Op::Store(site) | Op::Attend(site, None) => 28 * (1 + record.batches[site.batch].spans.len()),
             Op::Depthwise(taps, _) => 12 + 2 * taps.len() / node.width,
             Op::Conv2d(_) | Op::Best | Op::ForbidRange => 20,
             _ => 12,

@@ -33,8 +33,16 @@ fn rounded(layout: CacheLayout) -> CacheLayout {
     CacheLayout { capacity, ..layout }
 }
 
-#[derive(Default)]
-pub struct SlabPool(Vec<Vec<Cache>>);
+pub struct SlabPool {
+    slabs: Vec<Vec<Cache>>,
+    pub most_cells: usize,
+}
+
+impl Default for SlabPool {
+    fn default() -> Self {
+        Self { slabs: Vec::new(), most_cells: LARGEST_BATCH }
+    }
+}
 
 impl SlabPool {
     /// An empty cache, with at least that room. `free_graphs` is called when memory is short, since a graph holds
@@ -42,17 +50,20 @@ impl SlabPool {
     pub fn take(&mut self, device: Device, layout: CacheLayout, free_graphs: impl FnOnce()) -> Result<Cache> {
         let layout = rounded(layout);
         // The first, because attention spans the idle cells between those in use.
-        if let Some(cache) = self.0.iter().flatten().find(|cache| cache.layout == layout && cache.is_idle()) {
+        if let Some(cache) =
+            self.slabs.iter().flatten().find(|cache| cache.layout == layout && cache.is_idle())
+        {
             // A masked value that is not a number would still spread.
             cache.buffer.clear(cache.extent())?;
             return Ok(cache.clone());
         }
-        if batch_size(device, layout.size()) < LARGEST_BATCH {
+        let most = self.most_cells.min(device.largest_buffer() / layout.size()).max(1);
+        let cells = || cells_within(device.free_memory(), layout.size(), most);
+        if cells() < most {
             free_graphs();
-            self.0.retain(|slab| !slab.iter().all(Cache::is_idle));
+            self.slabs.retain(|slab| !slab.iter().all(Cache::is_idle));
         }
-        let count = batch_size(device, layout.size()).min(device.largest_buffer() / layout.size()).max(1);
-        Ok(self.0.push_mut(Cache::slab(count, layout)?)[0].clone())
+        Ok(self.slabs.push_mut(Cache::slab(cells(), layout)?)[0].clone())
     }
 }
 

@@ -142,7 +142,10 @@ fn attend_group<'c>(
             stride,
         )
     });
-    let mask = is_masked.then(|| feeds.get(Feed::Mask(site.batch, index)).reshape_4d([keys, rows, 1, cells]));
+    let mask = is_masked.then(|| {
+        let padded = feeds.get(Feed::Mask(site.batch, index));
+        padded.view([0; 3], [keys, group.grid_rows(), 1]).reshape_4d([keys, rows, 1, cells])
+    });
     let scale = 1.0 / (dim as f32).sqrt();
 
     let has_flash = weights.is_none_or(|weights| weights.flash_size(dim, layout.dtype).is_some());

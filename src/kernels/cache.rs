@@ -72,8 +72,8 @@ pub struct Cache {
     /// Its number among the caches of its buffer, if that is a slab. Each clone counts in the `Arc`.
     cell: Option<Arc<usize>>,
     pub layout: CacheLayout,
-    /// What attention adds to each position's score, in every layer and head. Equality leaves it out, so it is set
-    /// only on a cache that no kept graph holds.
+    /// What attention adds to each position's score, in every layer and head. Equality leaves it out. Our kernels keep
+    /// it in their graph, so for them it is set only on a cache that no kept graph holds.
     pub key_bias: Option<Arc<[f32]>>,
     strip_bytes: usize,
 }

@@ -10,6 +10,7 @@ import pyarrow as pa
 import ray
 from ray.data import ActorPoolStrategy, DataContext, TaskPoolStrategy
 
+from .._errors import Error, ModelError
 from ..ray import Transcriber, memory_needed
 from .output import ROWS
 
@@ -71,9 +72,16 @@ class UnitTranscriber:
     """A unit's rows travel as one value, so that Ray neither holds them back nor divides them."""
 
     def __init__(self, **settings: Any) -> None:
-        self._transcriber = Transcriber(**settings)
+        self._failure = None
+        try:
+            self._transcriber = Transcriber(**settings)
+        except Error as error:
+            # Ray would answer an exception with pages of tracebacks.
+            self._failure = f"on the node {ray.util.get_node_ip_address()}: {error}"
 
     def __call__(self, unit: pa.Table) -> pa.Table:
+        if self._failure:
+            return pa.table({"failure": [self._failure]})
         paths = unit["paths"][0].values.cast(pa.string())
         rows = self._transcriber(pa.table({"path": paths})).combine_chunks().to_batches()[0]
         return pa.table({"rows": [rows.serialize().to_pybytes()], "seconds": unit["seconds"]})
@@ -112,6 +120,8 @@ def transcribe(units: pa.Table, actors: Actors, settings: dict[str, Any]) -> Ite
     )
     for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         for unit in batch.to_pylist():
+            if failure := unit.get("failure"):
+                raise ModelError(failure)
             yield pa.table(pa.ipc.read_record_batch(pa.py_buffer(unit["rows"]), ROWS)), unit["seconds"]
 
 

@@ -1,6 +1,7 @@
 """The recordings that INPUT names: those of a folder, those of a manifest, or itself."""
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from .. import _native
-from .._storage import Storage, is_uri
+from .._storage import Storage, escape, is_uri, without_local_scheme
 
 PATH_COLUMNS = ("path", "audio_filepath", "audio_path", "audio", "file", "file_name", "filename")
 MANIFESTS = (".txt", ".lst", ".list", ".tsv", ".csv", ".jsonl", ".json", ".parquet")
@@ -29,7 +30,7 @@ def gather(name: str, storage: Storage) -> Recordings:
     if kind == fs.FileType.NotFound:
         raise ValueError(f"{name}: there is no such folder or file")
     if kind == fs.FileType.Directory and not is_uri(name):
-        return dict.fromkeys(map(_printable, _native.recordings_in(name)), 0)
+        return dict.fromkeys(map(_canonical, _native.recordings_in(name)), 0)
     if kind == fs.FileType.Directory:
         recordings = dict(_objects(name, system, path))
     elif name.lower().endswith(MANIFESTS):
@@ -38,15 +39,19 @@ def gather(name: str, storage: Storage) -> Recordings:
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{name}: {error}") from error
     else:
-        recordings = {name: 0}
+        recordings = {name if is_uri(name) else _canonical(name): 0}
     if not recordings:
         raise ValueError(f"{name}: it names no recordings")
     return recordings
 
 
-def _printable(path: str) -> str:
-    """Parquet's text is UTF-8. A file whose name is not gets a row with an error."""
-    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+def _canonical(path: str) -> str:
+    """One name for a local file, through whichever links to folders it is reached."""
+    folder, name = os.path.split(path)
+    return escape(os.path.join(_real_folder(folder), name))
+
+
+_real_folder = functools.lru_cache(4096)(os.path.realpath)
 
 
 def _objects(uri: str, system: fs.FileSystem, root: str) -> Iterator[tuple[str, float]]:
@@ -134,11 +139,12 @@ def _seconds(value: Any) -> float:
 
 def _anchored(entries: Iterable[tuple[str, float]], folder: str) -> Iterator[tuple[str, float]]:
     """A relative path counts from the manifest's folder."""
-    for path, seconds in entries:
+    for name, seconds in entries:
+        path = without_local_scheme(name)
         if is_uri(path):
             yield path, seconds
         elif is_uri(folder) and not os.path.isabs(path):
             scheme, _, rest = folder.partition("://")
             yield f"{scheme}://{posixpath.normpath(f'{rest}/{path}')}", seconds
         else:
-            yield os.path.normpath(os.path.join(folder, path)), seconds
+            yield _canonical(os.path.join(folder, path)), seconds

@@ -10,10 +10,12 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from fnmatch import fnmatch
 from queue import SimpleQueue
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -44,6 +46,7 @@ class Output:
         self._writes: list[Future[None]] = []
         self._part = ROWS.empty_table()
         self._part_number = 0
+        self._parts_of_failed: dict[str, str] = {}
         self._settings = settings
 
         self._system.create_dir(self._folder)
@@ -74,7 +77,7 @@ class Output:
             return name, self._read_part(name, columns)
 
         with ThreadPoolExecutor(READERS) as pool:
-            yield from pool.map(read, (name for name in self._files() if name.endswith(".parquet")))
+            yield from pool.map(read, (name for name in self._files() if fnmatch(name, "part-*.parquet")))
 
     def _read_part(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:
@@ -84,16 +87,19 @@ class Output:
             raise ValueError(f"{self._name}/{name} is damaged; delete it to have its rows made again") from error
 
     def finished(self) -> Iterator[tuple[str, bool]]:
-        """The path of each row, and whether that is complete."""
-        for _, rows in self._parts(["path", "complete"]):
-            yield from zip(rows["path"].to_pylist(), rows["complete"].to_pylist(), strict=True)
+        """The path of each row, and whether that is complete. One that is not can then be added again."""
+        for name, rows in self._parts(["path", "complete"]):
+            for path, is_complete in zip(rows["path"].to_pylist(), rows["complete"].to_pylist(), strict=True):
+                if not is_complete:
+                    self._parts_of_failed[path] = name
+                yield path, is_complete
 
-    def remove(self, paths: list[str]) -> None:
-        unwanted = set(paths)
-        for name, rows in self._parts(["path"]):
-            is_kept = [path not in unwanted for path in rows["path"].to_pylist()]
-            if not all(is_kept):
-                self._write_part(name, self._read_part(name).filter(is_kept))
+    def _remove_earlier(self, new: pa.Table) -> None:
+        """This comes before the new rows are written, so that a crash in between leaves no path twice."""
+        paths = new["path"].to_pylist()
+        for name in {self._parts_of_failed.pop(path) for path in paths if path in self._parts_of_failed}:
+            rows = self._read_part(name)
+            self._write_part(name, rows.filter(~pc.field("path").isin(paths)))
 
     def add(self, rows: pa.Table) -> None:
         """Has them written on another thread, with any that come meanwhile. Raises if an earlier write has failed."""
@@ -109,6 +115,7 @@ class Output:
         if self._part_number == 0 and not len(self._part):
             self._check_owner()
             self._write(SETTINGS, json.dumps(self._settings).encode())
+        self._remove_earlier(pa.concat_tables(new))
         self._part = pa.concat_tables([self._part, *new]).combine_chunks()
         self._write_part(f"part-{self._id}-{self._part_number:05}.parquet", self._part)
         if self._part.nbytes >= PART_BYTES:

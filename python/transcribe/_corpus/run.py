@@ -1,6 +1,7 @@
 """The course of a run."""
 
 import argparse
+import hashlib
 import os
 import signal
 from contextlib import closing
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import ray
 
 from .._errors import Error, UnsupportedError
-from .._model import Model, _anchored, model_bytes
+from .._model import Model, _anchored, model_file
 from .._options import Options
 from .._storage import Storage, split_options
 from ..ray import checked_options
@@ -19,6 +20,7 @@ from .output import Output
 from .progress import Progress, say
 
 NAMED_ERRORS = 20
+FINGERPRINTED_BYTES = 8 << 20
 
 
 def run(args: argparse.Namespace) -> int:
@@ -40,13 +42,22 @@ def options_of(args: argparse.Namespace) -> Options:
     return options
 
 
+def fingerprint(model: str) -> str:
+    """Of its file's size and its last weights: another machine may have the file under another name."""
+    with model_file(model, progress=True).open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - FINGERPRINTED_BYTES))
+        return f"{size}-{hashlib.sha256(file.read()).hexdigest()[:16]}"
+
+
 def is_complete_after(args: argparse.Namespace) -> bool:
     source, source_options = split_options(args.input)
     target, target_options = split_options(args.output)
     recordings = inputs.gather(source, Storage(source_options))
     total = len(recordings)
-    # Another machine may have the model's file in another folder.
-    identity = {"model": os.path.basename(args.model.rstrip("/")), **options_of(args)}
+    identity = {"model": fingerprint(args.model), **options_of(args)}
+    if args.speaker_model:
+        identity["speaker_model"] = fingerprint(args.speaker_model)
     with closing(Output(target, Storage(target_options), identity)) as output:
         failed = [
             path
@@ -54,7 +65,6 @@ def is_complete_after(args: argparse.Namespace) -> bool:
             if recordings.pop(path, None) is not None and not is_complete
         ]
         if args.retry_failed and failed:
-            output.remove(failed)
             recordings |= dict.fromkeys(failed, 0)
             failed = []
         if len(recordings) < total:
@@ -74,13 +84,11 @@ def transcribe(args: argparse.Namespace, recordings: inputs.Recordings, uri_opti
     speaker_model = args.speaker_model and _anchored(args.speaker_model)
     settings = {"model": _anchored(args.model), "speaker_model": speaker_model, "uri_options": uri_options}
     # A mistake is named here, before each actor would fail on it.
-    options = checked_options(
-        Model(args.model, speaker_model=speaker_model, backend="cpu", progress=True), options_of(args)
-    )
+    options = checked_options(Model(args.model, speaker_model=speaker_model, backend="cpu"), options_of(args))
     cluster.connect(args.address)
     # Ray's own handler would end the process before the last rows are written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    actors = cluster.Actors.to_fit(model_bytes(args.model), args.cpus, args.gpus)
+    actors = cluster.Actors.to_fit(model_file(args.model).stat().st_size, args.cpus, args.gpus)
     units = plan.pack(paths, seconds, actors.unit_seconds())
     say(f"actors: {actors.count}, each with {actors.cpus} CPUs, {actors.gpus} GPUs and {actors.memory >> 20} MB")
 
@@ -93,5 +101,5 @@ def transcribe(args: argparse.Namespace, recordings: inputs.Recordings, uri_opti
             if failures <= NAMED_ERRORS:
                 say(f"error: {row['path']}: {row['error'].removeprefix(row['path'] + ': ')}")
         progress.advance(len(rows), pc.sum(rows["duration"], min_count=0).as_py(), estimate)
-    say(f"{len(paths):,} files are done")
+    say(f"new rows: {len(paths):,}")
     return failures
