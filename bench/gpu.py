@@ -16,7 +16,6 @@ import torch
 import transformers
 from recordings import RATE
 from runners import Run, output, run
-from transcribe_convert import Checkpoint, convert
 from wer import read_manifest, wer
 
 CLIP = Path("samples/harbour.wav")
@@ -60,7 +59,7 @@ class Check:
         path, whole = self.models / f"{name}-{preset}.gguf", self.models / f"{name}.gguf"
         if not path.exists():
             if not whole.exists():
-                convert(Checkpoint(str(self.checkpoint(name))), whole)
+                subprocess.run([sys.executable, "-m", "transcribe_convert", self.checkpoint(name), whole], check=True)
             if preset == "BF16":
                 return whole
             subprocess.run([self.cli, "quantize", whole, path, "--quant", preset], check=True)

@@ -130,16 +130,14 @@ def moonshine_files(config: dict[str, Any]) -> Files:
     return {"config.json": config | ids, "tokenizer.json": json.loads(tokenizer.to_str())}
 
 
-def parakeet(head: str) -> Files:
+def parakeet(head: str, *, is_full: bool = False) -> Files:
     """TDT has the options of v3; the others have biases, a scaled input and 80 bands, as the published ones do."""
-    is_older, blank = head != "tdt", 64
-    encoder: dict[str, Any] = {
-        "hidden_size": 256,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-        "intermediate_size": 512,
-    }
-    encoder |= {"conv_kernel_size": 9, "subsampling_conv_channels": 32, "max_position_embeddings": 5000}
+    is_older = head != "tdt"
+    blank = 8192 if is_full else 64
+    keys = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "subsampling_conv_channels")
+    sizes = (1024, 24, 8, 4096, 256) if is_full else (256, 2, 2, 512, 32)
+    encoder: dict[str, Any] = dict(zip(keys, sizes, strict=True))
+    encoder |= {"conv_kernel_size": 9, "max_position_embeddings": 5000}
     encoder |= dict.fromkeys(("attention_bias", "convolution_bias", "scale_input"), is_older)
     encoder["num_mel_bins"] = 80 if is_older else 128
     config = {
@@ -151,7 +149,7 @@ def parakeet(head: str) -> Files:
     if head != "ctc":
         config |= {
             "blank_token_id": blank,
-            "decoder_hidden_size": 64,
+            "decoder_hidden_size": 640 if is_full else 64,
             "num_decoder_layers": 2,
             "max_symbols_per_step": 10,
         }
@@ -177,6 +175,7 @@ CHECKPOINTS: dict[str, Callable[[], Files]] = {
     "random-moss-outliers": small_moss,
     "random-moss-full": full_moss,
     "random-parakeet-tdt": lambda: parakeet("tdt"),
+    "random-parakeet-full": lambda: parakeet("tdt", is_full=True),
     "random-parakeet-rnnt": lambda: parakeet("rnnt"),
     "random-parakeet-ctc": lambda: parakeet("ctc"),
 }
