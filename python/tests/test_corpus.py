@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -93,6 +94,13 @@ def test_a_folder_on_a_ray_of_its_own_and_again(tmp_path):
 def test_a_mistake_is_named(tmp_path, args, status, cause):
     done = run(CORPUS, *args, cwd=tmp_path)
     assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (status, True, False), done.stderr
+
+
+def test_an_address_without_a_cluster_is_refused(tmp_path):
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        done = run(CORPUS, CLIP, tmp_path, "-m", TINY, "--address", f"127.0.0.1:{unlistening.getsockname()[1]}")
+    assert (done.returncode, "no Ray cluster answers" in done.stderr) == (1, True)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 """Running the units on Ray Data."""
 
 import logging
+import re
+import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,9 +24,16 @@ SECONDS_PER_GPU = 900
 SECONDS_PER_CLUSTER_CPU = 0.5
 """On a large cluster it has more, or the driver could not keep up."""
 UNITS_PER_BLOCK = 200
+CONNECT_SECONDS = 10
 
 
 def connect(address: str | None) -> None:
+    if address and (place := re.fullmatch(r"(?:ray://)?\[?(.+?)\]?:(\d+)", address)):
+        # Ray would go on trying for a quarter of an hour.
+        try:
+            socket.create_connection((place[1], int(place[2])), CONNECT_SECONDS).close()
+        except OSError as error:
+            raise ConnectionError(f"no Ray cluster answers at {address}: {error}") from error
     local = {} if address else {"include_dashboard": False}
     ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
     logging.getLogger("ray.data").setLevel(logging.ERROR)
