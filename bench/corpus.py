@@ -19,11 +19,11 @@ from pyarrow import fs
 from recordings import joined_chapters
 from rows import PARAKEET
 from runners import Runners, output
+from serving import TINY
 from wer import read_manifest, wer
 
 COMMAND = [sys.executable, "-c", "import sys, transcribe._corpus as c; sys.exit(c.main())"]
 WEED_FLAGS = ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-s3.port.iceberg=0"]
-TINY = "moonshine-tiny-Q8_0"
 
 
 @contextmanager

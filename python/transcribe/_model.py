@@ -70,8 +70,7 @@ class Model:
         self._session()
 
     def _resolve(self, name: str, token: str | None = None, progress: bool = False) -> str:
-        with Bar(progress, unit="B", unit_scale=True) as bar:
-            return os.path.abspath(_native.resolve(name, self._cache, token, self._offline, bar))
+        return os.path.abspath(model_file(name, progress, self._cache, token, self._offline))
 
     def _session(self) -> _native.Session:
         """This process's own."""
@@ -227,10 +226,17 @@ class Model:
         return Stream(self._session().stream(to_json(options), *settings))
 
 
-def model_file(name: str | os.PathLike[str] | None, progress: bool = False) -> Path:
+def model_file(
+    name: str | os.PathLike[str] | None,
+    progress: bool = False,
+    cache: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    offline: bool = False,
+) -> Path:
     """It is downloaded if need be."""
+    name = _native.default_model() if name is None else os.fspath(name)
     with Bar(progress, unit="B", unit_scale=True) as bar:
-        return _native.resolve(_native.default_model() if name is None else os.fspath(name), None, None, False, bar)
+        return _native.resolve(name, cache, token, offline, bar)
 
 
 def _anchored(name: str | os.PathLike[str]) -> str:
