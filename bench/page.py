@@ -85,7 +85,7 @@ def page_pauses(runners: Runners, speech: Path) -> None:
 
         report("transcribe, with the server on the same cores")
         page.reload()
-        page.wait_for_function(f"() => document.getElementById('transcript').children.length === {turns}", polling=200)
+        page.wait_for_function(f"() => document.getElementsByClassName('turn').length === {turns}", polling=200)
         report("open after a reload")
         page.mouse.move(700, 400)
         for name, action in actions(page).items():

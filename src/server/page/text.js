@@ -6,8 +6,11 @@ import { on, onShown, shown } from "./transcript.js";
 import { isDoubtful, wordsOf } from "./words.js";
 
 const VOICES = 6;
+/** The browser skips a whole block that is off the screen. Skipping each of a thousand turns would take it too long. */
+const TURNS_PER_BLOCK = 25;
 /** For this long after the reader has scrolled, the text does not scroll by itself. */
 const READING_MS = 4000;
+const UNLABELLED = "Say who this is";
 
 let turns = [];
 /** Those that the turns show. */
@@ -44,12 +47,13 @@ function paragraph(segment) {
 function labelSpeaker(turn, { speaker }) {
   const name = shown.speakerName(speaker);
   const button = turn.querySelector(".speaker");
-  button.title = name || "Say who this is";
-  if (button.textContent !== name) button.replaceChildren(...(name ? [element("b", {}, name)] : []));
+  if (button.textContent === name) return;
+  button.title = name || UNLABELLED;
+  button.replaceChildren(...(name ? [element("b", {}, name)] : []));
 }
 
 function turnOf(segment) {
-  const speaker = element("button", { className: "speaker", tabIndex: -1 });
+  const speaker = element("button", { className: "speaker", tabIndex: -1, title: UNLABELLED });
   const margin = element("div", {}, element("time", {}, clock(segment.start)), speaker);
   const turn = element("div", { className: "turn", hidden: !segment.text }, margin, paragraph(segment));
   turn.style.setProperty("--voice", voice(segment.speaker));
@@ -73,8 +77,9 @@ async function appendNewTurns() {
   if (isAppending) return;
   isAppending = true;
   while (turns.length < shown?.segments.length) {
+    if (turns.length % TURNS_PER_BLOCK === 0) $("transcript").append(element("div", { className: "block" }));
     turns.push(turnOf(shown.segments[turns.length]));
-    $("transcript").append(turns.at(-1));
+    $("transcript").lastChild.append(turns.at(-1));
     await yieldIfBusy();
   }
   isAppending = false;
