@@ -1,20 +1,12 @@
-//! The command line, and its translation into the library's options.
+//! The command line's arguments. `options` says what they mean.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Arg, Args, Parser, Subcommand};
-use transcribe::hub::default_model;
-use transcribe::output::Layout;
-use transcribe::{
-    Backend, CacheType, Kernels, Model, Options, Placement, Preset, RawFormat, Session, SessionOptions,
-    StreamOptions, Timestamps, TrackChoice,
-};
+use transcribe::{CacheType, Kernels, Preset, RawFormat, Timestamps, TrackChoice};
 
 use super::format::Format;
-use super::resolving::{resolve, resolve_default, resolve_speaker_model};
-use super::text_files::read_lines;
 
 /// A mistake in the command line that clap cannot see. It exits with 2, like those that it can.
 #[derive(Debug, thiserror::Error)]
@@ -140,13 +132,13 @@ pub struct RunArgs {
     pub skip_existing: bool,
     /// Start each paragraph of text with its time
     #[arg(long)]
-    times: bool,
+    pub times: bool,
     /// The most characters in a line of subtitles [default: 42; 16 in Chinese, 13 in Japanese]
     #[arg(long, value_name = "N")]
-    line_length: Option<usize>,
+    pub line_length: Option<usize>,
     /// The most lines in a subtitle, up to 3 [default: 2]
     #[arg(long, value_name = "N")]
-    line_count: Option<usize>,
+    pub line_count: Option<usize>,
     /// Transcribe this many times, and report the last
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = positive())]
     pub repeat: usize,
@@ -276,22 +268,22 @@ pub struct EngineArgs {
 pub struct MachineArgs {
     /// Threads, at most one for each core; 0 is automatic
     #[arg(long, value_name = "N", default_value_t = 0)]
-    threads: usize,
+    pub threads: usize,
     /// Recordings to work on at once; 0 is automatic
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = RangedU64ValueParser::<usize>::new().range(..=256))]
-    batch_size: usize,
+    pub batch_size: usize,
     /// Our fused kernels, or ggml's stock ops
     #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", Kernels::Auto), ("tuned", Kernels::Tuned), ("ggml", Kernels::Ggml)]))]
-    kernels: Kernels,
+    pub kernels: Kernels,
     /// The type of cached keys and values
     #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", CacheType::Auto), ("f32", CacheType::F32), ("f16", CacheType::F16)]))]
-    kv_type: CacheType,
+    pub kv_type: CacheType,
     /// Where to compute; auto takes a GPU that works, and else the CPU
     #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "cpu_accel", "cuda", "metal", "emulated", "vulkan", "rocm"])]
-    backend: String,
+    pub backend: String,
     /// A device's number in --list-devices
     #[arg(long, value_name = "N")]
-    device: Option<usize>,
+    pub device: Option<usize>,
 }
 
 #[derive(Args)]
@@ -299,75 +291,75 @@ pub struct MachineArgs {
 pub struct DecodingArgs {
     /// The language that is spoken, such as de, German or en-US; zh-Hans and zh-Hant choose a script
     #[arg(short, long, value_name = "LANG")]
-    language: Option<String>,
+    pub language: Option<String>,
     /// Translate into English
     #[arg(short, long)]
-    translate: bool,
+    pub translate: bool,
     /// The language to translate into
     #[arg(long, value_name = "CODE", requires = "translate", value_parser = ["en"])]
-    target_language: Option<String>,
+    pub target_language: Option<String>,
     /// How finely to time the text
     #[arg(long, default_value = "auto", value_parser = one_of(&[
         ("auto", Timestamps::Auto), ("none", Timestamps::None), ("segment", Timestamps::Segment), ("word", Timestamps::Word), ("token", Timestamps::Word),
     ]))]
-    timestamps: Timestamps,
+    pub timestamps: Timestamps,
     /// The reference's greedy decode of the whole input: no cutting, retries or guards
     #[arg(long)]
-    plain: bool,
+    pub plain: bool,
     /// Whisper: encode all the padding after short audio, not a sample of it; slower
     #[arg(long)]
-    whole_window: bool,
+    pub whole_window: bool,
     /// Search with this many beams; by default, only unlikely text is searched for again with 6
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=16))]
-    beam_size: Option<usize>,
+    pub beam_size: Option<usize>,
     /// Sample at this temperature; for Whisper, the first that is tried
     #[arg(long, value_name = "F", default_value_t = 0.0)]
-    temperature: f32,
+    pub temperature: f32,
     /// Whisper: text that the recording is taken to follow. MOSS: its instruction
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    initial_prompt: Option<String>,
+    pub initial_prompt: Option<String>,
     /// Whisper: which windows get the prompt
     #[arg(long, default_value = "first", value_parser = ["first", "all"])]
-    prompt_condition: String,
+    pub prompt_condition: String,
     /// Whisper: give each window the text before it
     #[arg(long)]
-    condition_on_prev_tokens: bool,
+    pub condition_on_prev_tokens: bool,
     /// Names and terms to expect: separated by commas, or a file with one on each line
     #[arg(long, value_name = "TERMS")]
     pub vocabulary: Vec<String>,
     /// Label who says what; the text then comes at the end of each recording
     #[arg(long, overrides_with = "no_diarize")]
-    diarize: bool,
+    pub diarize: bool,
     /// How many people speak, if you know; implies --diarize
     #[arg(long, value_name = "N")]
-    speakers: Option<usize>,
+    pub speakers: Option<usize>,
     /// Their names, separated by commas, in the order in which they first speak; implies --diarize
     #[arg(long, value_name = "NAMES")]
-    speaker_names: Option<String>,
+    pub speaker_names: Option<String>,
     /// CAM++ as a GGUF file, or its checkpoint, in place of the download; implies --diarize
     #[arg(long, value_name = "PATH", conflicts_with = "separate_channels")]
-    speaker_model: Option<PathBuf>,
+    pub speaker_model: Option<PathBuf>,
     /// Transcribe each channel alone, as a speaker
     #[arg(long)]
-    separate_channels: bool,
+    pub separate_channels: bool,
     /// Leave speakers out
     #[arg(long)]
-    no_diarize: bool,
+    pub no_diarize: bool,
     /// How readily sound is taken for speech, from 0 to 1 [default: 0.5]
     #[arg(long, value_name = "F")]
-    vad_sensitivity: Option<f32>,
+    pub vad_sensitivity: Option<f32>,
     /// MOSS: the longest single pass, in seconds [default: 1800]
     #[arg(long, value_name = "SECONDS")]
-    window: Option<f64>,
+    pub window: Option<f64>,
     /// The most tokens for each chunk of a recording
     #[arg(long, value_name = "N", value_parser = positive())]
-    max_tokens: Option<usize>,
+    pub max_tokens: Option<usize>,
     /// The most decoder positions; 0 is the model's own limit
     #[arg(long, value_name = "N", default_value_t = 0)]
-    n_ctx: usize,
+    pub n_ctx: usize,
     /// Leave markers such as <|en|> in the text
     #[arg(long)]
-    raw_tokens: bool,
+    pub raw_tokens: bool,
 }
 
 /// `listen` shares the main command's flags, and refuses or has no use for these.
@@ -390,121 +382,4 @@ fn one_of<T: Copy + Default + Send + Sync>(
     let names = PossibleValuesParser::new(choices.iter().map(|choice| choice.0));
     names
         .map(|name| choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).unwrap_or_default())
-}
-
-impl RunArgs {
-    /// The first format that a flag asks for.
-    pub fn named_format(&self) -> Option<Format> {
-        self.format.first().copied().or(self.batch_jsonl.then_some(Format::BatchJsonl))
-    }
-
-    pub fn layout(&self) -> Layout {
-        Layout { line_length: self.line_length, line_count: self.line_count, times: self.times }
-    }
-
-    pub fn stream_options(&self) -> StreamOptions {
-        let usual = StreamOptions::default();
-        let seconds = |ms: u32| f64::from(ms) / 1e3;
-        StreamOptions {
-            partial_interval: self.partial_interval_ms.map_or(usual.partial_interval, seconds),
-            endpoint_pause: self.endpoint_ms.map_or(usual.endpoint_pause, seconds),
-            ..usual
-        }
-    }
-
-    /// Whether the inputs are of a kind that can be several, however many they are this time.
-    pub fn names_many(&self) -> bool {
-        self.batch.is_some() || self.audio.len() > 1 || self.audio.iter().any(|path| path.is_dir())
-    }
-}
-
-impl EngineArgs {
-    /// The model that was named, or else the default for `options`.
-    pub fn model(&self, options: &Options) -> Result<&Path> {
-        Ok(self.model.as_deref().map_or_else(|| default_model(options).map(Path::new), Ok)?)
-    }
-
-    pub fn session(&self, options: &Options) -> Result<Session> {
-        let placement = self.machine.placement()?;
-        let file = self.model.as_deref().map_or_else(|| resolve_default(options), resolve)?;
-        Ok(Model::load_with(file, placement)?.session_with(&self.machine.options())?)
-    }
-}
-
-impl MachineArgs {
-    pub fn placement(&self) -> Result<Placement> {
-        let backend = match self.backend.as_str() {
-            "auto" => Backend::Auto,
-            "cpu" | "cpu_accel" => Backend::Cpu,
-            "cuda" => Backend::Cuda,
-            "metal" => Backend::Metal,
-            "emulated" => Backend::Emulated,
-            other => bail!("this build has no {other} backend; see --list-devices"),
-        };
-        let placement = Placement { backend, device: self.device, kernels: self.kernels };
-        match placement.check() {
-            Ok(()) => Ok(placement),
-            Err(error) if self.device.is_some() => bail!("{error}; see --list-devices"),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    pub fn options(&self) -> SessionOptions {
-        SessionOptions { threads: self.threads, batch_size: self.batch_size, cache_type: self.kv_type }
-    }
-}
-
-impl DecodingArgs {
-    fn terms(&self) -> Result<Vec<String>> {
-        let mut lines = Vec::new();
-        for value in &self.vocabulary {
-            let is_file = Path::new(value).is_file() || value.ends_with(".txt");
-            lines.extend(if is_file { read_lines(Path::new(value))? } else { vec![value.clone()] });
-        }
-        let terms = lines
-            .iter()
-            .flat_map(|line| line.split([',', '，', ';', '\t']))
-            .map(|term| term.trim().trim_matches('"'));
-        Ok(terms.filter(|term| !term.is_empty()).map(str::to_owned).collect())
-    }
-
-    /// Gives `model` the speaker model that was named, or else the usual one if `options` need it.
-    pub fn load_speaker_model(&self, model: &Model, options: &Options) -> Result<()> {
-        if model.lacks_speaker_model(options)? || self.speaker_model.is_some() {
-            model.load_speaker_model(resolve_speaker_model(self.speaker_model.as_deref())?)?;
-        }
-        Ok(())
-    }
-
-    pub fn options(&self) -> Result<Options> {
-        let names = self.speaker_names.iter().flat_map(|names| names.split([',', '，', '、']));
-        let mut options = Options {
-            possible_languages: Vec::new(),
-            vocabulary: self.terms()?,
-            diarize: self.diarize || self.speaker_model.is_some(),
-            speakers: self.speakers,
-            speaker_names: names.map(|name| name.trim().to_owned()).collect(),
-            hide_speakers: self.no_diarize,
-            window: self.window,
-            separate_channels: self.separate_channels,
-            cancel: Default::default(),
-            language: None,
-            chinese_script: None,
-            vad_sensitivity: self.vad_sensitivity,
-            translate: self.translate,
-            timestamps: self.timestamps,
-            plain: self.plain,
-            whole_window: self.whole_window,
-            beam_size: self.beam_size.unwrap_or(0),
-            temperature: self.temperature,
-            initial_prompt: self.initial_prompt.clone(),
-            prompt_every_window: self.prompt_condition == "all",
-            condition_on_previous: self.condition_on_prev_tokens,
-            max_tokens: self.max_tokens,
-            context: Some(self.n_ctx).filter(|&positions| positions > 0),
-            raw_tokens: self.raw_tokens,
-        };
-        options.set_language(self.language.as_deref().unwrap_or_default());
-        Ok(options)
-    }
 }

@@ -11,6 +11,7 @@ mod live;
 #[cfg(feature = "microphone")]
 mod microphone;
 mod models;
+mod options;
 mod output_folder;
 mod packet_reader;
 mod printer;
