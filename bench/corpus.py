@@ -108,7 +108,7 @@ def corpus_planning(runners: Runners, speech: Path) -> None:
                 shutil.copy(clip, path)
             else:
                 os.link(paths[i - i % 1000], path)
-        identity = {"model": fingerprint(str(runners.gguf(TINY)))}
+        identity = {"model": fingerprint(runners.gguf(TINY))}
         (manifest := Path(scratch, "list.txt")).write_text("\n".join(paths))
         print("\n| Input | Rows already | To the first new row, s | Driver's peak, MB |\n|---|--:|--:|--:|")
         for source, finished in ((folder, 0), (manifest, 900_000)):

@@ -20,6 +20,8 @@ pub use cutter::{ChunkLengths, Cutter};
 pub use mel::Mel;
 #[cfg(feature = "server")]
 pub use mixer::Mixer;
+#[cfg(feature = "server")]
+pub use reader::MOST_CHANNELS;
 pub use reader::{Audio, silence_invalid};
 pub use resampler::Resampler;
 pub use silero::FRAME;

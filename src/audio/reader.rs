@@ -14,7 +14,7 @@ use crate::transcript::{Gap, GapKind};
 
 /// No recording has samples this large, even one that keeps 32-bit integers as floats.
 const LARGEST_SAMPLE: f32 = 1e10;
-const MOST_CHANNELS: usize = 18;
+pub const MOST_CHANNELS: usize = 18;
 
 /// Where a recording's runs come from.
 enum Origin {

@@ -22,11 +22,8 @@ pub fn serve(args: ServeArgs) -> Result<()> {
         max_live: args.max_live.into(),
         session: args.machine.options(),
     };
-    config.check().map_err(|error| {
-        let hint =
-            if error.to_string().contains("API key") { "; set TRANSCRIBE_API_KEY or --api-key" } else { "" };
-        Misuse(format!("{error}{hint}"))
-    })?;
+    let hint = if config.lacks_key() { "; set TRANSCRIBE_API_KEY or --api-key" } else { "" };
+    config.check().map_err(|error| Misuse(format!("{error}{hint}")))?;
     crate::ggml::return_freed_memory();
     let placement = args.machine.placement()?;
     let files = match args.model.is_empty() {

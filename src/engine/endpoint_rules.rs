@@ -15,16 +15,18 @@ const SHORT_PAUSES: [(f64, f64); 2] = [(10.0, 0.35), (12.0, 0.15)];
 const LONGEST: usize = samples(20.0);
 const RECENT: usize = LOOKAHEAD + 4 * FRAME;
 
-/// Both count the samples of the buffer.
+/// Its indices count the samples of the buffer.
 pub struct Cut {
     pub end: usize,
     /// Where the next chunk starts.
     pub next: usize,
+    /// Whether the speaker has paused there for long enough to end a turn.
+    pub ends_turn: bool,
 }
 
 impl Cut {
     pub fn at(index: usize) -> Self {
-        Self { end: index, next: index }
+        Self { end: index, next: index, ends_turn: false }
     }
 }
 
@@ -36,15 +38,10 @@ pub fn utterance_start(buffer: &Chunk, options: &StreamOptions) -> Option<(usize
     Some((with_margin.min(padded / FRAME * FRAME), buffer.time(padded)))
 }
 
-/// Whether the speaker has paused for long enough to end a turn.
-pub fn is_endpoint(buffer: &Chunk, options: &StreamOptions) -> bool {
-    options.ends_at_pauses && buffer.speech().trailing_pause() >= samples(options.endpoint_pause)
-}
-
 /// Where the open utterance ends, if it has.
 pub fn utterance_end(buffer: &Chunk, options: &StreamOptions) -> Option<Cut> {
-    if is_endpoint(buffer, options) {
-        return Some(Cut { end: buffer.len(), next: analysed(buffer) - SHARED });
+    if options.ends_at_pauses && buffer.speech().trailing_pause() >= samples(options.endpoint_pause) {
+        return Some(Cut { end: buffer.len(), next: analysed(buffer) - SHARED, ends_turn: true });
     }
     // If the caller ends utterances itself, only the last rule applies.
     let rules = if options.ends_at_pauses { &SHORT_PAUSES[..] } else { &SHORT_PAUSES[1..] };

@@ -221,17 +221,11 @@ impl Endpointer {
             Some(_) if options.plain => None,
             Some(_) => endpoint_rules::utterance_end(&self.buffer, &self.options),
         };
-        let is_endpoint =
-            self.utterance.is_some() && endpoint_rules::is_endpoint(&self.buffer, &self.options);
         match cut {
-            Some(cut) => self.close(cut)?,
-            None if self.is_partial_due() => self.make_partial()?,
-            None => {}
+            Some(cut) => self.close(cut),
+            None if self.is_partial_due() => self.make_partial(),
+            None => Ok(()),
         }
-        if is_endpoint {
-            self.end_turn();
-        }
-        Ok(())
     }
 
     fn end_turn(&mut self) {
@@ -327,6 +321,9 @@ impl Endpointer {
             None => {}
         }
         hypothesis.gaps.into_iter().for_each(|gap| self.report(StreamEvent::Gap(gap)));
+        if cut.ends_turn {
+            self.end_turn();
+        }
         Ok(())
     }
 

@@ -8,11 +8,13 @@ use crate::ggml::LoadedGraph;
 /// A device keeps so many steps, since its batch keeps changing between a few sizes.
 const KEPT_STEPS: usize = 16;
 
+/// Those of the groups of each batch; `None` in the tuned lowering.
+pub(super) type Shapes = Option<Vec<Vec<GroupShape>>>;
+
 pub(super) struct Program {
     /// The latest that it has computed.
     pub record: Record,
-    /// Of each batch; `None` in the tuned lowering.
-    pub group_shapes: Option<Vec<Vec<GroupShape>>>,
+    pub shapes: Shapes,
     pub feeds: Vec<Feed>,
     pub places: Vec<Place>,
 }
@@ -23,7 +25,7 @@ pub(super) fn shapes_of(groups: &[Vec<Group>]) -> Vec<Vec<GroupShape>> {
 
 impl Program {
     /// Whether the two records differ only in what is fed to the graph.
-    pub fn serves(&self, new: &Record, new_groups: &[Vec<Group>]) -> bool {
+    pub fn serves(&self, new: &Record, new_shapes: &Shapes) -> bool {
         let old = &self.record;
         let same_batch = |(a, b): (&Batch, &Batch)| {
             let same_span = |(x, y): (&Span, &Span)| x.cache == y.cache && x.rows == y.rows;
@@ -31,11 +33,10 @@ impl Program {
                 && a.spans.len() == b.spans.len()
                 && a.spans.iter().zip(&b.spans).all(same_span)
         };
-        let same_attention = || match &self.group_shapes {
-            Some(shapes) => *shapes == shapes_of(new_groups),
-            None => old.batches.iter().zip(&new.batches).all(same_batch),
-        };
-        old.nodes == new.nodes && old.results().eq(new.results()) && same_attention()
+        self.shapes == *new_shapes
+            && old.nodes == new.nodes
+            && old.results().eq(new.results())
+            && (self.shapes.is_some() || old.batches.iter().zip(&new.batches).all(same_batch))
     }
 }
 
@@ -51,8 +52,8 @@ impl KeptPrograms {
         self.0.push((program, graph));
     }
 
-    pub fn take(&mut self, record: &Record, groups: &[Vec<Group>]) -> Option<(Program, LoadedGraph)> {
-        let index = self.0.iter().rposition(|(program, _)| program.serves(record, groups))?;
+    pub fn take(&mut self, record: &Record, shapes: &Shapes) -> Option<(Program, LoadedGraph)> {
+        let index = self.0.iter().rposition(|(program, _)| program.serves(record, shapes))?;
         Some(self.0.remove(index))
     }
 }

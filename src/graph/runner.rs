@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::cache_pool::CachePool;
 use super::feed::Feeds;
 use super::groups::{Group, in_steps};
-use super::program::{KeptPrograms, Program, shapes_of};
+use super::program::{KeptPrograms, Program, Shapes, shapes_of};
 use super::record::{Batch, Node, Op, Record};
 use super::slab_pool::SlabPool;
 use super::{
@@ -187,11 +187,14 @@ impl Runner {
         if record.nodes.is_empty() {
             return Ok(());
         }
-        let groups = match self.lowering {
-            Lowering::Tuned(_) => Vec::new(),
-            _ => record.batches.iter().map(Batch::groups).collect(),
+        let is_stock = !matches!(self.lowering, Lowering::Tuned(_));
+        let groups = is_stock.then(|| Vec::from_iter(record.batches.iter().map(Batch::groups)));
+        let shapes = groups.as_deref().map(shapes_of);
+        let groups = groups.unwrap_or_default();
+        let mut program = match self.reuse_program(&record, &shapes) {
+            Some(program) => program,
+            None => self.lower(&record, &groups, shapes, graph.is_step)?,
         };
-        let mut program = self.program_for(&record, &groups, graph.is_step)?;
         let inputs = program.feeds.iter().map(|feed| feed.bytes(&record, &groups));
         self.executor.run(inputs, record.workload(), &mut self.allowed_threads)?;
         program.record = record;
@@ -226,21 +229,27 @@ impl Runner {
         Array { width: rows[0].len(), values: rows.concat() }
     }
 
-    /// Loads a program for `record`: the last one, one that was kept, or a new one.
-    fn program_for(&mut self, record: &Record, groups: &[Vec<Group>], is_step: bool) -> Result<Program> {
-        if let Some(last) = self.program.take_if(|last| last.serves(record, groups)) {
-            return Ok(last);
+    /// The last program or a kept one, loaded, if one serves. If none does, the executor is left free.
+    fn reuse_program(&mut self, record: &Record, shapes: &Shapes) -> Option<Program> {
+        if let Some(last) = self.program.take_if(|last| last.serves(record, shapes)) {
+            return Some(last);
         }
-        let found = self.kept.get_mut().take(record, groups);
+        let found = self.kept.get_mut().take(record, shapes);
         if let (Some(last), Some(graph)) = (self.program.take(), self.executor.unload()) {
             self.kept.get_mut().keep(last, graph);
         }
-        let Some((program, graph)) = found else { return self.lower(record, groups, is_step) };
+        let (program, graph) = found?;
         self.executor.reload(graph);
-        Ok(program)
+        Some(program)
     }
 
-    fn lower(&mut self, record: &Record, groups: &[Vec<Group>], is_step: bool) -> Result<Program> {
+    fn lower(
+        &mut self,
+        record: &Record,
+        groups: &[Vec<Group>],
+        shapes: Shapes,
+        is_step: bool,
+    ) -> Result<Program> {
         // More than either lowering makes of a node.
         let most_tensors = |node: &Node| match &node.op {
             Op::Attend(site, Some(_)) => 40 * (1 + record.batches[site.batch].spans.len()),
@@ -262,7 +271,6 @@ impl Runner {
         // A step needs little memory, so a device can keep many.
         self.executor.load(context, is_step && self.is_device())?;
         self.cache_pool.trim();
-        let group_shapes = (!matches!(self.lowering, Lowering::Tuned(_))).then(|| shapes_of(groups));
-        Ok(Program { record: Record::default(), group_shapes, feeds, places })
+        Ok(Program { record: Record::default(), shapes, feeds, places })
     }
 }

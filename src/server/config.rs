@@ -41,7 +41,7 @@ pub struct Config {
 impl Config {
     /// Refuses a set-up that would let anyone in.
     pub fn check(&self) -> Result<()> {
-        let has_key = self.api_key.as_ref().is_some_and(|key| !key.trim().is_empty());
+        let has_key = self.has_key();
         ensure!(has_key || self.api_key.is_none(), Unsupported, "the API key is empty");
         ensure!(
             has_key || self.address.ip().is_loopback(),
@@ -66,6 +66,16 @@ impl Config {
             })?;
         }
         Ok(())
+    }
+
+    /// Whether [`check`](Self::check) refuses it for want of an API key.
+    pub fn lacks_key(&self) -> bool {
+        !self.has_key()
+            && (self.api_key.is_some() || !self.address.ip().is_loopback() || self.allows_any_origin())
+    }
+
+    fn has_key(&self) -> bool {
+        self.api_key.as_ref().is_some_and(|key| !key.trim().is_empty())
     }
 
     fn allows_any_origin(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What a client says of its audio, in any of the protocols, and what that means for a model.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::ApiError;
 use crate::models::PromptUse;
@@ -29,12 +29,15 @@ impl Hints {
             return Err(ApiError::invalid("languages", format!("name at most {MAX_LANGUAGES} languages")));
         }
         let mut common = Options { vocabulary: keywords, ..Options::default() };
-        let codes = BTreeSet::from_iter(languages.iter().filter_map(|name| language::code(name)));
         common.set_language(language.unwrap_or_default());
+        let named = BTreeMap::from_iter(
+            languages.iter().rev().filter_map(|name| Some((language::code(name)?, name))),
+        );
         // The model refuses a language beside others.
-        if codes.iter().chain(&common.language).collect::<BTreeSet<_>>().len() > 1 {
-            common.possible_languages.extend(codes);
-        } else if let Some(name) = languages.iter().find(|name| language::code(name).is_some()) {
+        if named.len() > 1 || named.keys().any(|code| common.language.as_ref().is_some_and(|own| own != code))
+        {
+            common.possible_languages.extend(named.into_keys());
+        } else if let Some(name) = named.values().next() {
             common.set_language(name);
         }
         Ok(Self { common, prompt: prompt.filter(|text| !text.trim().is_empty()).map(str::to_owned) })

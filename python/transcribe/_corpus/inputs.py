@@ -20,8 +20,13 @@ from .._storage import Storage, escape, is_uri, without_local_scheme
 PATH_COLUMNS = ("path", "audio_filepath", "audio_path", "audio", "file", "file_name", "filename")
 MANIFESTS = (".txt", ".lst", ".list", ".tsv", ".csv", ".jsonl", ".json", ".parquet")
 
-Recordings = dict[str, float]
-"""Each path once. A positive number is its seconds, a negative one its bytes, and 0 means that neither is known."""
+
+class Size(int):
+    """A file's bytes, where a listing gives them."""
+
+
+Recordings = dict[str, float | Size]
+"""Each path once, with its seconds or its size; 0 seconds if neither is known."""
 
 
 def gather(name: str, storage: Storage) -> Recordings:
@@ -61,7 +66,7 @@ def _objects(uri: str, system: fs.FileSystem, root: str) -> Iterator[tuple[str, 
         if not file.is_file or "/." in relative:
             continue
         if _native.may_be_recording(relative):
-            yield uri + relative, -file.size
+            yield uri + relative, Size(file.size)
         else:
             others.append(relative[1:])
     if others:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._errors import Error
 from .._storage import is_uri
-from .inputs import Recordings
+from .inputs import Recordings, Size
 
 PROBING_SECONDS = 3
 """Headers are read for so long. Each other file is taken to have the bit rate of those with its extension."""
@@ -25,8 +25,9 @@ LEAST_SECONDS = 1
 def estimate_seconds(recordings: Recordings) -> NDArray[np.float64]:
     paths = list(recordings)
     known = np.fromiter(recordings.values(), float, len(paths))
-    seconds = known.clip(min=0)
-    sizes = -known.clip(max=0)
+    is_size = np.fromiter((isinstance(length, Size) for length in recordings.values()), bool, len(paths))
+    seconds = np.where(is_size, 0, known)
+    sizes = np.where(is_size, known, 0)
     for i in np.flatnonzero(known == 0):
         with suppress(OSError, ValueError):
             sizes[i] = 0 if is_uri(paths[i]) else os.stat(paths[i]).st_size

@@ -5,6 +5,7 @@ import hashlib
 import os
 import signal
 from contextlib import closing
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,9 +43,9 @@ def options_of(args: argparse.Namespace) -> Options:
     return options
 
 
-def fingerprint(model: str) -> str:
-    """Of its file's size and its last weights: another machine may have the file under another name."""
-    with model_file(model, progress=True).open("rb") as file:
+def fingerprint(model: Path) -> str:
+    """Of the file's size and its last weights: another machine may have the file under another name."""
+    with model.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - FINGERPRINTED_BYTES))
         return f"{size}-{hashlib.sha256(file.read()).hexdigest()[:16]}"
@@ -55,9 +56,10 @@ def is_complete_after(args: argparse.Namespace) -> bool:
     target, target_options = split_options(args.output)
     recordings = inputs.gather(source, Storage(source_options))
     total = len(recordings)
-    identity = {"model": fingerprint(args.model), **options_of(args)}
+    model = model_file(args.model, progress=True)
+    identity = {"model": fingerprint(model), **options_of(args)}
     if args.speaker_model:
-        identity["speaker_model"] = fingerprint(args.speaker_model)
+        identity["speaker_model"] = fingerprint(model_file(args.speaker_model, progress=True))
     with closing(Output(target, Storage(target_options), identity)) as output:
         failed = [
             path
@@ -69,13 +71,15 @@ def is_complete_after(args: argparse.Namespace) -> bool:
             failed = []
         if len(recordings) < total:
             say(f"{total - len(recordings):,} of {total:,} files have their rows already")
-        failures = len(failed) + (transcribe(args, recordings, source_options, output) if recordings else 0)
+        failures = len(failed) + (transcribe(args, model, recordings, source_options, output) if recordings else 0)
     if failures:
         say(f"error: {failures:,} of {total:,} files are not complete; see their rows, or give --retry-failed")
     return not failures
 
 
-def transcribe(args: argparse.Namespace, recordings: inputs.Recordings, uri_options: str, output: Output) -> int:
+def transcribe(
+    args: argparse.Namespace, model: Path, recordings: inputs.Recordings, uri_options: str, output: Output
+) -> int:
     """Empties `recordings`, which takes much memory. Returns how many are not complete."""
     seconds = plan.estimate_seconds(recordings)
     paths = pa.array(list(recordings), pa.large_string())
@@ -84,11 +88,11 @@ def transcribe(args: argparse.Namespace, recordings: inputs.Recordings, uri_opti
     speaker_model = args.speaker_model and _anchored(args.speaker_model)
     settings = {"model": _anchored(args.model), "speaker_model": speaker_model, "uri_options": uri_options}
     # A mistake is named here, before each actor would fail on it.
-    options = checked_options(Model(args.model, speaker_model=speaker_model, backend="cpu"), options_of(args))
+    options = checked_options(Model(model, speaker_model=speaker_model, backend="cpu"), options_of(args))
     cluster.connect(args.address)
     # Ray's own handler would end the process before the last rows are written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    actors = cluster.Actors.to_fit(model_file(args.model).stat().st_size, args.cpus, args.gpus)
+    actors = cluster.Actors.to_fit(model.stat().st_size, args.cpus, args.gpus)
     units = plan.pack(paths, seconds, actors.unit_seconds())
     say(f"actors: {actors.count}, each with {actors.cpus} CPUs, {actors.gpus} GPUs and {actors.memory >> 20} MB")
 

@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::wire::encode;
+use crate::audio::MOST_CHANNELS;
 use crate::server::app::Served;
 use crate::server::hints::Hints;
 use crate::server::pcm::{Encoding, PcmDecoder, PcmFormat};
@@ -35,8 +36,9 @@ pub struct AudioFormat {
 impl AudioFormat {
     fn pcm(self) -> Result<PcmFormat, ApiError> {
         let Self { rate, width, channels } = self;
-        if !(1..=4).contains(&width) || !(1..=18).contains(&channels) {
-            return Err(ApiError::invalid("data", "audio has a width of 1 to 4 bytes, and 1 to 18 channels"));
+        if !(1..=4).contains(&width) || !(1..=MOST_CHANNELS).contains(&channels) {
+            let reason = format!("audio has a width of 1 to 4 bytes, and 1 to {MOST_CHANNELS} channels");
+            return Err(ApiError::invalid("data", reason));
         }
         Ok(PcmFormat { encoding: Encoding::Linear { width }, rate, channels })
     }
