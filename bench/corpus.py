@@ -60,15 +60,12 @@ def watch(process: subprocess.Popen[str], out: Path) -> tuple[float, float, int]
 
 
 def corpus(runners: Runners, speech: Path) -> None:
-    """Two hours of utterances and whole chapters; a quarter of that for Parakeet. Both sides time words."""
+    """Two hours of utterances and whole chapters. Both sides time words."""
     clips = read_manifest(speech / "test-clean.tsv") | read_manifest(speech / "test-other.tsv")
-    chapters = joined_chapters(speech, runners.scratch)
+    sources = 3 * [*clips.items()] + [*joined_chapters(speech, runners.scratch).items()]
     print("\n| Model | Audio, h | CLI, s | Start-up, s | Corpus, s | Share, % | WER, both | Actor, MB | Parquet, kB |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-    for model, sources in (
-        ("moonshine-tiny", 3 * [*clips.items()] + [*chapters.items()]),
-        (PARAKEET, [*clips.items()][::2] + [*chapters.items()][:3]),
-    ):
+    for model in ("moonshine-tiny", PARAKEET):
         if not re.search(runners.rows, model):
             continue
         with tempfile.TemporaryDirectory() as scratch:
