@@ -3,7 +3,7 @@
 use isolang::Language;
 
 /// Names and codes for which the standard's tables and the models disagree, with the models' code.
-const ALIASES: [(&str, &str); 12] = [
+const ALIASES: [(&str, &str); 13] = [
     ("mandarin", "zh"),
     ("cmn", "zh"),
     ("cantonese", "yue"),
@@ -12,6 +12,7 @@ const ALIASES: [(&str, &str); 12] = [
     ("javanese", "jw"),
     ("jv", "jw"),
     ("nb", "no"),
+    ("nynorsk", "nn"),
     ("farsi", "fa"),
     ("filipino", "tl"),
     ("punjabi", "pa"),
@@ -78,6 +79,7 @@ mod tests {
             ("Français,french", "fr"),
             ("Swahili", "sw"),
             ("Norwegian,nb-NO", "no"),
+            ("Nynorsk,nno", "nn"),
             ("Klingon", "klingon"),
             ("Mandarin Chinese", "zh"),
             ("German English", "german english"),

@@ -3,15 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use isolang::Language;
+
 use super::decoded::{Decoded, Sound};
 use crate::error::{Error, Result, ensure};
 
 /// A track is silent if no sample reaches this, which is -60 dBFS.
 const AUDIBLE: f32 = 1e-3;
-
-/// ISO 639-2's bibliographic codes, which Matroska and MPEG-TS use, each before its two-letter code.
-const BIBLIOGRAPHIC: &str = "albsq armhy baqeu burmy chizh czecs dutnl frefr geoka gerde greel iceis macmk maomi \
-    mayms perfa rumro slosk tibbo welcy";
 
 /// An audio track of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,10 +49,9 @@ impl Track {
 
 fn shortest_code(code: &str) -> String {
     let code = code.to_lowercase();
-    let bibliographic =
-        BIBLIOGRAPHIC.split(' ').find_map(|pair| pair.strip_prefix(&code).filter(|rest| rest.len() == 2));
-    let short = bibliographic.or_else(|| isolang::Language::from_639_3(&code)?.to_639_1());
-    short.map_or(code.clone(), str::to_owned)
+    // Matroska and MPEG-TS use ISO 639-2's bibliographic codes, such as `ger`.
+    let language = Language::from_639_2b(&code).or_else(|| Language::from_639_3(&code));
+    language.and_then(|language| language.to_639_1()).map_or(code, str::to_owned)
 }
 
 impl fmt::Display for Track {
